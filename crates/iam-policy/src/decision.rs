@@ -76,7 +76,11 @@ impl fmt::Display for Mismatch {
                 write!(f, "the principal must be {}, but is {actual}", list(allowed, " or "))
             }
             Mismatch::Condition { operator, key, allowed, actual } => {
-                write!(f, "{key} must satisfy {operator} {}, but ", list(&quoted(allowed), ", "))?;
+                match (operator.as_str(), actual) {
+                    ("Null", None) => write!(f, "{key} must be present, but ")?,
+                    ("Null", Some(_)) => write!(f, "{key} must be absent, but ")?,
+                    _ => write!(f, "{key} must satisfy {operator} {}, but ", list(&quoted(allowed), ", "))?,
+                }
                 match actual.as_deref() {
                     None => f.write_str("the request has no such key"),
                     Some([]) => f.write_str("the request has that key"),

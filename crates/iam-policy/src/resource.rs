@@ -20,6 +20,9 @@ pub(crate) fn matches<'a>(pattern: &'a Template, request: &Request) -> Truth<'a>
 
 fn matches_expanded(pattern: &[Token], resource: &str) -> Truth<'static> {
     let as_written = matches_as_written(pattern, resource);
+    if as_written == Truth::Yes && blurs_resource_type(pattern, resource) {
+        return Truth::Unknown(ELEMENT);
+    }
     let missing_fields = ARN_COLONS.saturating_sub(count_colons(pattern));
     if missing_fields == 0 || !pattern.contains(&COLON) {
         return as_written;
@@ -27,6 +30,18 @@ fn matches_expanded(pattern: &[Token], resource: &str) -> Truth<'static> {
     // A pattern that is short of fields may also be read as completed with `:*`.
     let completed = [pattern, &[COLON, Token::AnyRun].repeat(missing_fields)].concat();
     as_written.if_agreed(matches_as_written(&completed, resource), ELEMENT)
+}
+
+/// AWS forbids a wildcard inside a resource type, as in `u*` for `user/`, without saying what one then matches.
+fn blurs_resource_type(pattern: &[Token], resource: &str) -> bool {
+    let Some(last_field) = pattern.splitn(ARN_COLONS + 1, |token| *token == COLON).nth(ARN_COLONS) else {
+        return false;
+    };
+    let written_type = last_field.split(|token| matches!(token, Token::Literal('/' | ':'))).next().unwrap_or_default();
+    written_type != [Token::AnyRun]
+        && written_type.iter().any(|token| !matches!(token, Token::Literal(_)))
+        // What precedes the slash in an S3 object's ARN is a bucket's name.
+        && service_and_type(resource).is_some_and(|(service, kind)| service != "s3" && !kind.is_empty())
 }
 
 /// A `*` that ends a field may run across colons. Whether other wildcards may is not documented.
