@@ -1,0 +1,88 @@
+.DEFAULT_GOAL := help
+SHELL := bash
+
+TOOLS := $(CURDIR)/.tools
+VENV := $(TOOLS)/venv
+PYTHON ?= python3
+TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+UPSTREAM_DATA ?= ../shared/data
+
+export PATH := $(TOOLS)/bin:$(PATH)
+
+# Nothing started from here can reach a real AWS account. The rig replaces the port with its own.
+export AWS_ENDPOINT_URL := http://127.0.0.1:1
+export AWS_ACCESS_KEY_ID := local
+export AWS_SECRET_ACCESS_KEY := local
+export AWS_REGION := us-west-2
+export AWS_EC2_METADATA_DISABLED := true
+unexport AWS_PROFILE AWS_SESSION_TOKEN
+
+# Cargo is called with --workspace, or -p karpenter-health, wherever the AWS SDK is involved:
+# another selection unifies other features, and builds the SDK a second time.
+
+.PHONY: help build demo test lint unit e2e conformance bench generate snapshots tools rig-tools
+
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
+
+build: ## Build target/debug/karpenter-health
+	cargo build --locked -p karpenter-health
+
+demo: rig-tools build ## Break a local cluster, and watch the operator name the cause
+	@cargo run --locked --quiet -p e2e --bin demo
+
+test: lint unit e2e ## Run the lints, the unit tests and the end-to-end tests
+
+lint: tools ## Check formatting, clippy, Python and the workflows
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --test e2e -- -D warnings
+	$(VENV)/bin/ruff check --config e2e/ruff.toml .
+	$(VENV)/bin/ruff format --config e2e/ruff.toml --check --exclude '*.md' .
+	$(VENV)/bin/mypy --config-file e2e/mypy.ini e2e/aws
+ifneq ($(wildcard .github/workflows),)
+	$(TOOLS)/bin/actionlint
+endif
+
+unit: ## Run the tests that need no rig
+	cargo test --locked --workspace
+
+e2e: tools build ## Run the end-to-end tests; ONLY=word picks some by name
+	cargo test --locked --workspace --test e2e -- --test-threads=1 $(ONLY)
+
+conformance: ## Compare with iam-simulate and with Karpenter's published policies and CRDs
+	@test -d "$(UPSTREAM_DATA)" || { \
+	  echo "$(UPSTREAM_DATA) is missing: set UPSTREAM_DATA to a folder of Karpenter's policies and CRDs (see docs/development.md)" >&2; \
+	  exit 2; }
+	conformance/iam-simulate/run
+	UPSTREAM_DATA="$(abspath $(UPSTREAM_DATA))" cargo run --locked -p karpenter-health-diagnosis --example conformance
+
+bench: rig-tools ## Measure a release build against docs/performance.md; ONLY=word picks a row
+	cargo build --locked --release -p karpenter-health
+	KARPENTER_HEALTH="$(TARGET_DIR)/release/karpenter-health" cargo run --locked --quiet -p e2e --bin bench -- $(ONLY)
+
+generate: ## Rewrite the files that are generated from the code
+	UPDATE_GENERATED=1 cargo test --workspace generated
+
+snapshots: rig-tools build ## Rewrite examples/snapshots
+	cargo run --locked --quiet -p e2e --bin example-snapshots
+
+tools: rig-tools .tools/bin/helm $(if $(wildcard .github/workflows),.tools/bin/actionlint) ## Install the tools into .tools
+
+rig-tools: .tools/venv/installed $(if $(KUBEBUILDER_ASSETS),,.tools/bin/kube-apiserver)
+
+.tools/bin/kube-apiserver:
+	@e2e/install-tool control-plane
+
+.tools/bin/helm .tools/bin/actionlint:
+	@e2e/install-tool $(@F)
+
+.tools/venv/installed: e2e/requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	  echo "The rig needs Python 3.11 or newer: name one with PYTHON=..." >&2; exit 2; }
+	@echo "Installing moto, ruff and mypy"
+	@$(PYTHON) -m venv --clear $(VENV)
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+include $(wildcard packaging/*.mk)

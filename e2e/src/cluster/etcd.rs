@@ -1,0 +1,116 @@
+//! etcd, through its JSON gateway.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::http::Http;
+use crate::process::{Process, free_port};
+use crate::tools;
+
+/// The most changes that one transaction takes.
+pub(super) const MAX_CHANGES: usize = 1000;
+
+/// A key as the gateway writes it, in base64. The rig only compares keys, so it never decodes one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key(String);
+
+impl Key {
+    pub(super) fn new(path: &str) -> Self {
+        Self(base64(path.as_bytes()))
+    }
+}
+
+pub(super) enum Change {
+    Put(Key, String),
+    Delete(Key),
+}
+
+pub struct Etcd {
+    http: Http,
+    _process: Process,
+}
+
+impl Etcd {
+    pub(super) fn start(folder: &Path) -> Result<Self> {
+        let (http, peer) = (Http::new(free_port()), format!("http://127.0.0.1:{}", free_port()));
+        let mut command = Command::new(tools::tool("etcd")?);
+        command.env_clear().current_dir(folder).args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--max-request-bytes=33554432",
+            &format!("--max-txn-ops={MAX_CHANGES}"),
+            &format!("--listen-client-urls={}", http.url),
+            &format!("--advertise-client-urls={}", http.url),
+            &format!("--listen-peer-urls={peer}"),
+            &format!("--initial-advertise-peer-urls={peer}"),
+            &format!("--initial-cluster=default={peer}"),
+        ]);
+        if cfg!(target_arch = "aarch64") {
+            // etcd 3.4 runs on Arm only when told to.
+            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        }
+        let mut process = Process::start(&mut command, &folder.join("etcd.log"))?;
+        process.wait_until_up("etcd", || http.text("GET", "/health", None).map(drop))?;
+        Ok(Self { http, _process: process })
+    }
+
+    pub(super) fn url(&self) -> &str {
+        &self.http.url
+    }
+
+    /// The keys under `folder`, which is given without its last slash.
+    pub(super) fn keys(&self, folder: &str) -> Result<Vec<Key>> {
+        // `0` is the character after `/`.
+        let (start, end) = (Key::new(&format!("{folder}/")), Key::new(&format!("{folder}0")));
+        let reply = self.call("range", &json!({"key": start.0, "range_end": end.0, "keys_only": true}))?;
+        let pairs = reply["kvs"].as_array().into_iter().flatten();
+        Ok(pairs.filter_map(|pair| Some(Key(pair["key"].as_str()?.to_owned()))).collect())
+    }
+
+    /// Makes the changes, [`MAX_CHANGES`] to a transaction.
+    pub(super) fn commit(&self, changes: &[Change]) -> Result<()> {
+        let operation = |change: &Change| match change {
+            Change::Put(key, value) => json!({"request_put": {"key": key.0, "value": base64(value.as_bytes())}}),
+            Change::Delete(key) => json!({"request_delete_range": {"key": key.0}}),
+        };
+        for batch in changes.chunks(MAX_CHANGES) {
+            self.call("txn", &json!({"success": batch.iter().map(operation).collect::<Vec<_>>()}))?;
+        }
+        Ok(())
+    }
+
+    /// Forgets all history. Once the API server restarts, no watch can resume from before this.
+    pub fn compact(&self) -> Result<()> {
+        let reply = self.call("put", &json!({"key": Key::new("/rig/compacted").0}))?;
+        let revision = reply["header"].get("revision").context("etcd gave no revision")?;
+        self.call("compaction", &json!({"revision": revision, "physical": true})).map(drop)
+    }
+
+    fn call(&self, method: &str, body: &Value) -> Result<Value> {
+        self.http.json("POST", &format!("/v3/kv/{method}"), Some(body))
+    }
+}
+
+fn base64(bytes: &[u8]) -> String {
+    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    let mut text = String::with_capacity(bytes.len().div_ceil(3) * 4);
+    for group in bytes.chunks(3) {
+        let bits = group.iter().fold(0, |bits, &byte| bits << 8 | usize::from(byte)) << (8 * (3 - group.len()));
+        for place in 0..4 {
+            text.push(if place <= group.len() { DIGITS[bits >> (18 - 6 * place) & 63].into() } else { '=' });
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn base64_pads_as_rfc_4648_does() {
+        let encoded = ["", "f", "fo", "foo", "foob"].map(|text| super::base64(text.as_bytes()));
+        assert_eq!(encoded, ["", "Zg==", "Zm8=", "Zm9v", "Zm9vYg=="]);
+    }
+}

@@ -1,0 +1,3 @@
+//! Black-box tests of the binary. They form one test program, so that they share one rig.
+
+mod rig;
