@@ -1,8 +1,6 @@
 //! The rig itself: the other tests prove nothing unless it behaves as the real things do.
 
-use std::fs::File;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use e2e::process::{self, Process};
 use e2e::world::Crds;
 use e2e::{Fault, Rig, World, scenarios, tools, wait};
@@ -58,16 +56,15 @@ fn the_kubelet_honours_log_parameters() -> Result<()> {
     assert_eq!(logs("--limit-bytes=8")?, "again\nag");
 
     let followed = rig.folder().join("followed.log");
-    File::create(&followed)?;
     let mut follow = rig.command(tools::tool("kubectl")?);
     let mut follower = Process::start(follow.args(["logs", "--namespace=kube-system", &pod, "--follow"]), &followed)?;
     for word in ["before", "after"] {
         kubelet.append(&leader, word);
-        wait::until(word, || Ok(ensure!(follower.log().contains(word))))?;
+        wait::until_true(word, || Ok(follower.log().contains(word)))?;
         kubelet.rotate(&leader);
     }
     kubelet.disconnect(&leader);
-    wait::until("the stream to end", || Ok(ensure!(follower.exit_status()?.is_some_and(|end| end.success()))))
+    wait::until_true("the stream to end", || Ok(follower.exit_status()?.is_some_and(|end| end.success())))
 }
 
 #[test]
@@ -103,13 +100,13 @@ for service, call, key in [('ec2', 'describe_subnets', 'Subnets'), ('iam', 'list
 #[test]
 fn a_misdirected_webhook_really_breaks_conversion() -> Result<()> {
     let mut rig = Rig::shared(&scenarios::misdirected_webhook())?;
-    wait::until("the conversion to fail", || {
+    wait::until_true("the conversion to fail", || {
         let reply = rig.cluster.get("/apis/karpenter.sh/v1beta1/nodepools/default");
-        Ok(ensure!(format!("{reply:?}").contains("conversion webhook for"), "{reply:?}"))
+        Ok(reply.is_err_and(|error| error.to_string().contains("conversion webhook for")))
     })?;
 
     rig.change(|world| world.crds = Crds::Absent)?;
-    wait::until("the kind to vanish", || Ok(ensure!(rig.cluster.list(POOLS).is_err())))?;
+    wait::until_true("the kind to vanish", || Ok(rig.cluster.list(POOLS).is_err()))?;
     rig.apply(&World::default())?;
     assert_eq!(rig.cluster.list(POOLS)?.len(), 1);
     Ok(())
