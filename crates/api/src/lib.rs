@@ -1,0 +1,18 @@
+//! The `KarpenterHealth` resource. Doc comments on its fields are what `kubectl explain` prints.
+
+mod crd;
+mod source;
+mod spec;
+mod status;
+mod version;
+
+pub use crd::definition;
+pub use source::Source;
+pub use spec::{ControllerRef, Ignore, InvalidSpec, KarpenterHealth, KarpenterHealthSpec};
+pub use status::{
+    Confidence, Evidence, Finding, FindingKey, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Severity, Unchecked,
+};
+pub use version::Version;
+
+/// Flux's request for an immediate check; its value is echoed in `status.lastHandledReconcileAt`.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

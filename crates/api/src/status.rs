@@ -1,0 +1,162 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The verdict of the last check.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct KarpenterHealthStatus {
+    /// The generation that this verdict is for. It is -1 until the first one, so that Flux waits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// When the last recorded check ended. With nothing else to say, it is written once an interval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_check_time: Option<Time>,
+    /// The last value of the reconcile.fluxcd.io/requestedAt annotation that was acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_reconcile_at: Option<String>,
+    /// The Karpenter that was found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub karpenter: Option<KarpenterInfo>,
+    /// Who made the AWS reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<OperatorInfo>,
+    /// Ready, and one condition for each area: Controller, CRDs, Identity, Permissions, Network, Nodes,
+    /// Provisioning and Interruption. UpgradeReady is present with spec.upgradeTo.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// Root causes: errors first, and the one to fix first on top. At most 50.
+    pub findings: Vec<Finding>,
+    /// How many more findings there are than are listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted_findings: Option<i32>,
+    /// What could not be read, and what to do about it. Nothing is concluded from these reads.
+    pub unchecked: Vec<Unchecked>,
+}
+
+impl KarpenterHealthStatus {
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+}
+
+/// The Karpenter that was found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct KarpenterInfo {
+    /// The running version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Set when the version is newer than this operator knows: the release by which it was judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_up_to: Option<String>,
+    /// The namespace of its Deployment.
+    pub namespace: String,
+    /// The name of its Deployment.
+    pub name: String,
+    /// The ServiceAccount that its pods run as.
+    pub service_account: String,
+    /// Where the running pod gets AWS credentials: PodIdentity, IRSA, NodeRole, StaticKeys or Other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    /// The IAM role that the running pod acts as.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role_arn: Option<String>,
+}
+
+/// Who made the AWS reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct OperatorInfo {
+    /// The AWS identity that the reads were made as.
+    pub caller_arn: String,
+    /// Set when that identity is the node's role instead of one of the operator's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+/// One root cause, with its proof and its fix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    /// The kind of cause, such as VpcEndpointMissing.
+    pub reason: String,
+    /// Error: Karpenter cannot do its job now, or at its next launch or restart. Warning: it works, but
+    /// is degraded or fragile.
+    pub severity: Severity,
+    /// Confirmed: proven from state. Likely: inferred, as from a log line alone.
+    pub confidence: Confidence,
+    /// The thing at fault, as Kind/name or Kind/namespace/name.
+    pub subject: String,
+    /// What is wrong.
+    pub message: String,
+    /// The proof. At most 10 pieces.
+    #[serde(default)]
+    pub evidence: Vec<Evidence>,
+    /// How many more pieces of evidence there are than are listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted_evidence: Option<i32>,
+    /// The symptoms that follow from this cause and need no fix of their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub explains: Vec<String>,
+    /// What to change. Lines indented by two spaces are commands or documents to paste.
+    pub fix: String,
+    /// The command that prints this reason's page.
+    #[serde(default)]
+    pub help: String,
+    /// When this finding first appeared.
+    pub since: Time,
+    /// It matches spec.ignore, and does not count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
+    /// The last check did not see it, but could not clear it: a source was unreadable, or it keeps coming back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
+    /// Set when this would break on spec.upgradeTo, rather than today.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_version: Option<String>,
+}
+
+/// What makes two findings the same one: reason, subject and target version.
+pub type FindingKey = (String, String, Option<String>);
+
+impl Finding {
+    pub fn key(&self) -> FindingKey {
+        (self.reason.clone(), self.subject.clone(), self.target_version.clone())
+    }
+
+    /// Whether it makes `Ready` False.
+    pub fn is_outage(&self) -> bool {
+        self.severity == Severity::Error && !self.ignored
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Confidence {
+    Confirmed,
+    Likely,
+}
+
+/// One observation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    /// Where it was read: kubernetes, logs, eks, iam, ec2, sts, sqs, ssm or eventbridge.
+    pub source: String,
+    /// What was seen there.
+    pub detail: String,
+}
+
+/// A read that failed or was skipped.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Unchecked {
+    /// The source that was not read.
+    pub source: String,
+    /// Why, and what to do about it.
+    pub message: String,
+}
