@@ -1,0 +1,42 @@
+{{/* One operator serves one cluster, so no name here depends on the release's. */}}
+
+{{- define "karpenter-health.selector" -}}
+app.kubernetes.io/name: karpenter-health
+{{- end }}
+
+{{- define "karpenter-health.labels" -}}
+{{ include "karpenter-health.selector" . }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "karpenter-health.image" -}}
+{{- with .Values.image -}}
+{{- required "Set image.repository to where you pushed the image (see docs/install.md)" .repository -}}
+:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Binds the role `name` to the operator: in `namespace`, or without one, cluster-wide. */}}
+{{- define "karpenter-health.binding" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels:
+    {{- include "karpenter-health.labels" .root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .root.Values.serviceAccount.name | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,90 @@
+{{- /* What an alert takes from the values: `alert` is its own, `page` its place in the docs. */}}
+{{- define "karpenter-health.alert" -}}
+for: {{ .alert.for }}
+labels:
+  {{- merge (dict "severity" .alert.severity) (pick . "reason") .rule.alertLabels | toYaml | nindent 2 }}
+annotations:
+  {{- with .rule.docsUrl }}
+  runbook_url: "{{ trimSuffix "/" . }}/{{ $.page }}"
+  {{- end }}
+{{- end }}
+
+{{- if .Values.prometheusRule.enabled }}
+{{- $rule := .Values.prometheusRule }}
+{{- $errors := `karpenter_health_finding{severity="Error",ignored="false"}` }}
+{{- $warnings := `karpenter_health_finding{severity="Warning",ignored="false"}` }}
+{{- /* These are Prometheus's templates, which Helm must pass on untouched. */}}
+{{- $reason := "{{ $labels.reason }}" }}
+{{- $reasonPage := "reasons.md#{{ $labels.reason | toLower }}" }}
+{{- $inCluster := "{{ with $labels.cluster }} in {{ . }}{{ end }}" }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: karpenter-health
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "karpenter-health.labels" . | nindent 4 }}
+    {{- with .Values.prometheusRule.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: karpenter-health
+      rules:
+        # Keyed by cluster and reason alone: a new leader, a second object or firmer proof is the same page.
+        - alert: KarpenterBroken
+          expr: max by (cluster, reason) ({{ $errors }}) > 0
+          # Outlasts a restart or a change of leader, when nobody exports the finding.
+          keep_firing_for: 5m
+          {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.error "page" $reasonPage) | nindent 10 }}
+            summary: "Karpenter is broken{{ $inCluster }}: {{ $reason }}"
+            description: >-
+              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
+              `karpenter-health explain {{ $reason }}` prints this reason's page.
+
+        - alert: KarpenterDegraded
+          expr: |-
+            max by (cluster, reason) ({{ $warnings }}) > 0
+            unless on (cluster, reason) {{ $errors }} > 0
+          keep_firing_for: 5m
+          {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.warning "page" $reasonPage) | nindent 10 }}
+            summary: "Karpenter is degraded{{ $inCluster }}: {{ $reason }}"
+            description: >-
+              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
+              `karpenter-health explain {{ $reason }}` prints this reason's page.
+
+        # One alert for all sources, as missing credentials take them all. Quiet during an Error, which
+        # often cuts the operator off too.
+        - alert: KarpenterHealthSourceUnreadable
+          expr: |-
+            count by (cluster) (max by (cluster, source) (karpenter_health_source_up) == 0)
+            unless on (cluster) {{ $errors }} > 0
+          keep_firing_for: 5m
+          {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.sourceUnreadable "reason" "SourceUnavailable" "page" "alerting.md#karpenterhealthsourceunreadable") | nindent 10 }}
+            summary: "karpenter-health cannot read {{ "{{ $value }}" }} of its sources{{ $inCluster }}"
+            description: >-
+              Faults there go unnoticed. `kubectl get karpenterhealth -o yaml` says under `unchecked`
+              which reads failed, and what to grant or skip.
+
+        - alert: KarpenterHealthStale
+          expr: |-
+            time() - min by (cluster) (max by (cluster, name) (karpenter_health_last_check_timestamp_seconds))
+            > {{ int $rule.stale.afterSeconds }}
+          {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.stale "reason" "ChecksStale" "page" "alerting.md#karpenterhealthstale") | nindent 10 }}
+            summary: "karpenter-health has finished no check{{ $inCluster }} for {{ "{{ $value | humanizeDuration }}" }}"
+            description: Its verdict is old, and Flux still trusts it. See the operator's log.
+
+        # absent() alone would miss one cluster falling silent among many.
+        - alert: KarpenterHealthAbsent
+          expr: |-
+            (
+              group by (cluster) (last_over_time(karpenter_health_condition{type="Ready"}[1d]))
+              unless group by (cluster) (karpenter_health_condition)
+            )
+            or on () absent(karpenter_health_condition)
+          {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.absent "reason" "OperatorAbsent" "page" "alerting.md#karpenterhealthabsent") | nindent 10 }}
+            summary: "karpenter-health reports nothing{{ $inCluster }}"
+            description: >-
+              The operator is down or not scraped, or no KarpenterHealth exists.
+              `karpenter-health diagnose` checks Karpenter without it.
+{{- end }}

@@ -1,0 +1,42 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: karpenter-health
+  labels:
+    {{- include "karpenter-health.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [karpenterhealth.io]
+    resources: [karpenterhealths]
+    verbs: [get, list, watch]
+  - apiGroups: [karpenterhealth.io]
+    resources: [karpenterhealths/status]
+    verbs: [patch]
+  # Finds Karpenter, whatever its name and namespace.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  # Karpenter's pods and the add-ons', the pods that wait for a node, and why they wait.
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [list]
+  # Webhooks that an old release left behind, and whether their Services exist.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+---
+{{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health") }}

@@ -1,0 +1,14 @@
+# Kubernetes keeps the Events of cluster-scoped objects in the default namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: karpenter-health-events
+  namespace: default
+  labels:
+    {{- include "karpenter-health.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+{{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health-events" "namespace" "default") }}

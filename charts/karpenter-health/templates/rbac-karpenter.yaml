@@ -1,0 +1,28 @@
+{{- range .Values.karpenterNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: karpenter-health-controller
+  namespace: {{ . | quote }}
+  labels:
+    {{- include "karpenter-health.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/log, serviceaccounts]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]
+  # Which replica leads, and so whose log matters.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+  # Where Karpenter 0.32 keeps its settings.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [karpenter-global-settings]
+    verbs: [get]
+---
+{{ include "karpenter-health.binding" (dict "root" $ "name" "karpenter-health-controller" "namespace" .) }}
+{{- end }}
