@@ -4,6 +4,16 @@ use crate::world::{CONTROLLER_ROLE, Claim, Crds, Identity, NODE_ROLE, PodState, 
 
 const ASSUME_ROLE: &str = "STS: AssumeRoleWithWebIdentity";
 
+/// The worlds of `examples/snapshots`, by file name.
+pub fn examples() -> [(&'static str, World); 4] {
+    [
+        ("healthy", World::default()),
+        ("renamed-release", renamed_release()),
+        ("private-cluster", missing_endpoints()),
+        ("node-not-joining", ignored_aws_auth()),
+    ]
+}
+
 /// The release is `karpenter-prod` in `karpenter`, but the association is for `kube-system/karpenter`.
 /// The pods fall back to the node's role, and log that it is not authorized.
 pub fn renamed_release() -> World {

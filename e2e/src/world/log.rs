@@ -69,3 +69,11 @@ pub fn timed_out(operation: &str, service: &str) -> String {
          dial tcp 52.119.164.21:443: i/o timeout"
     )
 }
+
+/// A launch that EC2 refused because the account has used up its vCPU quota.
+pub fn quota_exceeded() -> String {
+    let error = "creating instance, insufficient capacity, with fleet error(s), VcpuLimitExceeded: You have requested \
+        more vCPU capacity than your current vCPU limit of 32 allows for the instance bucket that the specified \
+        instance type belongs to.";
+    line("ERROR", "failed launching nodeclaim", &[("controller", "nodeclaim.lifecycle"), ("error", error)])
+}

@@ -221,6 +221,13 @@ impl World {
         self.node_class["instanceProfile"] = json!(NODE_PROFILE);
     }
 
+    /// Has the NodePool name the EC2NodeClass `name`. Only `default` exists.
+    pub fn point_pool_at(&mut self, name: &str) {
+        if let Some(pool) = &mut self.node_pool {
+            pool["template"]["spec"]["nodeClassRef"]["name"] = json!(name);
+        }
+    }
+
     /// Has the controller log `line` several times over the last ten minutes.
     pub fn keep_logging(&mut self, line: &str) {
         self.controller
