@@ -105,6 +105,11 @@ impl Aws {
         Ok(serde_json::from_value(self.steer("GET", "calls", None)?)?)
     }
 
+    /// For each of [`Self::calls`], the arguments with which the `aws` CLI makes the same request.
+    pub fn calls_as_cli_arguments(&self) -> Result<Vec<Vec<String>>> {
+        Ok(serde_json::from_value(self.steer("GET", "cli-arguments", None)?)?)
+    }
+
     pub fn forget_calls(&self) -> Result<()> {
         self.steer("DELETE", "calls", None).map(drop)
     }
@@ -114,7 +119,7 @@ impl Aws {
     }
 }
 
-fn environment(url: &str) -> [(&'static str, String); 6] {
+pub(crate) fn environment(url: &str) -> [(&'static str, String); 6] {
     [
         ("AWS_ENDPOINT_URL", url),
         ("AWS_ACCESS_KEY_ID", "local"),

@@ -12,7 +12,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug.wrappers import Request, Response
 
-from . import eks, faults
+from . import cli, eks, faults
 from .account import Account
 from .protocol import Call, Json, json_reply
 
@@ -27,7 +27,7 @@ class Gateway:
         self._account_lock = threading.Lock()
         # moto spends tens of milliseconds on a reply, which would drown the latency that a test sets.
         self._replies: dict[str, tuple[bytes, int, list[tuple[str, str]]]] = {}
-        self._calls: list[Json] = []
+        self._calls: list[tuple[Call, Json]] = []
         self._latency = 0.0
         self._faults: list[tuple[str, str]] = []
         self._faults_changed = threading.Condition()
@@ -52,7 +52,9 @@ class Gateway:
             case "DELETE", "calls":
                 self._calls = []
             case "GET", "calls":
-                return self._calls
+                return [record for _, record in self._calls]
+            case "GET", "cli-arguments":
+                return [cli.arguments(call) for call, _ in self._calls]
             case route:
                 raise LookupError(route)
         return None
@@ -61,7 +63,7 @@ class Gateway:
         started = time.time()
         call = Call.parse(request)
         record: Json = {"name": call.name, "started": started, "ended": None}
-        self._calls.append(record)
+        self._calls.append((call, record))
         time.sleep(self._latency)
         with self._faults_changed:
             self._faults_changed.wait_for(lambda: self._fault_for(call) != "Hang")

@@ -63,8 +63,12 @@ class Call:
         return self.service in ("ec2", "iam", "sts")
 
     @property
+    def input_shape(self) -> Any:
+        return _model(self.service).operation_model(self.action).input_shape
+
+    @property
     def page_token_name(self) -> str | None:
-        shape = _model(self.service).operation_model(self.action).input_shape
+        shape = self.input_shape
         return next((name for name in ("NextToken", "nextToken", "Marker") if shape and name in shape.members), None)
 
     def error(self, status: int, code: str, message: str) -> Response:

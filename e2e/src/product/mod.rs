@@ -11,12 +11,20 @@ use serde_json::{Value, json};
 pub use self::operator::Operator;
 pub use self::status::{Condition, Event, Finding, Status};
 use crate::process::{self, Output};
-use crate::{Rig, tools, wait};
+use crate::{Rig, aws, tools, wait};
 
 /// The collection of `KarpenterHealth` objects.
 pub const HEALTHS: &str = "/apis/karpenterhealth.io/v1alpha1/karpenterhealths";
 /// The one that [`Rig::watch`] creates and [`Rig::status`] reads.
 pub const DEFAULT_HEALTH: &str = "/apis/karpenterhealth.io/v1alpha1/karpenterhealths/default";
+
+/// The binary with no cluster, and with an AWS endpoint at which nothing listens.
+pub fn offline() -> Result<Command> {
+    let mut command = Command::new(tools::binary()?);
+    command.env_clear().envs(aws::environment("http://127.0.0.1:1")).current_dir(tools::repository());
+    command.env("KUBECONFIG", "/dev/null");
+    Ok(command)
+}
 
 impl Rig {
     /// The binary, pointed at this cluster and this account.

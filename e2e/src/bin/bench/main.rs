@@ -1,0 +1,42 @@
+//! `make bench`: measures the binary against the targets of `docs/performance.md`.
+
+mod churn;
+mod cold;
+mod fleet;
+mod idle;
+mod logs;
+mod reaction;
+mod scale;
+mod sheet;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+
+use self::sheet::Sheet;
+
+type Measure = fn(&mut Sheet) -> Result<()>;
+
+const ROWS: [(&str, Measure); 6] = [
+    ("cold", cold::measure),
+    ("scale", scale::measure),
+    ("reaction", reaction::measure),
+    ("idle", idle::measure),
+    ("churn", churn::measure),
+    ("logs", logs::measure),
+];
+
+fn main() -> Result<ExitCode> {
+    let (wanted, names) = (Vec::from_iter(std::env::args().skip(1)), ROWS.map(|(name, _)| name));
+    for name in &wanted {
+        ensure!(names.contains(&name.as_str()), "there is no row {name:?}: the rows are {}", names.join(", "));
+    }
+    let mut sheet = Sheet::default();
+    for (name, measure) in ROWS {
+        if wanted.is_empty() || wanted.iter().any(|each| each == name) {
+            println!("{name}");
+            measure(&mut sheet).with_context(|| format!("measuring {name}"))?;
+        }
+    }
+    Ok(if sheet.all_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
