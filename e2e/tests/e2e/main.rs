@@ -1,3 +1,20 @@
 //! Black-box tests of the binary. They form one test program, so that they share one rig.
 
+mod alerting;
+mod areas;
+mod bad_input;
+mod command_line;
+mod expect;
+mod flux;
+mod healthy;
+mod identity;
+mod install;
+mod permissions;
+mod reconciler;
+mod reports;
 mod rig;
+mod secrets;
+mod serving;
+mod snapshots;
+mod spec;
+mod upgrade;
