@@ -36,7 +36,7 @@ test: lint unit e2e ## Run the lints, the unit tests and the end-to-end tests
 lint: tools ## Check formatting, clippy, Python and the workflows
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --workspace --test e2e -- -D warnings
+	cargo clippy --locked --workspace --test e2e --test node -- -D warnings
 	$(VENV)/bin/ruff check --config e2e/ruff.toml .
 	$(VENV)/bin/ruff format --config e2e/ruff.toml --check --exclude '*.md' .
 	$(VENV)/bin/mypy --config-file e2e/mypy.ini e2e/aws
