@@ -1,0 +1,27 @@
+//! Turns a [`Snapshot`] into root causes. No I/O and no clock: the same snapshot gives the same verdict anywhere.
+
+mod area;
+mod cause;
+mod correlate;
+mod fact;
+#[doc(hidden)]
+pub mod fixture;
+pub mod karpenter;
+pub mod logs;
+mod model;
+mod rule;
+mod rules;
+pub mod snapshot;
+mod symptom;
+#[cfg(test)]
+mod testing;
+pub mod text;
+pub mod time;
+mod verdict;
+
+pub use area::Area;
+pub use fact::{Fact, Facts, Gap, Known, Unknown};
+pub use rule::{Page, Rule};
+pub use rules::RULES;
+pub use snapshot::Snapshot;
+pub use verdict::{History, diagnose, invalid_spec, suspended};

@@ -1,0 +1,49 @@
+//! Which CRDs a release needs, and the fields that date them: they state no version of their own.
+
+use karpenter_health_api::Version;
+
+use super::since;
+use crate::snapshot::Settings;
+
+pub const NODE_POOLS: &str = "nodepools.karpenter.sh";
+pub const NODE_CLAIMS: &str = "nodeclaims.karpenter.sh";
+pub const NODE_CLASSES: &str = "ec2nodeclasses.karpenter.k8s.aws";
+pub const MAIN: [&str; 3] = [NODE_POOLS, NODE_CLAIMS, NODE_CLASSES];
+/// Present where EKS Auto Mode is on.
+pub const AUTO_MODE: &str = "nodeclasses.eks.amazonaws.com";
+
+/// The CRD, the feature gate that needs it, and the release that brought both.
+const GATED: &[(&str, &str, Version)] = &[
+    ("nodeoverlays.karpenter.sh", "NodeOverlay", since(1, 7)),
+    ("capacitybuffers.autoscaling.x-k8s.io", "CapacityBuffer", since(1, 14)),
+];
+
+/// The CRD, a field's path through objects and lists, and the release that added it.
+pub const DATING_FIELDS: &[(&str, &str, Version)] = &[
+    (NODE_CLASSES, "status.conditions", since(0, 37)),
+    (NODE_CLASSES, "status.amis.deprecated", since(1, 1)),
+    (NODE_CLASSES, "spec.capacityReservationSelectorTerms", since(1, 3)),
+    (NODE_CLASSES, "spec.amiSelectorTerms.ssmParameter", since(1, 4)),
+    (NODE_CLASSES, "status.capacityReservations.state", since(1, 6)),
+    (NODE_CLASSES, "spec.ipPrefixCount", since(1, 8)),
+    (NODE_CLASSES, "status.capacityReservations.interruptible", since(1, 10)),
+    (NODE_CLASSES, "spec.placementGroupSelector", since(1, 11)),
+    (NODE_CLASSES, "spec.cpuOptions", since(1, 13)),
+    (NODE_POOLS, "status.nodeClassObservedGeneration", since(1, 4)),
+    (NODE_POOLS, "spec.replicas", since(1, 8)),
+];
+
+/// Every CRD that a check looks up.
+pub fn of_interest() -> impl Iterator<Item = &'static str> {
+    MAIN.into_iter().chain(GATED.iter().map(|(name, ..)| *name)).chain([AUTO_MODE])
+}
+
+/// With the feature gate that calls for it, if one does.
+pub fn needed(version: Version, settings: &Settings) -> Vec<(&'static str, Option<&'static str>)> {
+    let gated = GATED.iter().filter(|(_, gate, from)| version >= *from && settings.gate(gate) == Some(true));
+    MAIN.map(|name| (name, None)).into_iter().chain(gated.map(|(name, gate, _)| (*name, Some(*gate)))).collect()
+}
+
+pub fn api_version(version: Version) -> &'static str {
+    if version >= since(1, 0) { "v1" } else { "v1beta1" }
+}

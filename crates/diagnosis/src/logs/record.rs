@@ -1,0 +1,159 @@
+//! One log record: its physical lines, and the error text that they hold.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use jiff::Timestamp;
+use memchr::memmem::Finder;
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::text::regex;
+
+const MAX_LINES: usize = 24;
+const TIME: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9:]+)";
+
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:\x1b|\^\[)\[[0-9;?]*[A-Za-z]|[\x00\x{feff}\x{fffd}]"));
+/// Quote marks, line numbers, `kubectl logs --prefix --timestamps`, and the container runtime's own prefix.
+static PREFIX: LazyLock<Regex> =
+    LazyLock::new(|| regex(&format!(r"^(?:[>│] ?)*(?:\[pod/[^\]]*\] )?(?:{TIME} (?:std(?:out|err) [FP] )?)?")));
+static START: LazyLock<Regex> = LazyLock::new(|| {
+    regex(&format!(
+        r#"^ *(?:\{{|{TIME}|[0-9]{{4}}/[0-9]{{2}}/[0-9]{{2}} |[EWIF][0-9]{{4}} |panic:|goroutine |(?:ERROR|FATAL|WARN|INFO|DEBUG|Warning|Normal)[ \t]|Error[: ])|\{{"level""#
+    ))
+});
+static ERROR_LEVEL: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r#"(?-u:\b)(?:ERROR|FATAL|D?PANIC)(?-u:\b)|^panic:|^fatal error:|^[EF][0-9]{4} |"error": *""#)
+});
+static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?i-u)err|fatal|panic|fail|denied|authoriz|time ?d? ?out|invalid|not |no |unable|exceed|insufficient|refused|missing|dial tcp|must appear|annotation|kms|filtered|nonexist|restricted|oomkill|belong|unfulfill|User: ",
+    )
+});
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex(r#"\\+(u[0-9a-fA-F]{4}|[ntr"/])"#));
+static ROUTINE: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("INFO"), Finder::new("DEBUG")]);
+/// The one cause that Karpenter logs below the error level.
+static EMPTY_POOL: LazyLock<Finder> = LazyLock::new(|| Finder::new("filtered out all"));
+
+/// Nearly every line ends here, so this touches as few bytes as it can.
+pub fn is_routine(line: &[u8]) -> bool {
+    let level_at = |finder: &Finder| {
+        let head = &line[..line.len().min(160)];
+        let Some(at) = finder.find(head) else { return false };
+        let alone = |byte: Option<&u8>| byte.is_none_or(|byte| b"\" \t\\\x1bm".contains(byte));
+        // Not a word in an error's message.
+        alone(head[..at].last())
+            && alone(head.get(at + finder.needle().len()))
+            && !head[..at].windows(5).any(|word| word == b"ERROR" || word == b"FATAL")
+    };
+    let routine = line.starts_with(br#"{"level":"INFO""#)
+        || line.starts_with(br#"{"level":"DEBUG""#)
+        || ROUTINE.iter().any(level_at);
+    routine && EMPTY_POOL.find(line).is_none()
+}
+
+/// A physical line without colour codes or prefixes.
+pub struct Line {
+    text: String,
+    width: usize,
+}
+
+impl Line {
+    pub fn new(bytes: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let text = COLOUR.replace_all(&text, "");
+        let prefix = PREFIX.find(&text).map_or(0, |prefix| prefix.end());
+        Self { text: text[prefix..].replace(['“', '”'], "\"").replace('\u{a0}', " "), width: text.len() }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
+    }
+}
+
+pub struct Record {
+    lines: Vec<Line>,
+    pub time: Timestamp,
+    /// A blank line followed it.
+    pub paused: bool,
+}
+
+/// What a record says.
+pub struct Message {
+    pub text: String,
+    /// It was logged as an error, rather than merely mentioning one.
+    pub is_error: bool,
+}
+
+#[derive(Deserialize)]
+struct Fields<'a> {
+    #[serde(borrow)]
+    level: Cow<'a, str>,
+    #[serde(alias = "msg", default)]
+    message: String,
+    #[serde(alias = "err", default)]
+    error: String,
+    controller: Option<String>,
+    logger: Option<String>,
+    #[serde(rename = "aws-error-code")]
+    code: Option<String>,
+    #[serde(rename = "NodePool", alias = "nodepool")]
+    pool: Option<Value>,
+}
+
+impl Record {
+    pub fn start(line: Line, time: Timestamp) -> Option<Self> {
+        TROUBLE.is_match(&line.text).then(|| Self { lines: vec![line], time, paused: false })
+    }
+
+    /// A whole JSON line needs no wait for more.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.lines.as_slice(), [line] if line.text.starts_with("{\"") && line.text.ends_with('}'))
+    }
+
+    /// Takes the line if it continues this record, and otherwise gives it back.
+    pub fn extend(&mut self, line: Line) -> Option<Line> {
+        let follows = !self.paused || line.text.trim_start().starts_with("caused by");
+        if !follows || self.lines.len() == MAX_LINES || START.is_match(&line.text) {
+            return Some(line);
+        }
+        self.paused = false;
+        self.lines.push(line);
+        None
+    }
+
+    pub fn message(&self) -> Message {
+        // Lines of one width were wrapped by a terminal, in the middle of words.
+        let full = &self.lines[..self.lines.len() - 1];
+        let wrapped = full.len() > 1 && full.iter().all(|line| line.width == full[0].width && line.width >= 60);
+        let lines: Vec<&str> = self.lines.iter().map(|line| line.text.as_str()).collect();
+        let raw = lines.join(if wrapped { "" } else { " " });
+        from_json(&raw).unwrap_or_else(|| Message { is_error: ERROR_LEVEL.is_match(&raw), text: unescape(&raw) })
+    }
+}
+
+fn from_json(raw: &str) -> Option<Message> {
+    let fields: Fields = serde_json::from_str(&raw[raw.find('{')?..]).ok()?;
+    let origin = fields.controller.or(fields.logger).filter(|name| name != "controller");
+    let mut text = origin.map(|name| format!("[{name}] ")).unwrap_or_default();
+    let parts = [fields.message.as_str(), &fields.error];
+    text += &parts.into_iter().filter(|part| !["", "Reconciler error"].contains(part)).collect::<Vec<_>>().join(": ");
+    if let Some(code) = fields.code.filter(|code| !text.contains(code)) {
+        text += &format!(" ({code})");
+    }
+    if let Some(pool) = fields.pool.as_ref().and_then(|pool| pool.get("name").unwrap_or(pool).as_str()) {
+        text += &format!(" (NodePool={pool})");
+    }
+    let is_error = ["error", "fatal", "panic", "dpanic"].iter().any(|level| fields.level.eq_ignore_ascii_case(level));
+    Some(Message { text, is_error })
+}
+
+/// For JSON that is cut, pretty-printed, nested in other JSON, or trails a console line.
+fn unescape(raw: &str) -> String {
+    let character = |found: &regex::Captures| match &found[1] {
+        "n" | "t" | "r" => " ".to_owned(),
+        "\"" | "/" => found[1].to_owned(),
+        code => u32::from_str_radix(&code[1..], 16).ok().and_then(char::from_u32).unwrap_or(' ').to_string(),
+    };
+    ESCAPE.replace_all(raw, character).into_owned()
+}

@@ -1,0 +1,252 @@
+//! The requests behind each call, with this cluster's real tags and names.
+
+use iam_policy::{Arn, Request};
+use karpenter_health_api::Version;
+
+use super::Grant;
+use crate::{
+    karpenter::{
+        ami,
+        calls::{Call, FLEET, INSTANCE, Loss, Shape},
+        since,
+    },
+    model::Context,
+    snapshot::{Labels, NodeClass, NodePool},
+};
+
+const POOL: &str = "karpenter.sh/nodepool";
+const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+const LATE_TAGS: [&str; 2] = ["Name", "karpenter.sh/nodeclaim"];
+
+/// A request, the least grant that allows it, and what its refusal costs.
+pub struct Ask {
+    pub request: Request,
+    pub grant: Grant,
+    pub loss: Loss,
+}
+
+/// One pool launching from one class.
+pub struct Launcher<'a, 's> {
+    pub cx: &'a Context<'s>,
+    pub version: Version,
+    /// The controller's role, for its partition and account.
+    pub role: &'a Arn,
+    pub cluster: &'a str,
+    pub region: &'a str,
+    pub class: &'a NodeClass,
+    pub pool: Option<&'a NodePool>,
+}
+
+impl Launcher<'_, '_> {
+    pub fn asks(&self, call: &Call) -> Vec<Ask> {
+        let ask = |resource: &str| self.ask(call, resource, resource);
+        match call.shape {
+            Shape::Unscoped => vec![ask("*")],
+            Shape::Creates(types) => {
+                self.created(types).map(|arn| self.creating(ask(&arn), self.tags(), POOL)).collect()
+            }
+            Shape::Launches(types) => {
+                let created = self.created(types).map(|arn| self.creating(ask(&arn), self.tags(), POOL));
+                created.chain([self.on_own(call, "launch-template")]).chain(self.launch_inputs(call)).collect()
+            }
+            Shape::Tags => self.tagging(call),
+            Shape::Owned(kind) => vec![self.on_own(call, kind)],
+            Shape::PassRole => self.passing_role(call).into_iter().collect(),
+            Shape::NewProfile | Shape::TagProfile | Shape::OwnedProfile => self.on_profile(call).into_iter().collect(),
+            Shape::Parameter => self.parameters(call),
+            Shape::Queue => {
+                let queue = self.cx.controller().ok().and_then(|controller| controller.settings.queue_name());
+                queue.map(|queue| ask(&self.arn("sqs", queue))).into_iter().collect()
+            }
+            Shape::Cluster => {
+                let arn = self.arn("eks", &format!("cluster/{}", self.cluster));
+                let mut ask = ask(&arn);
+                ask.request = ask.request.with("arc-zonal-shift:ResourceIdentifier", arn);
+                vec![ask]
+            }
+        }
+    }
+
+    fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{}:{resource}", self.role.partition, self.region, self.role.account)
+    }
+
+    fn ask(&self, call: &Call, resource: &str, pattern: &str) -> Ask {
+        let mut request = Request::new(call.action, resource).without("aws:RequestTag/*").without("aws:TagKeys");
+        let mut grant = Grant::new(call.action, pattern);
+        // These two are served from a region of their own.
+        if !["iam", "pricing"].contains(&call.service()) {
+            request = request.with("aws:RequestedRegion", self.region);
+            if pattern == "*" {
+                grant = grant.when("StringEquals", "aws:RequestedRegion", [self.region]);
+            }
+        }
+        Ask { request, grant, loss: call.without }
+    }
+
+    fn tags(&self) -> Labels {
+        let cluster_key = if self.version >= since(1, 0) { "eks:eks-cluster-name" } else { "karpenter.sh/managed-by" };
+        let pool = self.pool.map_or("default", |pool| &pool.name);
+        let own = [(&*self.ownership(), "owned"), (cluster_key, self.cluster), (POOL, pool), (CLASS, &self.class.name)]
+            .map(|(key, value)| (key.to_owned(), value.to_owned()));
+        self.class.tags.clone().into_iter().chain(own).collect()
+    }
+
+    fn ownership(&self) -> String {
+        format!("kubernetes.io/cluster/{}", self.cluster)
+    }
+
+    fn created(&self, types: &'static [&'static str]) -> impl Iterator<Item = String> {
+        let spot = self.pool.is_some_and(|pool| pool.admits_capacity("spot")) && self.version >= since(0, 33);
+        let types = types.iter().filter(move |kind| spot || **kind != "spot-instances-request");
+        types.map(|kind| self.arn("ec2", &format!("{kind}/*")))
+    }
+
+    fn tagged(&self, mut ask: Ask, prefix: &str, tags: &Labels, owner_key: &str) -> Ask {
+        for (key, value) in tags {
+            ask.request = ask.request.with(format!("{prefix}/{key}"), value);
+        }
+        ask.grant = (ask.grant.when("StringEquals", &format!("{prefix}/{}", self.ownership()), ["owned"])).when(
+            "StringLike",
+            &format!("{prefix}/{owner_key}"),
+            ["*"],
+        );
+        ask
+    }
+
+    fn creating(&self, ask: Ask, tags: Labels, owner_key: &str) -> Ask {
+        let mut ask = self.tagged(ask, "aws:RequestTag", &tags, owner_key);
+        ask.request = ask.request.with_values("aws:TagKeys", tags.into_keys());
+        ask.request = ["aws", "ec2", "iam"]
+            .iter()
+            .fold(ask.request, |request, service| request.without(format!("{service}:ResourceTag/*")));
+        ask
+    }
+
+    fn owning(&self, ask: Ask, service: &str, tags: Labels, owner_key: &str) -> Ask {
+        let mut ask = self.tagged(ask, "aws:ResourceTag", &tags, owner_key);
+        for (key, value) in tags {
+            ask.request = ask.request.with(format!("{service}:ResourceTag/{key}"), value);
+        }
+        ask.request = ask.request.without("aws:ResourceTag/*").without(format!("{service}:ResourceTag/*"));
+        ask
+    }
+
+    fn on_own(&self, call: &Call, kind: &str) -> Ask {
+        let id = if kind == "instance" { "i-0123456789abcdef0" } else { "lt-0123456789abcdef0" };
+        let ask = self.ask(call, &self.arn("ec2", &format!("{kind}/{id}")), &self.arn("ec2", &format!("{kind}/*")));
+        let mut tags = self.tags();
+        if kind == "launch-template" && self.version < since(1, 1) {
+            tags.insert("karpenter.k8s.aws/cluster".into(), self.cluster.into());
+        }
+        let mut ask = self.owning(ask, "ec2", tags, POOL);
+        for key in LATE_TAGS.iter().filter(|_| kind == "instance") {
+            let request = ask.request.with_unknown_value(format!("aws:ResourceTag/{key}"));
+            ask.request = request.with_unknown_value(format!("ec2:ResourceTag/{key}"));
+        }
+        ask
+    }
+
+    /// Their tags are not all known, so a condition on them cannot be told.
+    fn launch_inputs(&self, call: &Call) -> Vec<Ask> {
+        let input = |account: &str, kind: &str, id: &str| {
+            let arn = |account, id| format!("arn:{}:ec2:{}:{account}:{kind}/{id}", self.role.partition, self.region);
+            self.ask(call, &arn(account, id), &arn(account, "*"))
+        };
+        let subnets = self.cx.subnets_of(self.class).unwrap_or_default();
+        let here = |vpc: &str| self.cx.vpc().is_ok_and(|ours| ours == vpc);
+        let groups = self.cx.groups_of(self.class).unwrap_or_default();
+        let (account, class) = (self.role.account.as_str(), self.class);
+        let reserves = class.uses_reservations && self.version >= since(1, 3);
+        (subnets.iter().filter(|subnet| here(&subnet.vpc)).map(|subnet| input(&subnet.owner, "subnet", &subnet.id)))
+            .chain(
+                groups.iter().filter(|group| here(&group.vpc)).map(|group| input(account, "security-group", &group.id)),
+            )
+            .chain(class.resolved.images.iter().map(|image| input("", "image", image)))
+            .chain(reserves.then(|| input(account, "capacity-reservation", "*")))
+            .chain(
+                (class.uses_placement_group && self.version >= since(1, 11))
+                    .then(|| input(account, "placement-group", "*")),
+            )
+            .collect()
+    }
+
+    fn tagging(&self, call: &Call) -> Vec<Ask> {
+        let creators =
+            [("CreateLaunchTemplate", &["launch-template"][..]), ("CreateFleet", FLEET), ("RunInstances", INSTANCE)];
+        let mut asks = Vec::new();
+        for (creator, types) in creators {
+            for arn in self.created(types) {
+                let mut ask = self.creating(self.ask(call, &arn, &arn), self.tags(), POOL);
+                ask.request = ask.request.with("ec2:CreateAction", creator);
+                ask.grant = ask.grant.when("StringEquals", "ec2:CreateAction", creators.map(|(creator, _)| creator));
+                asks.push(ask);
+            }
+        }
+        let mut late = self.on_own(call, "instance");
+        for key in LATE_TAGS {
+            late.request = late.request.with_unknown_value(format!("aws:RequestTag/{key}"));
+        }
+        late.request = late.request.with_values("aws:TagKeys", LATE_TAGS).without("ec2:CreateAction");
+        late.grant = late.grant.when("ForAllValues:StringEquals", "aws:TagKeys", LATE_TAGS);
+        asks.push(Ask { loss: Loss::Feature("naming instances after they join"), ..late });
+        asks
+    }
+
+    /// A role that does not exist is another rule's finding.
+    fn passing_role(&self, call: &Call) -> Option<Ask> {
+        let role = &self.cx.role_of_class(self.class).ok()?.arn;
+        let mut ask = self.ask(call, role, role);
+        if self.role.partition == "aws-cn" {
+            // Which of China's two names for EC2 is sent is not documented.
+            ask.request = ask.request.with_unknown_value("iam:PassedToService");
+        } else {
+            ask.request = ask.request.with("iam:PassedToService", "ec2.amazonaws.com");
+            ask.grant = ask.grant.when("StringEquals", "iam:PassedToService", ["ec2.amazonaws.com"]);
+        }
+        Some(ask)
+    }
+
+    fn on_profile(&self, call: &Call) -> Option<Ask> {
+        self.class.role.as_ref()?;
+        let (region, cluster) = (self.region, self.cluster);
+        let path = if self.version >= since(1, 7) {
+            format!("karpenter/{region}/{cluster}/{}/", self.class.uid)
+        } else {
+            String::new()
+        };
+        let name = self.class.resolved.instance_profile.clone().unwrap_or_else(|| format!("{cluster}_1234567890"));
+        let arn =
+            |name: &str| format!("arn:{}:iam::{}:instance-profile/{name}", self.role.partition, self.role.account);
+        let ask = self.ask(call, &arn(&format!("{path}{name}")), &arn("*"));
+        let mut tags = self.tags();
+        tags.remove(POOL);
+        tags.insert("topology.kubernetes.io/region".into(), region.into());
+        Some(match call.shape {
+            Shape::NewProfile => self.creating(ask, tags, CLASS),
+            Shape::TagProfile => self.owning(self.creating(ask, tags.clone(), CLASS), "iam", tags, CLASS),
+            // It asks for a profile before that exists, when there are no tags to test.
+            _ if call.action == "iam:GetInstanceProfile" => {
+                let grant = ask.grant.clone();
+                Ask { grant, ..self.owning(ask, "iam", tags, CLASS) }
+            }
+            _ => self.owning(ask, "iam", tags, CLASS),
+        })
+    }
+
+    fn parameters(&self, call: &Call) -> Vec<Ask> {
+        let kubernetes = self.cx.k8s.version.peek();
+        let of_alias = kubernetes.and_then(|kubernetes| ami::parameters(self.class, *kubernetes).into_iter().next());
+        let named = self.class.ami_terms.iter().filter_map(|term| term.ssm_parameter.clone());
+        let public = |path: &str| format!("arn:{}:ssm:{}::parameter{path}", self.role.partition, self.region);
+        let ask = |name: String| {
+            if name.starts_with("/aws/service/") {
+                return self.ask(call, &public(&name), &public("/aws/service/*"));
+            }
+            let own = self.arn("ssm", &format!("parameter/{}", name.trim_start_matches('/')));
+            let arn = if name.starts_with("arn:") { name } else { own };
+            self.ask(call, &arn, &arn)
+        };
+        of_alias.into_iter().chain(named).map(ask).collect()
+    }
+}

@@ -1,0 +1,82 @@
+//! Whether a role may be assumed, by evaluating its trust policy.
+
+use iam_policy::{Layer, Principal, Request, evaluate};
+use karpenter_health_api::Source;
+use serde_json::Value;
+
+use super::{Remedy, parse, why_refused};
+use crate::{
+    Known, Unknown,
+    model::Context,
+    snapshot::{Association, Role},
+};
+
+/// What Pod Identity tags a session with. `None` is a value that differs from pod to pod.
+pub(super) fn session_tags(cx: &Context, association: &Association) -> Vec<(&'static str, Option<String>)> {
+    if association.session_tags_disabled {
+        return Vec::new();
+    }
+    let cluster = cx.aws.cluster.peek();
+    vec![
+        ("eks-cluster-arn", cluster.map(|cluster| cluster.arn.clone())),
+        ("eks-cluster-name", cluster.map(|cluster| cluster.name.clone())),
+        ("kubernetes-namespace", Some(association.namespace.clone())),
+        ("kubernetes-service-account", Some(association.service_account.clone())),
+        ("kubernetes-pod-name", None),
+        ("kubernetes-pod-uid", None),
+    ]
+}
+
+/// The requests that `caller` makes to assume `role` for this association.
+pub fn pod_identity_requests(cx: &Context, association: &Association, caller: &Principal, role: &str) -> Vec<Request> {
+    let tags = session_tags(cx, association);
+    let request = |action: &&str| {
+        let keys = tags.iter().map(|(key, _)| *key);
+        let mut request =
+            Request::new(*action, role).by(caller.clone()).with_values("aws:TagKeys", keys).without("aws:RequestTag/*");
+        for (key, value) in &tags {
+            request = match value {
+                Some(value) => request.with(format!("aws:RequestTag/{key}"), value),
+                None => request.with_unknown_value(format!("aws:RequestTag/{key}")),
+            };
+        }
+        match &association.external_id {
+            Some(id) if matches!(caller, Principal::Role(_)) => request.with("sts:ExternalId", id),
+            _ => request,
+        }
+    };
+    let actions = if tags.is_empty() { &["sts:AssumeRole"][..] } else { &["sts:AssumeRole", "sts:TagSession"] };
+    actions.iter().map(request).collect()
+}
+
+/// `account` is `namespace/name`.
+pub fn irsa_request(cx: &Context, role: &Role, account: &str, audience: &str) -> Known<Request> {
+    let cluster = cx.eks_cluster()?;
+    let (issuer, provider) =
+        cluster.issuer.as_ref().zip(cluster.oidc_provider_for(&role.arn)).ok_or(Unknown::Undecidable)?;
+    Ok(Request::new("sts:AssumeRoleWithWebIdentity", &role.arn)
+        .by(Principal::Federated(provider))
+        .with(format!("{issuer}:sub"), format!("system:serviceaccount:{}", account.replace('/', ":")))
+        .with(format!("{issuer}:aud"), audience)
+        // Keys of any other issuer, and ARNs mistaken for one, are never sent.
+        .without("oidc*")
+        .without("arn:*")
+        .without("https:*"))
+}
+
+/// Why the trust policy refuses the first of these requests that it does.
+pub fn trust_refusal(role: &Role, requests: &[Request]) -> Known<Option<String>> {
+    let trust = [parse(&format!("{} (trust)", role.name), &role.trust, Source::Iam)?];
+    let why = |request: &Request| why_refused(request, Layer::Identity, &evaluate(&trust, request));
+    Ok(requests.iter().find_map(why).map(|why| why.replace("identity-based policy", "statement of the trust policy")))
+}
+
+/// The present trust policy with one statement more, as updating it replaces it whole.
+pub fn trust_remedy(role: &Role, statement: Value, requests: &[Request]) -> Option<Remedy> {
+    let mut statements = match serde_json::from_str::<Value>(&role.trust).ok()?.get_mut("Statement")?.take() {
+        Value::Array(statements) => statements,
+        only => vec![only],
+    };
+    statements.push(statement);
+    Remedy::checked(statements, &requests.iter().collect::<Vec<_>>())
+}

@@ -1,0 +1,138 @@
+//! Whether this client can reach that service, hop by hop.
+
+mod clients;
+mod egress;
+mod filters;
+
+pub use clients::{Client, Need};
+pub use egress::{Break, Egress, table_of};
+pub use filters::group_refusal;
+
+use super::Context;
+use crate::{Known, Unknown, correlate::Effect, rule::Proof, snapshot::Endpoint};
+
+pub enum Reach<'a> {
+    /// Through this endpoint, or else through a gateway.
+    Open(Option<&'a Endpoint>),
+    NoEndpoint,
+    Blocked(&'a Endpoint),
+    NoPrivateDns(&'a Endpoint),
+    BrokenEgress(Break),
+}
+
+pub struct Path<'a> {
+    pub client: Client<'a>,
+    pub need: Need,
+    pub reach: Reach<'a>,
+    /// Up to the hop that fails.
+    pub hops: Vec<String>,
+}
+
+/// Every path that could be traced, and why others could not.
+#[derive(Default)]
+pub struct Survey<'a> {
+    paths: Vec<Path<'a>>,
+    unknowns: Vec<Unknown>,
+}
+
+impl<'a> Context<'a> {
+    /// Tells the proof which paths could not be traced.
+    pub fn paths(&self, proof: &mut Proof) -> &[Path<'a>] {
+        let survey = self.paths.get_or_init(|| {
+            let mut survey = Survey::default();
+            for (client, need) in clients::with_their_needs(self, &mut survey.unknowns) {
+                let mut hops = vec![format!("{} in {}", client.name, client.subnet.id)];
+                match trace(self, &client, &need.service, &mut hops) {
+                    Ok(reach) => survey.paths.push(Path { client, need, reach, hops }),
+                    Err(unknown) => survey.unknowns.push(unknown),
+                }
+            }
+            survey.unknowns.dedup();
+            survey
+        });
+        proof.unknowns.extend(survey.unknowns.iter().cloned());
+        &survey.paths
+    }
+
+    /// The name to create an endpoint by.
+    pub fn endpoint_service(&self, service: &str) -> String {
+        let china = self.region().starts_with("cn-") && service != "s3";
+        match service {
+            "iam" => "com.amazonaws.iam".into(),
+            _ => format!("{}com.amazonaws.{}.{service}", if china { "cn." } else { "" }, self.region()),
+        }
+    }
+}
+
+fn trace<'a>(cx: &Context<'a>, client: &Client<'a>, service: &str, hops: &mut Vec<String>) -> Known<Reach<'a>> {
+    if client.redirected {
+        return Err(Unknown::Undecidable);
+    }
+    let suffix = match service {
+        "iam" => ".iam".into(),
+        "pricing" => ".pricing.api".into(),
+        _ => format!(".{}.{service}", cx.region()),
+    };
+    let exists =
+        |endpoint: &&Endpoint| endpoint.service_name.ends_with(&suffix) && !endpoint.state.starts_with("delet");
+    let endpoints: Vec<&Endpoint> = cx.aws.endpoints.require()?.iter().filter(exists).collect();
+    let table = egress::table_of(cx, &client.subnet.id)?;
+    if let Some(gateway) =
+        endpoints.iter().find(|endpoint| endpoint.gateway && endpoint.route_tables.contains(&table.id))
+    {
+        return Ok(Reach::Open(Some(gateway)));
+    }
+    let interfaces = || endpoints.iter().copied().filter(|endpoint| !endpoint.gateway);
+    let mut named = interfaces().find(|endpoint| endpoint.private_dns);
+    if named.is_some() {
+        let dns = cx.aws.vpc_dns.require()?;
+        named = named.filter(|_| dns.support && dns.hostnames);
+    }
+    if let Some(endpoint) = named {
+        let Some(why) = filters::endpoint_refusal(cx, client, endpoint)? else {
+            return Ok(Reach::Open(Some(endpoint)));
+        };
+        hops.extend([format!("private DNS sends {service} to {}", endpoint.id), why]);
+        return Ok(Reach::Blocked(endpoint));
+    }
+    let unnamed = interfaces().next();
+    hops.push(match (unnamed, endpoints.first()) {
+        (Some(endpoint), _) if endpoint.private_dns => {
+            format!("the VPC's DNS attributes are off, so {} has no name", endpoint.id)
+        }
+        (Some(endpoint), _) => format!("{} has private DNS off", endpoint.id),
+        (_, Some(gateway)) => format!("gateway endpoint {} does not serve {}", gateway.id, table.id),
+        _ => format!("no {service} endpoint in {}", client.subnet.vpc),
+    });
+    let egress = egress::of(cx, client, hops)?;
+    // A participant in a shared VPC may not see the owner's endpoints.
+    let shared = cx.home().is_ok_and(|home| home.account != client.subnet.owner);
+    match (egress, unnamed) {
+        (Egress::Open(_), _) => Ok(Reach::Open(None)),
+        _ if shared => Err(Unknown::Undecidable),
+        (Egress::Broken(fault), _) => Ok(Reach::BrokenEgress(fault)),
+        (Egress::None, Some(endpoint)) => Ok(Reach::NoPrivateDns(endpoint)),
+        (Egress::None, None) => Ok(Reach::NoEndpoint),
+    }
+}
+
+impl Path<'_> {
+    pub fn describe(&self) -> String {
+        self.hops.join(" → ")
+    }
+
+    /// What follows when it is cut.
+    pub fn effects(&self) -> Vec<Effect> {
+        let service = self.need.service.as_str();
+        let mut effects = vec![Effect::Unreachable(service.into())];
+        if ["ecr.api", "ecr.dkr", "s3"].contains(&service) {
+            effects.push(Effect::PullsFail { anywhere: false });
+        }
+        match (&self.client.class, service) {
+            (Some(class), _) => effects.push(Effect::NodesCannotJoin(Some(class.clone()))),
+            (None, "ec2" | "sts" | "eks-auth" | "eks" | "sqs") => effects.push(Effect::CannotStart),
+            (None, _) => effects.push(Effect::Stalls(None)),
+        }
+        effects
+    }
+}

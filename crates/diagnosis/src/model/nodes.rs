@@ -1,0 +1,57 @@
+//! From a pod to its node, instance and role, and from a class to what it selects.
+
+use super::Context;
+use crate::{
+    Known, Unknown,
+    snapshot::{Instance, Node, NodeClass, Pod, Role, SecurityGroup, Subnet},
+};
+
+impl<'a> Context<'a> {
+    pub fn node_of(&self, pod: &Pod) -> Known<&'a Node> {
+        let nodes = self.k8s.nodes.require()?;
+        nodes.iter().find(|node| Some(&node.name) == pod.node.as_ref()).ok_or(Unknown::Blocked)
+    }
+
+    /// Fargate and hybrid nodes have none.
+    pub fn instance_of(&self, node: &Node) -> Known<&'a Instance> {
+        self.aws.instances.require(node.instance_id.as_ref().ok_or(Unknown::Undecidable)?)
+    }
+
+    pub fn role_of_node(&self, node: &Node) -> Known<&'a Role> {
+        let profile = self.instance_of(node)?.instance_profile.as_ref().ok_or(Unknown::Undecidable)?;
+        self.aws.roles.require(self.role_in_profile(profile)?)
+    }
+
+    fn role_in_profile(&self, profile: &str) -> Known<&'a str> {
+        self.aws.instance_profiles.require(profile)?.as_deref().ok_or(Unknown::Blocked)
+    }
+
+    pub fn role_name_of_class<'c>(&'c self, class: &'c NodeClass) -> Known<&'c str> {
+        class
+            .role_name()
+            .map_or_else(|| self.role_in_profile(class.instance_profile.as_ref().ok_or(Unknown::Blocked)?), Ok)
+    }
+
+    pub fn role_of_class(&self, class: &NodeClass) -> Known<&'a Role> {
+        self.aws.roles.require(self.role_name_of_class(class)?)
+    }
+
+    pub fn vpc(&self) -> Known<&'a str> {
+        let of_controller = self.k8s.controller_nodes().find_map(|node| self.instance_of(node).ok()?.vpc.as_deref());
+        self.eks_cluster().map(|cluster| cluster.vpc.as_str()).or_else(|unknown| of_controller.ok_or(unknown))
+    }
+
+    /// By the selector, as a class's status may be stale. Karpenter applies no VPC filter, so neither does this.
+    pub fn subnets_of(&self, class: &NodeClass) -> Known<Vec<&'a Subnet>> {
+        let selected =
+            |subnet: &&Subnet| class.subnet_terms.iter().any(|term| term.matches(&subnet.id, "", &subnet.tags));
+        Ok(self.aws.subnets.require()?.iter().filter(selected).collect())
+    }
+
+    pub fn groups_of(&self, class: &NodeClass) -> Known<Vec<&'a SecurityGroup>> {
+        let terms = &class.security_group_terms;
+        let selected =
+            |group: &&SecurityGroup| terms.iter().any(|term| term.matches(&group.id, &group.name, &group.tags));
+        Ok(self.aws.security_groups.require()?.iter().filter(selected).collect())
+    }
+}

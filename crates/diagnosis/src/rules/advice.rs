@@ -1,0 +1,25 @@
+//! Advice that several rules give.
+
+use crate::{
+    cause::{Command, sh},
+    model::Context,
+};
+
+pub fn restart(cx: &Context) -> Command {
+    let (namespace, name) = cx.deployment();
+    sh!("kubectl -n {} rollout restart deployment {}", namespace, name)
+}
+
+pub fn show_logs(cx: &Context) -> Command {
+    let (namespace, name) = cx.deployment();
+    sh!("kubectl -n {} logs {} --tail=50", namespace, format!("deployment/{name}"))
+}
+
+pub fn keep_node_role_narrow(role: &str) -> String {
+    format!(
+        "Do not widen the node's role {role}: that hides the fault, and gives every pod on those nodes Karpenter's rights."
+    )
+}
+
+pub const REVALIDATE: &str =
+    "Karpenter caches a failed validation for up to 30 minutes; change any annotation on the EC2NodeClass to clear it.";

@@ -1,0 +1,70 @@
+use crate::rules::prelude::*;
+use crate::time::{EVIDENCE_WINDOW, within};
+
+pub const RULE: Rule = Rule {
+    reason: "ControllerOutOfMemory",
+    area: Area::Controller,
+    page: Page {
+        meaning: "The kernel kills the controller for using more memory than its limit. A Warning if it has stayed \
+            up since.",
+        proof: "The container's last exit was `OOMKilled`, in the last 15 minutes or in a crash loop.",
+        fix: "Raise `controller.resources`. Its need grows with the number of pods and nodes.",
+        example: "The controller is killed for exceeding its memory limit of 1Gi.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    proof.each(cx.pods()?, |pod| {
+        let Some(exit) = pod.last_exit.as_ref().filter(|exit| exit.reason == "OOMKilled") else { return Ok(None) };
+        let is_down = pod.is_crash_looping(cx.now) || (!pod.ready && pod.restarts > 1);
+        Ok((is_down || within(exit.finished, cx.now, EVIDENCE_WINDOW)).then(|| {
+            killed(cx)
+                .warning_if(!is_down)
+                .seen(Kubernetes, format!("Pod {} last exited with {} (OOMKilled)", pod.name, exit.code))
+        }))
+    })
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    symptom.is(Sign::OutOfMemory).then(|| killed(cx).likely_if(true))
+}
+
+fn killed(cx: &Context) -> Cause {
+    let limit = cx.controller().ok().and_then(|controller| controller.memory_limit.as_ref());
+    let limit = limit.map_or("the memory that it can get".into(), |limit| format!("its memory limit of {limit}"));
+    Cause::confirmed(cx.subject(), format!("The controller is killed for exceeding {limit}."))
+        .fix("Double the Helm values controller.resources.requests.memory and controller.resources.limits.memory, then watch its use.")
+        .causing([Effect::Shows(Sign::OutOfMemory), Effect::Shows(Sign::CrashLoop), Effect::CannotStart])
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.crash(None);
+        world.pod().last_exit.as_mut().unwrap().reason = "OOMKilled".into();
+    }
+
+    #[test]
+    fn it_explains_the_crash_loop() {
+        check(fault).proves(&RULE).mentions(&["1Gi", "crash-looping"]);
+    }
+
+    #[test]
+    fn a_kill_long_ago_is_over() {
+        check(|world| {
+            world.pod().last_exit =
+                Some(Exit { reason: "OOMKilled".into(), code: 137, started: ago(900), finished: ago(119) })
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn unread_pods_are_unknown() {
+        check_without(Source::Kubernetes, fault).is_unknown();
+    }
+}

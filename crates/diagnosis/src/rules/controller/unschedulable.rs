@@ -1,0 +1,77 @@
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    reason: "ControllerUnschedulable",
+    area: Area::Controller,
+    page: Page {
+        meaning: "No node outside Karpenter can take a controller pod. A Warning while one replica runs.",
+        proof: "The scheduler has marked the pod unschedulable for over five minutes, and no other finding \
+            explains why.",
+        fix: "Add capacity that Karpenter does not manage: a node group or a Fargate profile. Two replicas need \
+            two such nodes, from 1.0 in two zones.",
+        example: "No node can take the controller: 0/2 nodes are available: 2 Insufficient cpu.",
+    },
+    prove: None,
+    infer: Some(infer),
+};
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let why = cx
+        .pods()
+        .ok()?
+        .iter()
+        .find_map(|pod| pod.unschedulable.as_ref())
+        .filter(|_| symptom.is(Sign::ControllerPending))?;
+    let runs = cx.pods().ok()?.iter().any(|pod| pod.node.is_some());
+    let what = if runs { "the controller's spare replica" } else { "the controller" };
+    Some(
+        Cause::confirmed(cx.subject(), format!("No node can take {what}: {why}"))
+            .warning_if(runs)
+            .fix("Add or enlarge a node group that Karpenter does not manage, or a Fargate profile. Each replica needs a node of its own, and tolerates only CriticalAddonsOnly.")
+            .fix("Do not let the controller run on Karpenter's nodes: it could remove the node that it runs on.")
+            .causing([Effect::Shows(Sign::ControllerPending)])
+            .causing((!runs).then_some(Effect::ControllerDown)),
+    )
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        let pod = world.pod();
+        (pod.node, pod.ready, pod.unschedulable) =
+            (None, false, Some("0/2 nodes are available: 2 Insufficient cpu.".into()));
+    }
+
+    #[test]
+    fn no_replica_has_a_node() {
+        check(fault).proves(&RULE).mentions(&["Insufficient cpu"]);
+    }
+
+    #[test]
+    fn a_pending_spare_is_a_warning() {
+        check(|world| {
+            let running = world.pod().clone();
+            fault(world);
+            world.pod().leader = false;
+            world.kubernetes.pods.edit().push(running);
+        })
+        .warns(&RULE);
+    }
+
+    #[test]
+    fn a_new_pod_may_wait() {
+        let checked = check(|world| {
+            fault(world);
+            world.pod().created = ago(1);
+        });
+        assert_eq!((checked.0.findings.len(), checked.condition("Ready")), (0, ("Unknown", "Starting")));
+    }
+
+    #[test]
+    fn unread_pods_are_unknown() {
+        check_without(Source::Kubernetes, fault).is_unknown();
+    }
+}

@@ -1,0 +1,101 @@
+use crate::rules::prelude::*;
+use crate::snapshot::Credentials;
+
+pub const RULE: Rule = Rule {
+    reason: "PodIdentityAssociationMismatch",
+    area: Area::Identity,
+    page: Page {
+        meaning: "A Pod Identity association that is meant for Karpenter names another ServiceAccount or namespace, \
+            so the pods get no identity. Helm names the ServiceAccount after the release, so renaming a \
+            release causes this. A Warning while the node's role happens to allow everything.",
+        proof: "The pods' ServiceAccount has no association or annotation, and another association has Karpenter's \
+            name, or a role with Karpenter's policy.",
+        fix: "Rename one side to match the other, and restart. Do not widen the node's role.",
+        example: "The association is for kube-system/karpenter, but the pods run as karpenter/karpenter-prod.",
+    },
+    prove: Some(prove),
+    infer: None,
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let (controller, pod) = (cx.controller()?, cx.pod()?);
+    if !matches!(pod.credentials, Credentials::NodeRole | Credentials::PodIdentity)
+        || cx.node_of(pod).is_ok_and(|node| node.is("fargate"))
+    {
+        return Ok(());
+    }
+    let Some(stray) = cx.stray_association()? else { return Ok(()) };
+    let account = controller.account();
+    let rename = if stray.namespace == controller.namespace {
+        format!(
+            "Or rename the ServiceAccount instead: set the Helm value serviceAccount.name to {}.",
+            stray.service_account
+        )
+    } else {
+        format!(
+            "Or install the release in {}, with the Helm value serviceAccount.name set to {}.",
+            stray.namespace, stray.service_account
+        )
+    };
+    let cause = Cause::confirmed(format!("ServiceAccount/{account}"), format!("The association is for {}, but the pods run as {account}.", stray.account()))
+        .seen(Eks, format!("Association {} binds {} to {}; none binds {account}", stray.id, stray.account(), stray.role_arn))
+        .seen_all(Kubernetes, controller.helm_release.iter().map(|release| format!("Helm release {release} runs as ServiceAccount {account}")))
+        .fix(format!("Rename the association's ServiceAccount to {account} (in Terraform's module: namespace and service_account), or add one, and restart:"))
+        .run(super::associate(cx, controller, &stray.role_arn))
+        .run(restart(cx))
+        .fix(rename);
+    proof.add(super::without_identity(cx, pod, cause));
+    Ok(())
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        let stray = world.association().clone();
+        world.aws.other_associations.edit().push(stray);
+        world.controller().service_account = "karpenter-prod".into();
+        world.pod().credentials = Credentials::NodeRole;
+        world.aws.associations.set("kube-system/karpenter-prod", Fact::Absent);
+        world.kubernetes.service_accounts.set("kube-system/karpenter-prod", Fact::Present(ServiceAccount::default()));
+    }
+
+    #[test]
+    fn a_renamed_release() {
+        check(|world| {
+            fault(world);
+            world.logs(&denial(AS_NODE, "ssm:GetParameter", NO_ALLOW));
+        })
+        .proves(&RULE)
+        .mentions(&[
+            "kube-system/karpenter-prod",
+            "Do not widen the node's role system-nodes",
+            "ssm:GetParameter denied",
+        ]);
+    }
+
+    #[test]
+    fn a_widened_node_role_hides_it() {
+        check(|world| {
+            fault(world);
+            world.attach(SYSTEM_ROLE, json!({"Effect": "Allow", "Action": "*", "Resource": "*"}));
+        })
+        .warns(&RULE);
+    }
+
+    #[test]
+    fn a_leftover_association_beside_the_right_one() {
+        check(|world| {
+            let old = Association { namespace: "karpenter".into(), ..world.association().clone() };
+            world.aws.other_associations.edit().push(old);
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn unread_associations_are_unknown() {
+        check_without(Source::Eks, fault).is_unknown();
+    }
+}

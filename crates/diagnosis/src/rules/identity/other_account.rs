@@ -1,0 +1,70 @@
+use crate::model::identity::Binding;
+use crate::rules::prelude::*;
+use iam_policy::Arn;
+
+pub const RULE: Rule = Rule {
+    reason: "IrsaRoleInOtherAccount",
+    area: Area::Identity,
+    page: Page {
+        meaning: "The annotation names a role in another account, and assuming it fails. This usually comes from \
+            values copied from another cluster. Cross-account IRSA that works is left alone.",
+        proof: "The role's account differs from the cluster's, and STS refuses the token.",
+        fix: "Annotate the ServiceAccount with this account's role.",
+        example: "The annotation names a role in account 444455556666, but the cluster is in 111122223333.",
+    },
+    prove: Some(prove),
+    infer: None,
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let Binding::Irsa { role_arn, .. } = cx.binding()? else { return Ok(()) };
+    let (Some(role), home) = (Arn::parse(role_arn), cx.home()?) else { return Ok(()) };
+    let refusal = cx.seen(Sign::NoOidcProvider).or(cx.seen(Sign::WebIdentityRefused));
+    let Some(failure) = refusal.or(cx.silent_crash()).filter(|_| role.account != home.account) else { return Ok(()) };
+    let (theirs, ours) = (&role.account, &home.account);
+    proof.add(
+        Cause::confirmed(format!("ServiceAccount/{}", cx.controller()?.account()), format!("The annotation names a role in account {theirs}, but the cluster is in {ours}."))
+            .likely_if(refusal.is_none() || cx.aws.cluster.peek().is_none())
+            .seen(Kubernetes, format!("The controller assumes {role_arn}"))
+            .seen(Eks, format!("Cluster {} is in account {ours}", cx.cluster_name()))
+            .shown_by(failure)
+            .fix(format!("Set eks.amazonaws.com/role-arn, in the Helm value serviceAccount.annotations, to this cluster's role in {ours}, and restart."))
+            .run(restart(cx))
+            .fix(format!("Do not add this cluster's OIDC provider to {theirs}, unless Karpenter is meant to launch there."))
+            .causing([Effect::NoCredentials]),
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    fn abroad(world: &mut Snapshot) {
+        let role = "arn:aws:iam::444455556666:role/karpenter-controller";
+        world.use_irsa();
+        world.annotate(role);
+        world.aws.roles.set(role, Fact::Unreadable(crate::Gap::skipped(Source::Iam, "it is in another account")));
+    }
+
+    pub fn fault(world: &mut Snapshot) {
+        abroad(world);
+        world.crash(Some("InvalidIdentityToken: No OpenIDConnect provider found in your account"));
+    }
+
+    #[test]
+    fn sts_refuses_it() {
+        check(fault).proves(&RULE).mentions(&["444455556666"]);
+    }
+
+    #[test]
+    fn cross_account_irsa_that_works() {
+        check(abroad).is_quiet();
+    }
+
+    #[test]
+    fn without_eks_the_callers_account_stands_in() {
+        check_without(Source::Eks, fault).suspects(&RULE);
+    }
+}

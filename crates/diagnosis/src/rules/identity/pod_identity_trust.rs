@@ -1,0 +1,123 @@
+use crate::rules::prelude::*;
+use crate::{
+    model::{iam, identity::Binding},
+    snapshot::{Association, Role},
+};
+use iam_policy::Principal;
+use serde_json::json;
+
+pub const RULE: Rule = Rule {
+    reason: "PodIdentityTrustInvalid",
+    area: Area::Identity,
+    page: Page {
+        meaning: "EKS may not assume the associated role, or that role may not assume the association's target role.",
+        proof: "The trust policy is evaluated for `sts:AssumeRole` and `sts:TagSession`, with the session tags \
+            that EKS sends.",
+        fix: "Let the role trust `pods.eks.amazonaws.com` for both actions.",
+        example: "The trust policy of karpenter-controller refuses Pod Identity: no statement grants sts:TagSession.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+const ACTIONS: [&str; 2] = ["sts:AssumeRole", "sts:TagSession"];
+const SERVICE: &str = "pods.eks.amazonaws.com";
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let Binding::PodIdentity(association) = cx.binding()? else { return Ok(()) };
+    let role = cx.aws.roles.require(&association.role_arn)?;
+    proof.causes.extend(distrusts(cx, association, role, Principal::Service(SERVICE.into()))?);
+    let Some(target) = &association.target_role_arn else { return Ok(()) };
+
+    let caller = Principal::Role(role.arn.clone());
+    // Within an account, a trust policy that names the role is enough by itself.
+    let is_named = cx.aws.roles.peek(target).is_some_and(|target| target.trust.contains(&role.arn));
+    let refusals = if is_named {
+        Vec::new()
+    } else {
+        iam::refused(role, iam::pod_identity_requests(cx, association, &caller, target))?
+    };
+    if !refusals.is_empty() {
+        let grants: Vec<_> = refusals.iter().map(|(request, _)| iam::Grant::new(&request.action, target)).collect();
+        let remedy = iam::Remedy::allowing(refusals.iter().map(|(request, _)| request).zip(&grants));
+        proof.add(
+            Cause::confirmed(
+                format!("IamRole/{}", role.name),
+                format!("{} may not assume the association's target role {target}.", role.name),
+            )
+            .seen_all(Iam, refusals.iter().map(|(_, why)| why))
+            .fix("Allow it both actions on the target:")
+            .run_if(remedy.map(|remedy| remedy.put_on(role, "target-role")))
+            .causing([Effect::NoCredentials]),
+        );
+    }
+    proof.causes.extend(distrusts(cx, association, cx.aws.roles.require(target)?, caller)?);
+    Ok(())
+}
+
+fn distrusts(cx: &Context, association: &Association, role: &Role, caller: Principal) -> Known<Option<Cause>> {
+    let requests = iam::pod_identity_requests(cx, association, &caller, &role.arn);
+    Ok(iam::trust_refusal(role, &requests)?.map(|why| {
+        let kind = if matches!(caller, Principal::Service(_)) { "Service" } else { "AWS" };
+        let statement = json!({"Effect": "Allow", "Principal": {kind: caller.name()}, "Action": ACTIONS});
+        Cause::confirmed(format!("IamRole/{}", role.name), format!("The trust policy of {} does not let {} assume it.", role.name, caller.name()))
+            .seen(Iam, why)
+            .seen(Eks, format!("Association {} binds {} to it", association.id, association.account()))
+            .fix(format!("Let it trust {} for sts:AssumeRole and sts:TagSession, and remove any Deny that matches. This keeps its other statements:", caller.name()))
+            .run_if(iam::trust_remedy(role, statement, &requests).map(|remedy| remedy.trusted_by(role)))
+            .causing([Effect::NoCredentials])
+    }))
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    symptom.is(Sign::PodIdentityRefused).then(|| {
+        Cause::likely(super::role_subject(cx), "EKS may not assume the controller's associated role.")
+            .fix(format!("Check that the role exists, and that its trust policy allows {SERVICE} both sts:AssumeRole and sts:TagSession."))
+            .causing([Effect::NoCredentials])
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        let role = world.aws.roles.edit(CONTROLLER_ROLE);
+        role.trust = role.trust.replace(r#","sts:TagSession""#, "");
+    }
+
+    #[test]
+    fn tag_session_is_lacking() {
+        check(fault).proves(&RULE).mentions(&["sts:TagSession", "update-assume-role-policy"]);
+    }
+
+    #[test]
+    fn the_first_role_may_not_reach_the_target() {
+        check(|world| {
+            let target = Role {
+                name: "target".into(),
+                arn: role_arn("target"),
+                ..world.aws.roles.edit(CONTROLLER_ROLE).clone()
+            };
+            world.association().target_role_arn = Some(target.arn.clone());
+            world.aws.roles.set(target.arn.clone(), Fact::Present(target));
+        })
+        .proves(&RULE)
+        .mentions(&["may not assume", "trust policy of target"]);
+    }
+
+    #[test]
+    fn it_is_not_needed_without_session_tags() {
+        check(|world| {
+            fault(world);
+            world.association().session_tags_disabled = true;
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn an_unread_trust_policy_is_unknown() {
+        check_without(Source::Iam, fault).is_unknown();
+    }
+}

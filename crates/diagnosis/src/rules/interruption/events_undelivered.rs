@@ -1,0 +1,86 @@
+use crate::model::iam;
+use crate::rules::prelude::*;
+use iam_policy::{Layer, Principal, Request, evaluate};
+use karpenter_health_api::Source::{Eventbridge, Sqs};
+
+pub const RULE: Rule = Rule {
+    reason: "InterruptionEventsUndelivered",
+    area: Area::Interruption,
+    page: Page {
+        meaning: "The queue exists, but no interruption reaches it, so nodes are reclaimed without being drained. \
+            Always a Warning.",
+        proof: "No EventBridge rule targets the queue, or its policy refuses `events.amazonaws.com`.",
+        fix: "Create the rules of Karpenter's CloudFormation template or Terraform module, and let EventBridge \
+            send to the queue.",
+        example: "No EventBridge rule targets the interruption queue demo.",
+    },
+    prove: Some(prove),
+    infer: None,
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let Some(name) = cx.controller()?.settings.queue_name() else { return Ok(()) };
+    let queue = cx.aws.queue.require()?;
+    let undelivered = |message: String| {
+        Cause::confirmed(
+            format!("SqsQueue/{name}"),
+            format!("{message}, so nodes are reclaimed without being drained."),
+        )
+        .warning()
+    };
+    if cx.aws.queue_rules.require()?.is_empty() {
+        proof.add(
+            undelivered(format!("No EventBridge rule targets the interruption queue {name}"))
+                .seen(Eventbridge, format!("No rule of the default bus targets {}", queue.arn))
+                .fix("Add rules for Spot interruption warnings, rebalance recommendations, instance state changes and AWS Health events, as Karpenter's CloudFormation template has them."),
+        );
+        return Ok(());
+    }
+    let request = Request::new("sqs:SendMessage", &queue.arn)
+        .by(Principal::Service("events.amazonaws.com".into()))
+        .with("aws:SecureTransport", "true");
+    let policy = queue.policy.iter().map(|json| iam::parse(name, json, Sqs)).collect::<Known<Vec<_>>>()?;
+    if let Some(why) = iam::why_refused(&request, Layer::Identity, &evaluate(&policy, &request)) {
+        proof.add(
+            undelivered(format!("The policy of the interruption queue {name} refuses EventBridge"))
+                // A rule may send as a role of its own.
+                .likely_if(true)
+                .seen(Sqs, why.replace("identity-based policy", "statement of the queue's policy"))
+                .fix(format!(
+                    "Allow the service events.amazonaws.com sqs:SendMessage on {} in the queue's policy.",
+                    queue.arn
+                )),
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.aws.queue_rules.edit().clear();
+    }
+
+    #[test]
+    fn no_rule_or_no_leave_to_send() {
+        check(fault).warns(&RULE);
+        check(|world| world.aws.queue.edit().policy = None).warns(&RULE).mentions(&["sqs:SendMessage"]);
+    }
+
+    #[test]
+    fn a_policy_that_demands_tls() {
+        let statements = json!([
+            {"Effect": "Allow", "Principal": {"Service": ["events.amazonaws.com"]}, "Action": "sqs:SendMessage", "Resource": "*"},
+            {"Effect": "Deny", "Principal": "*", "Action": "sqs:*", "Resource": "*", "Condition": {"Bool": {"aws:SecureTransport": false}}},
+        ]);
+        check(|world| world.aws.queue.edit().policy = Some(json!({"Statement": statements}).to_string())).is_quiet();
+    }
+
+    #[test]
+    fn unread_rules_are_not_absent() {
+        check_without(Source::Eventbridge, fault).is_unknown();
+    }
+}

@@ -1,0 +1,110 @@
+use crate::karpenter::releases;
+use crate::rules::prelude::*;
+use karpenter_health_api::Source::Sqs;
+
+pub const RULE: Rule = Rule {
+    reason: "InterruptionQueueNotFound",
+    area: Area::Interruption,
+    page: Page {
+        meaning: "The interruption queue does not exist, or is given as an ARN or URL. Releases 0.33 to 1.3 panic; \
+            on others it is a Warning, as they run without interruption handling.",
+        proof: "`INTERRUPTION_QUEUE` against SQS.",
+        fix: "Set `settings.interruptionQueue` to the queue's name. CloudFormation names it after the cluster, \
+            and Terraform's module `Karpenter-<cluster>`.",
+        example: "The interruption queue demo does not exist.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let settings = &cx.controller()?.settings;
+    let Some(given) = &settings.interruption_queue else { return Ok(()) };
+    let name = given.rsplit([':', '/']).next().unwrap_or_default();
+    let cause = if settings.queue_name().is_none() {
+        Cause::confirmed(
+            format!("SqsQueue/{name}"),
+            format!("The interruption queue is given as {given}, where a name belongs."),
+        )
+        .fix(format!("Set the Helm value settings.interruptionQueue to {name}."))
+    } else if cx.aws.queue.known()?.is_none() {
+        Cause::confirmed(format!("SqsQueue/{name}"), format!("The interruption queue {name} does not exist."))
+            .seen(Sqs, format!("SQS has no queue {name} in {}", cx.region()))
+            .fix(advice(cx))
+    } else {
+        return Ok(());
+    };
+    proof.add(
+        cause
+            .warning_if(!cx.version().is_ok_and(releases::panics_without_its_queue))
+            .seen(Kubernetes, format!("INTERRUPTION_QUEUE is {given}"))
+            .causing([
+                Effect::Shows(Sign::QueueNotFound),
+                Effect::Denies("sqs:GetQueueUrl".into()),
+                Effect::CannotStart,
+            ]),
+    );
+    Ok(())
+}
+
+fn advice(cx: &Context) -> String {
+    format!(
+        "Set the Helm value settings.interruptionQueue to the queue's name, or create the queue. CloudFormation names it {0}, and Terraform's module Karpenter-{0}.",
+        cx.cluster_name()
+    )
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let name = cx.controller().ok().and_then(|controller| controller.settings.queue_name()).unwrap_or("interruption");
+    symptom.is(Sign::QueueNotFound).then(|| {
+        Cause::likely(
+            format!("SqsQueue/{name}"),
+            "SQS does not know the interruption queue: it is absent, misnamed, or given as an ARN.",
+        )
+        .warning_if(!symptom.fatal)
+        .fix(advice(cx))
+        .causing([Effect::Shows(Sign::QueueNotFound), Effect::CannotStart])
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.aws.queue = Fact::Absent;
+    }
+
+    #[test]
+    fn it_is_fatal_only_where_it_panics() {
+        check(fault).warns(&RULE);
+        check(|world| {
+            fault(world);
+            world.run_version("1.3.0");
+            world.crash(Some("panic: AWS.SimpleQueueService.NonExistentQueue"));
+        })
+        .proves(&RULE);
+    }
+
+    #[test]
+    fn an_arn_is_not_a_name() {
+        check(|world| world.controller().settings.interruption_queue = Some("arn:aws:sqs:us-west-2:1:demo".into()))
+            .warns(&RULE)
+            .mentions(&["interruptionQueue to demo"]);
+    }
+
+    #[test]
+    fn no_queue_is_set() {
+        check(|world| {
+            fault(world);
+            world.controller().settings.interruption_queue = None;
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn an_unread_queue_is_not_absent() {
+        check_without(Source::Sqs, fault).is_unknown();
+    }
+}

@@ -1,0 +1,74 @@
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    reason: "DnsResolutionFailed",
+    area: Area::Network,
+    page: Page {
+        meaning: "The controller cannot resolve an AWS service's name. This is not a missing endpoint: no address \
+            was ever dialled.",
+        proof: "Its log has a recurring `lookup` error, or cluster DNS has no ready pod, and no deadlock was \
+            found.",
+        fix: "For a timeout, check CoreDNS and the way to it on port 53. For `no such host`, check the region, \
+            private hosted zones and resolver rules.",
+        example: "The controller cannot resolve sts.us-west-2.amazonaws.com.",
+    },
+    prove: None,
+    infer: Some(infer),
+};
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    if symptom.is(Sign::DnsDown) {
+        return Some(
+            Cause::confirmed(
+                "Service/kube-system/kube-dns",
+                "The controller needs cluster DNS, which has no ready pod.",
+            )
+            .fix("Repair CoreDNS, or set the Helm value dnsPolicy to Default so that the controller does not need it.")
+            .run(sh!("kubectl -n kube-system describe pods -l k8s-app=kube-dns"))
+            .causing([Effect::NoDns]),
+        );
+    }
+    let host = symptom.name().filter(|_| symptom.is(Sign::LookupFailed) && symptom.service() != Some("pricing"))?;
+    let cause = super::logged_cut(symptom, format!("Host/{host}"), format!("The controller cannot resolve {host}."));
+    Some(if symptom.quote.contains("no such host") {
+        cause
+            .fix(format!("The resolver has no record of it. Check the name and region, and any private hosted zone or resolver rule that covers it. In a VPC without public DNS it needs a {} endpoint.", cx.endpoint_service(symptom.service()?)))
+            .causing([Effect::ShowsFor(Sign::LookupFailed, host.into())])
+    } else {
+        cause
+            .fix("The resolver does not answer. If CoreDNS is Pending for want of a Karpenter node, set the Helm value dnsPolicy to Default. Otherwise check CoreDNS, and that security groups pass port 53 between the nodes.")
+            .run(sh!("kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide"))
+            .causing([Effect::NoDns])
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    const LOOKUP: &str = r#"Post "https://ec2.us-west-2.amazonaws.com/": dial tcp: lookup ec2.us-west-2.amazonaws.com on 172.20.0.10:53: no such host"#;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.logs(LOOKUP);
+    }
+
+    #[test]
+    fn a_name_has_no_record() {
+        check(fault).suspects(&RULE).mentions(&["hosted zone"]);
+    }
+
+    #[test]
+    fn one_failed_lookup_is_a_blip() {
+        check(|world| {
+            fault(world);
+            world.logs.edit("karpenter-0")[0].count = 1;
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn an_unread_log_is_unknown() {
+        check_without(Source::Logs, fault).is_unknown();
+    }
+}

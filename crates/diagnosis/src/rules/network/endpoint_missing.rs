@@ -1,0 +1,125 @@
+use crate::model::network::{Path, Reach};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    reason: "VpcEndpointMissing",
+    area: Area::Network,
+    page: Page {
+        meaning: "A service that the controller or its nodes need has no VPC endpoint, and their subnet has no other \
+            way to it. There is one finding for each service, so that all can be fixed at once.",
+        proof: "The needed services follow from the release, the identity and the classes. With no route out and \
+            no proxy, a missing endpoint is proven before anything logs it. If EC2 cannot be read, a timeout \
+            on a public address makes it likely.",
+        fix: "Create the endpoint, with private DNS and TCP 443 open to the subnets.",
+        example: "There is no com.amazonaws.us-west-2.sts endpoint, which the controller needs to get credentials by \
+            IRSA.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let missing =
+        super::gather(cx.paths(proof), |path| matches!(path.reach, Reach::NoEndpoint).then_some(&path.need.service));
+    for (service, paths) in missing {
+        let (name, first) = (cx.endpoint_service(service), paths[0]);
+        let needs = if first.client.class.is_some() { "need" } else { "needs" };
+        let message = format!(
+            "There is no {name} endpoint and no route out, and {} {needs} it {}.",
+            first.client.name, first.need.why
+        );
+        proof.add(create(cx, super::cut(format!("VpcEndpoint/{service}"), message, &paths), service, &paths));
+    }
+    Ok(())
+}
+
+fn create(cx: &Context, cause: Cause, service: &str, paths: &[&Path]) -> Cause {
+    let (name, client) = (cx.endpoint_service(service), &paths[0].client);
+    match service {
+        "iam" => cause.fix(
+            "IAM has an endpoint only in its home region. The usual way is to do without: use spec.instanceProfile in place of spec.role, and set the Helm value settings.isolatedVPC, which stops the clean-up from 1.8.3.",
+        ),
+        "s3" => cause.fix("Create a gateway endpoint, or add the subnets' route tables to the one that exists:").run(sh!(
+            "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Gateway --route-table-ids {}",
+            client.subnet.vpc, name, crate::model::network::table_of(cx, &client.subnet.id).map_or("<route table>", |table| &table.id),
+        )),
+        _ => cause.fix("Create it, with a security group that admits TCP 443 from the VPC:").run(sh!(
+            "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Interface --private-dns-enabled --subnet-ids {} --security-group-ids {}",
+            client.subnet.vpc, name, client.subnet.id, client.groups.iter().flatten().next().map_or("<group>", String::as_str),
+        )),
+    }
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let service = symptom.service().filter(|service| symptom.is(Sign::PublicTimeout) && *service != "pricing")?;
+    let name = cx.endpoint_service(service);
+    let cause = super::logged_cut(
+        symptom,
+        format!("VpcEndpoint/{service}"),
+        format!("Calls to {service} time out on a public address: the VPC probably lacks a {name} endpoint."),
+    );
+    Some(if service == "iam" {
+        cause.fix("In a private cluster, use spec.instanceProfile in place of spec.role, and set the Helm value settings.isolatedVPC. Otherwise check the subnet's route out.")
+    } else {
+        cause
+            .fix("Check that the endpoint exists with private DNS on. If the subnet should have a way out instead, check its NAT or transit gateway, firewall or proxy.")
+            .run(sh!("aws ec2 describe-vpc-endpoints --filters {}", format!("Name=service-name,Values={name}")))
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.go_private(&["eks-auth", "ssm"]);
+    }
+
+    #[test]
+    fn each_service_is_a_finding_before_anything_logs_it() {
+        assert_eq!(
+            check(fault)
+                .proves(&RULE)
+                .mentions(&["us-west-2.eks-auth", "us-west-2.ssm", "no route out"])
+                .0
+                .findings
+                .len(),
+            2
+        );
+    }
+
+    #[test]
+    fn only_the_services_in_use_are_needed() {
+        check(|world| world.go_private(&["sts"])).is_quiet();
+    }
+
+    #[test]
+    fn a_proxy_a_peering_or_a_shared_vpc_cannot_be_told() {
+        check(|world| {
+            fault(world);
+            world.controller().settings.redirected = true;
+        })
+        .is_quiet();
+        check(|world| {
+            fault(world);
+            world.aws.subnets.edit()[0].owner = "444455556666".into();
+            world.rewrite_policy(CONTROLLER_ROLE, "ec2:*:*:subnet", "ec2:*:4*:subnet");
+        })
+        .is_quiet();
+        let peering = Route { destination: "10.9.0.0/16".parse().ok(), target: "pcx-1".into(), blackhole: false };
+        check(|world| {
+            fault(world);
+            world.aws.route_tables.edit()[0].routes.push(peering);
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn without_ec2_a_timeout_tells() {
+        check_without(Source::Ec2, fault).is_unknown();
+        check_without(Source::Ec2, |world| world.crash(Some(&timeout("sts", "52.94.1.1"))))
+            .suspects(&RULE)
+            .mentions(&["us-west-2.sts"]);
+    }
+}

@@ -1,0 +1,120 @@
+use crate::rules::prelude::*;
+use crate::{
+    karpenter::calls::{self, Loss},
+    model::{iam, network::Reach},
+    rules::permissions::refusals::Logged,
+    symptom::Blocker,
+};
+use iam_policy::{Layer, Principal, evaluate};
+
+pub const RULE: Rule = Rule {
+    reason: "VpcEndpointPolicyDenies",
+    area: Area::Network,
+    page: Page {
+        meaning: "The policy of a VPC endpoint refuses one of the controller's calls. The error reads like an IAM \
+            denial, but the role is not at fault.",
+        proof: "The controller's requests are evaluated against the policy of the endpoint that they pass through, \
+            or AWS's denial names that policy.",
+        fix: "Allow the controller's role in the endpoint's policy.",
+        example: "The policy of the ec2 endpoint vpce-1 refuses ec2:CreateFleet.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let used = super::gather(cx.paths(proof), |path| match path.reach {
+        Reach::Open(Some(endpoint)) if path.client.class.is_none() => {
+            Some((&path.need.service, endpoint, endpoint.policy.as_ref()?))
+        }
+        _ => None,
+    });
+    proof.each(used, |((service, endpoint, json), _)| {
+        let (policy, audit) = ([iam::parse(&endpoint.id, json, Ec2)?], cx.audit()?);
+        let requests = audit
+            .allowed
+            .iter()
+            .filter(|request| request.action.split(':').next() == Some(service) && request.action != "iam:PassRole");
+        let refused: Vec<(&String, String)> = requests
+            .filter_map(|request| {
+                let decision = evaluate(&policy, &request.clone().by(Principal::Role(audit.role.arn.clone())));
+                Some((
+                    &request.action,
+                    iam::why_refused(request, Layer::Identity, &decision)?
+                        .replace("identity-based policy", "statement"),
+                ))
+            })
+            .collect();
+        let actions = distinct(refused.iter().map(|(action, _)| *action));
+        let is_essential = |action: &&String| {
+            calls::find(action).is_some_and(|call| matches!(call.without, Loss::Start | Loss::Nodes))
+        };
+        Ok((!actions.is_empty()).then(|| {
+            Cause::confirmed(
+                format!("VpcEndpoint/{service}"),
+                format!("The policy of the {service} endpoint {} refuses {}.", endpoint.id, list(&actions, 4)),
+            )
+            .warning_if(!actions.iter().any(is_essential))
+            .seen_all(Ec2, distinct(refused.iter().map(|(_, why)| why)))
+            .fix(format!(
+                "Allow {} these actions in the endpoint's policy. Changing the role will not help.",
+                audit.role.arn
+            ))
+            .causing(actions.iter().map(|action| Effect::Denies(action.to_string())))
+            .causing([Effect::CannotStart])
+        }))
+    })?;
+    // The request for credentials is not among those evaluated, nor is an endpoint in another VPC.
+    let named = cx.symptoms.iter().any(|symptom| {
+        symptom.is_ongoing(cx.now) && symptom.denial().is_some_and(|denial| denial.blocker == Blocker::Endpoint)
+    });
+    if named { Err(Unknown::Undecidable) } else { Ok(()) }
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let logged = Logged::by(symptom, &[Blocker::Endpoint])?;
+    let service = logged.action.split(':').next()?;
+    let cause = logged.cause(cx, format!("The policy of the {service} endpoint refuses {}.", logged.action));
+    Some(
+        Cause { subject: format!("VpcEndpoint/{service}"), ..cause }.fix(format!(
+            "Allow {} this action in the endpoint's policy. Changing the role will not help.",
+            logged.role()
+        )),
+    )
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    fn restrict(world: &mut Snapshot, action: &str) {
+        world.go_private(&[]);
+        world.endpoint("ec2").policy = Some(
+            json!({"Statement": {"Effect": "Allow", "Principal": "*", "Action": action, "Resource": "*"}}).to_string(),
+        );
+    }
+
+    pub fn fault(world: &mut Snapshot) {
+        restrict(world, "ec2:Describe*");
+    }
+
+    #[test]
+    fn it_allows_only_reads() {
+        check(fault).proves(&RULE).mentions(&["vpce-ec2", "ec2:CreateFleet"]);
+    }
+
+    #[test]
+    fn it_allows_the_service() {
+        check(|world| restrict(world, "ec2:*")).is_quiet();
+    }
+
+    #[test]
+    fn without_ec2_the_denial_tells() {
+        check_without(Source::Ec2, fault).is_unknown();
+        check_without(Source::Ec2, |world| {
+            world.logs(&denial(AS_CONTROLLER, "ec2:CreateFleet", "because no VPC endpoint policy allows it"))
+        })
+        .suspects(&RULE);
+    }
+}

@@ -1,0 +1,113 @@
+use crate::rules::prelude::*;
+use crate::{
+    karpenter::calls::{self, Loss},
+    model::{iam::Fault, network::Reach},
+    rules::permissions::refusals::Refused,
+};
+
+pub const RULE: Rule = Rule {
+    reason: "PricingUnavailable",
+    area: Area::Network,
+    page: Page {
+        meaning: "Karpenter cannot refresh prices, and uses those built into its release. Nodes still launch, so \
+            this is always a Warning.",
+        proof: "The role may not read prices, the subnet has no way to the pricing API, or the log says that \
+            refreshing fails.",
+        fix: "In a VPC with no way out, set `settings.isolatedVPC`. Otherwise grant the action.",
+        example: "Prices cannot be refreshed, as there is no way to the pricing API. Built-in prices are used.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+const ISOLATE: &str =
+    "If the VPC has no way out, set the Helm value settings.isolatedVPC to true, which stops these calls.";
+
+fn unavailable(why: &str) -> Cause {
+    let denials = ["pricing:GetProducts", "ec2:DescribeSpotPriceHistory"].map(|action| Effect::Denies(action.into()));
+    Cause::confirmed(
+        "AwsService/pricing",
+        format!("Prices cannot be refreshed, as {why}. Built-in prices are used, and nodes still launch."),
+    )
+    .warning()
+    .causing([Effect::Unreachable("pricing".into()), Effect::Shows(Sign::PricingFailed)])
+    .causing(denials)
+}
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let paths = cx.paths(proof);
+    // Where the way out is broken for everything, that is the finding.
+    let is_wider =
+        paths.iter().any(|path| matches!(path.reach, Reach::BrokenEgress(_)) && path.need.service != "pricing");
+    if let Some(path) =
+        paths.iter().find(|path| path.need.service == "pricing" && !matches!(path.reach, Reach::Open(_)) && !is_wider)
+    {
+        proof.add(unavailable("there is no way to the pricing API").seen(Ec2, path.describe()).fix(ISOLATE));
+    }
+    // Whether the role can be read is for the permission rules to say.
+    if let Ok(Some(refused)) = Refused::find(cx, proof, Fault::Pricing) {
+        let cause = unavailable(&format!("{} is not allowed {}", refused.role(), refused.actions()))
+            .seen_all(Iam, distinct(refused.refusals.iter().map(|refusal| &refusal.why)))
+            .fix("Grant it, and see that no boundary or Deny refuses it:");
+        proof.add(refused.granted(cause));
+    }
+    if cx.symptoms.iter().any(is_about_prices) { Err(Unknown::Undecidable) } else { Ok(()) }
+}
+
+fn is_about_prices(symptom: &Symptom) -> bool {
+    let is_denied = symptom.is(Sign::Denied)
+        && symptom.name().and_then(calls::find).is_some_and(|call| call.without == Loss::Prices);
+    is_denied || symptom.is(Sign::PricingFailed) || symptom.service() == Some("pricing")
+}
+
+fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+    let (why, fix) = match symptom.denial() {
+        Some(_) => (
+            "the call is denied",
+            "Allow pricing:GetProducts and ec2:DescribeSpotPriceHistory. An organization policy that limits regions often denies the first, which is served from another region.",
+        ),
+        None => ("the calls fail", ISOLATE),
+    };
+    let host = symptom.name().map(|host| Effect::ShowsFor(symptom.clue.sign, host.into()));
+    is_about_prices(symptom).then(|| unavailable(why).likely_if(true).fix(fix).causing(host))
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.rewrite_policy(CONTROLLER_ROLE, "pricing:GetProducts", "pricing:List*");
+    }
+
+    #[test]
+    fn it_is_never_an_outage() {
+        check(fault).warns(&RULE).mentions(&["pricing:GetProducts"]);
+        check(|world| {
+            world.logs(&denial(
+                AS_CONTROLLER,
+                "pricing:GetProducts",
+                "with an explicit deny in a service control policy",
+            ))
+        })
+        .warns(&RULE);
+        check(|world| world.logs(&format!("updating pricing, {}", timeout("api.pricing", "52.94.1.1"))))
+            .warns(&RULE)
+            .mentions(&["isolatedVPC"]);
+    }
+
+    #[test]
+    fn an_isolated_vpc_asks_for_none() {
+        check(|world| {
+            fault(world);
+            world.go_private(&[]);
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn an_unread_policy_is_unknown() {
+        check_without(Source::Iam, fault).is_unknown();
+    }
+}

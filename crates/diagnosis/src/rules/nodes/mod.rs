@@ -1,0 +1,10 @@
+pub mod ami_family;
+pub mod api_unreachable;
+pub mod cni_permissions;
+pub mod endpoint_mismatch;
+pub mod kms_key;
+pub mod not_authorized;
+pub mod not_initializing;
+pub mod profile_not_found;
+pub mod role_not_found;
+pub mod role_permissions;

@@ -1,0 +1,61 @@
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    reason: "NodeNotInitializing",
+    area: Area::Nodes,
+    page: Page {
+        meaning: "A node joined, but a startup taint stays or an expected resource never registers. Karpenter \
+            neither uses nor replaces such a node.",
+        proof: "The claim's `Initialized` condition, ten minutes after it registered.",
+        fix: "Repair the DaemonSet that should remove the taint or advertise the resource, or take the taint out \
+            of the NodePool.",
+        example: "A node joined but does not initialize: a startup taint stays.",
+    },
+    prove: None,
+    infer: Some(infer),
+};
+
+fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+    let (problem, fix) = match symptom.name().filter(|_| symptom.is(Sign::Uninitialized))? {
+        "StartupTaintsExist" | "KnownEphemeralTaintsExist" => (
+            "a startup taint stays",
+            "Check that the DaemonSet that removes this taint runs on the node and tolerates it. If nothing does, take it out of the NodePool's startupTaints.",
+        ),
+        "ResourceNotRegistered" | "DRADriverPoolsNotPublished" => (
+            "an expected resource never registers",
+            "Check the device plugin or driver for that resource on the node. For vpc.amazonaws.com/pod-eni, set ENABLE_POD_ENI=true on aws-node.",
+        ),
+        _ => return None,
+    };
+    let class = symptom.class.clone()?;
+    Some(
+        Cause::confirmed(format!("EC2NodeClass/{class}"), format!("A node joined but does not initialize: {problem}."))
+            .fix(fix)
+            .causing([Effect::ShowsFor(Sign::Uninitialized, class), Effect::Shows(Sign::PodsPending)]),
+    )
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.stick_claim("Initialized", "StartupTaintsExist", 30);
+    }
+
+    #[test]
+    fn a_taint_stays() {
+        check(fault).proves(&RULE).mentions(&["default-x7k2p", "startupTaints"]);
+    }
+
+    #[test]
+    fn a_driver_may_take_a_while() {
+        check(|world| world.stick_claim("Initialized", "ResourceNotRegistered", 7)).is_quiet();
+    }
+
+    #[test]
+    fn unread_claims_are_unknown() {
+        check_without(Source::Kubernetes, fault).is_unknown();
+    }
+}

@@ -1,0 +1,86 @@
+use super::refusals::{Logged, Refused};
+use crate::rules::prelude::*;
+use crate::{model::iam::Fault, symptom::Blocker};
+
+pub const RULE: Rule = Rule {
+    reason: "ControllerActionMissing",
+    area: Area::Permissions,
+    page: Page {
+        meaning: "No statement of the controller's role grants an action that this release needs in this \
+            configuration, usually because the policy was not upgraded with Karpenter. A Warning if only a \
+            side feature is lost.",
+        proof: "The requests that this release makes, with the real tags and names, are evaluated against every \
+            policy of the role.",
+        fix: "Update the policy to this release's, or add the statements that the finding prints.",
+        example: "karpenter-controller lacks iam:ListInstanceProfiles and ec2:DescribeInstanceStatus.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let Some(refused) = Refused::find(cx, proof, Fault::Missing)? else { return Ok(()) };
+    let cause = refused
+        .cause(cx, format!("{} lacks {}.", refused.role(), refused.actions()))
+        .fix(format!("Update the controller's policy to that of Karpenter {}, in Terraform or CloudFormation. This adds just what is lacking:", cx.version()?));
+    proof.add(refused.granted(cause));
+    Ok(())
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let logged =
+        Logged::by(symptom, &[Blocker::NoAllow, Blocker::Unstated]).filter(|logged| logged.action != "iam:PassRole")?;
+    Some(
+        logged
+            .cause(cx, format!("{} is not allowed {}: no statement grants it, or one does under a condition that does not fit.", logged.role(), logged.action))
+            .fix(format!("Look for {} in the role's policies. If it is absent, update the policy to this release's. If it is there, compare its resource and tag conditions with the cluster's name.", logged.action)),
+    )
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.rewrite_policy(CONTROLLER_ROLE, "ssm:GetParameter", "ssm:ListTags");
+    }
+
+    #[test]
+    fn it_is_behind_the_alias_message() {
+        check(|world| {
+            fault(world);
+            world.logs("failed to discover any AMIs for alias al2023@latest");
+        })
+        .proves(&RULE)
+        .mentions(&["ssm:GetParameter", "parameter/aws/service/*", "alias"]);
+    }
+
+    #[test]
+    fn a_side_feature_is_a_warning_from_the_release_that_needs_it() {
+        let stale = |world: &mut Snapshot| {
+            world.run_version("1.6.8");
+            world.rewrite_policy(CONTROLLER_ROLE, "iam:ListInstanceProfiles", "iam:ListRoles");
+        };
+        check(stale).is_quiet();
+        check_upgrade("1.14", stale).warns(&RULE).mentions(&["from 1.7"]);
+    }
+
+    #[test]
+    fn an_action_that_only_the_log_knows() {
+        check(|world| world.logs(&denial(AS_CONTROLLER, "ec2:GetFuture", NO_ALLOW)))
+            .warns(&RULE)
+            .mentions(&["ec2:GetFuture"]);
+    }
+
+    #[test]
+    fn a_denial_older_than_the_fix() {
+        check(|world| world.logged(&denial(AS_CONTROLLER, "ec2:DescribeImages", NO_ALLOW), 8)).is_quiet();
+    }
+
+    #[test]
+    fn an_unread_or_unparsed_policy_is_unknown() {
+        check_without(Source::Iam, fault).is_unknown();
+        check(|world| world.rewrite_policy(CONTROLLER_ROLE, "Statement\":", "Statement\"")).is_unknown();
+    }
+}

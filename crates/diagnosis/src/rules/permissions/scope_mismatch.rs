@@ -1,0 +1,84 @@
+use super::refusals::{Logged, Refused};
+use crate::rules::prelude::*;
+use crate::{model::iam::Fault, symptom::Blocker};
+
+pub const RULE: Rule = Rule {
+    reason: "ControllerPolicyScopeMismatch",
+    area: Area::Permissions,
+    page: Page {
+        meaning: "The action is granted, but under a resource or condition that does not fit this cluster: another \
+            cluster's name in a tag, another queue, another region. AWS words this exactly like a missing \
+            action.",
+        proof: "The statement that comes closest, with the key, the value that it wants and the value that \
+            Karpenter sends.",
+        fix: "Regenerate the policy for this cluster and release. Do not remove the conditions: they keep \
+            Karpenter off instances that are not its own.",
+        example: "karpenter-controller is granted ec2:CreateFleet, but not for this cluster's requests.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let Some(refused) = Refused::find(cx, proof, Fault::OutOfScope)? else { return Ok(()) };
+    let first = refused
+        .refusals
+        .iter()
+        .find_map(|refusal| refusal.mismatches.first())
+        .map(|mismatch| format!(": {mismatch}"))
+        .unwrap_or_default();
+    let cause = refused
+        .cause(cx, format!("{} is granted {}, but not for this cluster's requests{first}.", refused.role(), refused.actions()))
+        .fix(format!("Regenerate the policy for cluster {} and Karpenter {}; do not just remove its conditions. This adds statements that fit:", cx.cluster_name(), cx.version()?));
+    proof.add(refused.granted(cause));
+    Ok(())
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let logged = Logged::by(symptom, &[Blocker::NoAllow]).filter(|logged| logged.action != "iam:PassRole")?;
+    Some(
+        logged
+            .cause(
+                cx,
+                format!(
+                    "{} is granted {} under a condition that AWS says does not hold.",
+                    logged.role(),
+                    logged.action
+                ),
+            )
+            .fix("Compare the conditions of the statements that name this action with the denied call in CloudTrail."),
+    )
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.rewrite_policy(CONTROLLER_ROLE, "cluster/demo", "cluster/prod");
+    }
+
+    #[test]
+    fn a_policy_of_another_cluster() {
+        check(|world| {
+            fault(world);
+            world.class_fails("ValidationSucceeded", "CreateFleetAuthCheckFailed");
+        })
+        .proves(&RULE)
+        .mentions(&["cluster/prod", "cluster/demo", "dry run"]);
+    }
+
+    #[test]
+    fn a_condition_that_cannot_be_told() {
+        check(|world| {
+            world.rewrite_policy(CONTROLLER_ROLE, "aws:RequestTag/kubernetes.io/cluster/demo", "aws:SourceVpce")
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn an_unread_policy_is_unknown() {
+        check_without(Source::Iam, fault).is_unknown();
+    }
+}

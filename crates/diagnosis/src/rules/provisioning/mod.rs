@@ -1,0 +1,12 @@
+pub mod ami_not_found;
+pub mod capacity;
+pub mod class_not_found;
+pub mod crosses_vpc;
+pub mod no_pool;
+pub mod no_security_groups;
+pub mod no_subnets;
+pub mod pool_limit;
+pub mod pool_unsatisfiable;
+pub mod quota;
+mod selectors;
+pub mod subnet_full;

@@ -1,0 +1,58 @@
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    reason: "NoNodePool",
+    area: Area::Provisioning,
+    page: Page {
+        meaning: "There is no NodePool, so Karpenter launches nothing. Always a Warning.",
+        proof: "The list of NodePools is empty, Auto Mode's aside. Karpenter's `no nodepools found` proves \
+            nothing, as it also means that none is ready.",
+        fix: "Create an EC2NodeClass and a NodePool.",
+        example: "There is no NodePool, so Karpenter launches nothing.",
+    },
+    prove: Some(prove),
+    infer: None,
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    if cx.pools()?.is_empty() {
+        proof.add(
+            Cause::confirmed(cx.subject(), "There is no NodePool, so Karpenter launches nothing.")
+                .warning()
+                .seen(Kubernetes, "No NodePool refers to an EC2NodeClass")
+                .fix("Create an EC2NodeClass, and a NodePool that refers to it.")
+                .causing([Effect::Shows(Sign::NoReadyPool), Effect::Shows(Sign::PodsPending)]),
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.kubernetes.pools.edit().clear();
+    }
+
+    #[test]
+    fn it_explains_the_log() {
+        check(|world| {
+            fault(world);
+            world.logs("no nodepools found");
+        })
+        .warns(&RULE)
+        .mentions(&["no NodePool is ready"]);
+    }
+
+    #[test]
+    fn the_message_alone_is_no_proof() {
+        check(|world| world.logged("no nodepools found", 8)).is_quiet();
+    }
+
+    #[test]
+    fn an_unread_list_is_not_an_empty_one() {
+        check_without(Source::Kubernetes, fault).is_unknown();
+    }
+}

@@ -1,0 +1,81 @@
+use crate::rules::prelude::*;
+use crate::time::{GRACE, within};
+
+pub const RULE: Rule = Rule {
+    reason: "SubnetIpsExhausted",
+    area: Area::Provisioning,
+    page: Page {
+        meaning: "A subnet has no address left for a node. Karpenter reports it as a lack of capacity.",
+        proof: "Every subnet of a class is full, or a recent fleet error says that one is.",
+        fix: "Add subnets, as from a secondary CIDR, or lower what the VPC CNI keeps in reserve.",
+        example: "Every subnet of EC2NodeClass/default is out of addresses.",
+    },
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn exhausted(cause: Cause, class: Option<String>) -> Cause {
+    cause
+        .fix("Add larger subnets and let the class select them. To free addresses now, lower WARM_ENI_TARGET or set WARM_IP_TARGET on aws-node.")
+        .causing([Effect::Shows(Sign::SubnetFull), Effect::Shows(Sign::NoCapacity), Effect::Stalls(class)])
+}
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    proof.each(cx.classes()?, |class| {
+        let subnets = cx.subnets_of(class)?;
+        // An IPv6-only subnet has no IPv4 address to count.
+        let are_full =
+            !subnets.is_empty() && subnets.iter().all(|subnet| subnet.cidr.is_some() && subnet.free_addresses == 0);
+        let cause =
+            Cause::confirmed(class.subject(), format!("Every subnet of {} is out of addresses.", class.subject()))
+                .seen_all(
+                    Ec2,
+                    subnets.iter().map(|subnet| format!("{} in {} has no free address", subnet.id, subnet.zone)),
+                );
+        Ok(are_full.then(|| exhausted(cause, Some(class.name.clone()))))
+    })?;
+    // Free addresses come and go by the second, so a count does not contradict a recent error.
+    let is_recent = |symptom: &Symptom| {
+        symptom.is(Sign::SubnetFull) && symptom.last_seen.is_none_or(|last| within(last, cx.now, GRACE))
+    };
+    if cx.symptoms.iter().any(is_recent) { Err(Unknown::Undecidable) } else { Ok(()) }
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    symptom.is(Sign::SubnetFull).then(|| {
+        let name = symptom.name().unwrap_or("a selected subnet");
+        let cause = Cause::likely(
+            format!("Subnet/{}", symptom.name().unwrap_or("unnamed")),
+            format!("Launches fail because {name} has too few free addresses."),
+        );
+        exhausted(cause.warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(last))), None)
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    const FLEET: &str = "insufficient capacity, InsufficientFreeAddressesInSubnet: There are not enough free addresses in subnet 'subnet-1'";
+
+    pub fn fault(world: &mut Snapshot) {
+        world.aws.subnets.edit()[0].free_addresses = 0;
+    }
+
+    #[test]
+    fn every_subnet_is_full() {
+        check(fault).proves(&RULE).mentions(&["subnet-1"]);
+        check(|world| world.logs(FLEET)).suspects(&RULE);
+    }
+
+    #[test]
+    fn addresses_were_freed_since() {
+        check(|world| world.logged(FLEET, 9)).is_quiet();
+    }
+
+    #[test]
+    fn unread_subnets_are_unknown() {
+        check_without(Source::Ec2, fault).is_unknown();
+    }
+}

@@ -1,0 +1,162 @@
+//! Karpenter's Deployment, and pods.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use karpenter_health_api::Version;
+use serde::{Deserialize, Serialize};
+
+use super::{Labels, data};
+use crate::time::{GRACE, minutes, within};
+
+data! {
+    pub struct Controller {
+        pub namespace: String,
+        pub name: String,
+        pub created: Timestamp,
+        pub helm_release: Option<String>,
+        pub service_account: String,
+        pub pod_labels: Labels,
+        pub image: String,
+        pub version: Option<Version>,
+        pub replicas: u32,
+        /// Some replicas still run an earlier template.
+        pub rolling_out: bool,
+        /// Why the ReplicaSet cannot create pods.
+        pub replica_failure: Option<String>,
+        /// Its look-ups go to CoreDNS rather than to the node's resolver.
+        pub uses_cluster_dns: bool,
+        pub memory_limit: Option<String>,
+        /// Credentials written into the template, which no webhook needs to add.
+        pub own_credentials: bool,
+        pub settings: Settings,
+    }
+
+    /// The few options that rules need. The environment is never copied wholesale.
+    pub struct Settings {
+        pub cluster_name: Option<String>,
+        pub cluster_endpoint: Option<String>,
+        pub interruption_queue: Option<String>,
+        pub isolated_vpc: bool,
+        pub eks_control_plane: bool,
+        pub zonal_shift: bool,
+        pub assume_role_arn: Option<String>,
+        pub disable_webhook: Option<bool>,
+        pub feature_gates: Option<String>,
+        pub region: Option<String>,
+        /// A proxy or an endpoint override decides where AWS calls go.
+        pub redirected: bool,
+        /// Some options come from a Secret or ConfigMap, so one that is unset here may be set.
+        pub incomplete: bool,
+    }
+
+    pub struct Pod {
+        pub name: String,
+        pub uid: String,
+        pub created: Timestamp,
+        pub node: Option<String>,
+        pub ip: Option<IpAddr>,
+        pub host_network: bool,
+        /// It has security groups of its own.
+        pub own_interface: bool,
+        pub leader: bool,
+        pub container: String,
+        pub image: String,
+        pub credentials: Credentials,
+        pub ready: bool,
+        /// The scheduler's message.
+        pub unschedulable: Option<String>,
+        pub waiting: Option<Waiting>,
+        pub running_since: Option<Timestamp>,
+        pub restarts: u32,
+        pub last_exit: Option<Exit>,
+    }
+
+    pub struct Waiting {
+        pub reason: String,
+        pub message: String,
+    }
+
+    pub struct Exit {
+        pub reason: String,
+        pub code: i32,
+        pub started: Timestamp,
+        pub finished: Timestamp,
+    }
+}
+
+/// The provider that the AWS SDK picks from a pod's environment. It never falls back to the next one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Credentials {
+    StaticKeys,
+    Irsa {
+        role_arn: String,
+        audience: String,
+    },
+    PodIdentity,
+    /// Something that cannot be followed: a profile, kube2iam, or variables from a Secret.
+    Other,
+    #[default]
+    NodeRole,
+}
+
+impl Controller {
+    pub fn subject(&self) -> String {
+        format!("Deployment/{}/{}", self.namespace, self.name)
+    }
+
+    /// `namespace/name` of its ServiceAccount.
+    pub fn account(&self) -> String {
+        format!("{}/{}", self.namespace, self.service_account)
+    }
+}
+
+impl Settings {
+    pub fn gate(&self, name: &str) -> Option<bool> {
+        let gates = self.feature_gates.as_deref()?.split(',').filter_map(|gate| gate.split_once('='));
+        gates.filter(|(gate, _)| gate.trim() == name).filter_map(|(_, value)| go_bool(value)).next_back()
+    }
+
+    /// The queue's name, unless the setting is an ARN or a URL.
+    pub fn queue_name(&self) -> Option<&str> {
+        self.interruption_queue.as_deref().filter(|queue| !queue.contains([':', '/']))
+    }
+}
+
+/// What Go's `strconv.ParseBool` accepts.
+pub fn go_bool(text: &str) -> Option<bool> {
+    match text.trim() {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+impl Pod {
+    pub fn is_waiting_for(&self, reasons: &[&str]) -> bool {
+        self.waiting.as_ref().is_some_and(|waiting| reasons.contains(&waiting.reason.as_str()))
+    }
+
+    /// Also true in the moments when the container is up between two crashes.
+    pub fn is_crash_looping(&self, now: Timestamp) -> bool {
+        let recent = if self.ready { minutes(2) } else { GRACE };
+        let died_young = |exit: &Exit| within(exit.started, exit.finished, GRACE) && within(exit.finished, now, recent);
+        self.is_waiting_for(&["CrashLoopBackOff"])
+            || (self.restarts >= 2 && self.last_exit.as_ref().is_some_and(died_young))
+    }
+
+    pub fn is_starting(&self, now: Timestamp) -> bool {
+        within(self.created, now, GRACE)
+    }
+}
+
+/// The pod that speaks for the controller: the leader, else the newest that is on a node.
+pub fn principal_pod(pods: &[Pod]) -> Option<&Pod> {
+    pods.iter().max_by_key(|pod| (pod.leader, pod.node.is_some(), pod.created))
+}
+
+/// The tag of an image reference, as a version.
+pub fn image_version(image: &str) -> Option<Version> {
+    image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1.parse().ok()
+}

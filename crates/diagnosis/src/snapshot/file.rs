@@ -1,0 +1,84 @@
+//! The snapshot as a file to attach to a bug report.
+
+use serde::{Deserialize, Serialize};
+
+use super::Snapshot;
+
+const FORMAT: &str = "karpenter-health-snapshot";
+pub const FORMAT_VERSION: u64 = 1;
+pub const MAX_SNAPSHOT_BYTES: usize = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SnapshotError {
+    #[error("it is larger than a snapshot can be (64 MiB)")]
+    TooLarge,
+    #[error("it is empty or cut short; copy it again, or take a new one with `karpenter-health snapshot`")]
+    Cut,
+    #[error("it is not a karpenter-health snapshot; for log text, use `diagnose --logs`")]
+    Foreign,
+    #[error("it has format version {0}, and this release reads up to {FORMAT_VERSION}; upgrade karpenter-health")]
+    Newer(u64),
+    #[error("it is damaged: {0}")]
+    Damaged(serde_json::Error),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct File<S> {
+    format: String,
+    format_version: u64,
+    snapshot: S,
+}
+
+impl Snapshot {
+    pub fn to_json(&self) -> String {
+        let file = File { format: FORMAT.into(), format_version: FORMAT_VERSION, snapshot: self };
+        serde_json::to_string_pretty(&file).expect("a snapshot has only string keys")
+    }
+
+    pub fn from_json(bytes: &[u8]) -> Result<Self, SnapshotError> {
+        if bytes.len() > MAX_SNAPSHOT_BYTES {
+            return Err(SnapshotError::TooLarge);
+        }
+        // The header is read alone first, as a newer body need not fit these types.
+        let header: File<Option<serde::de::IgnoredAny>> = serde_json::from_slice(bytes).map_err(|error| {
+            let ours = memchr::memmem::find(bytes, FORMAT.as_bytes()).is_some();
+            match error {
+                error if error.is_eof() => SnapshotError::Cut,
+                error if ours => SnapshotError::Damaged(error),
+                _ => SnapshotError::Foreign,
+            }
+        })?;
+        if header.format != FORMAT {
+            return Err(SnapshotError::Foreign);
+        }
+        if header.format_version > FORMAT_VERSION {
+            return Err(SnapshotError::Newer(header.format_version));
+        }
+        serde_json::from_slice::<File<Self>>(bytes).map(|file| file.snapshot).map_err(SnapshotError::Damaged)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture;
+
+    #[test]
+    fn a_snapshot_opens_whole() {
+        let snapshot = fixture::healthy();
+        assert_eq!(Snapshot::from_json(snapshot.to_json().as_bytes()).unwrap(), snapshot);
+    }
+
+    #[test]
+    fn bad_files_are_told_apart() {
+        let json = fixture::healthy().to_json();
+        let open = |text: &str| Snapshot::from_json(text.as_bytes()).unwrap_err();
+        assert!(matches!(open(&json[..json.len() / 2]), SnapshotError::Cut));
+        assert!(matches!(open(r#"{"kind": "Pod"}"#), SnapshotError::Foreign));
+        assert!(matches!(open("ERROR something"), SnapshotError::Foreign));
+        assert!(matches!(open(&json.replace("\"present\"", "\"gone\"")), SnapshotError::Damaged(_)));
+        let newer = format!(r#"{{"format": "{FORMAT}", "formatVersion": 2, "snapshot": [1]}}"#);
+        assert!(matches!(open(&newer), SnapshotError::Newer(2)));
+    }
+}

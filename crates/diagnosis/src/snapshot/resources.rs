@@ -1,0 +1,230 @@
+//! Karpenter's own resources, the same for v1beta1 and v1.
+
+use iam_policy::wildcard_match;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Labels, data};
+
+data! {
+    pub struct Condition {
+        pub r#type: String,
+        pub status: String,
+        pub reason: String,
+        pub message: String,
+        pub last_transition_time: Timestamp,
+    }
+
+    pub struct NodeClass {
+        pub name: String,
+        pub uid: String,
+        pub created: Timestamp,
+        pub role: Option<String>,
+        pub instance_profile: Option<String>,
+        pub ami_family: Option<String>,
+        pub ami_terms: Vec<Term>,
+        pub subnet_terms: Vec<Term>,
+        pub security_group_terms: Vec<Term>,
+        pub tags: Labels,
+        pub associate_public_ip: Option<bool>,
+        pub uses_reservations: bool,
+        pub uses_placement_group: bool,
+        pub kms_keys: Vec<String>,
+        pub user_data: UserData,
+        pub conditions: Vec<Condition>,
+        pub resolved: Resolved,
+    }
+
+    /// What the class's status holds.
+    pub struct Resolved {
+        pub subnets: Vec<String>,
+        pub security_groups: Vec<String>,
+        pub images: Vec<String>,
+        pub instance_profile: Option<String>,
+    }
+
+    /// User data often holds secrets, so only these traits are kept.
+    pub struct UserData {
+        pub written_for: Option<Os>,
+        pub sets_proxy: bool,
+    }
+
+    /// One selector term. Terms are ORed, and the parts of one are ANDed.
+    pub struct Term {
+        pub id: Option<String>,
+        pub name: Option<String>,
+        pub owner: Option<String>,
+        pub alias: Option<String>,
+        pub ssm_parameter: Option<String>,
+        pub tags: Labels,
+    }
+
+    pub struct NodePool {
+        pub name: String,
+        pub created: Timestamp,
+        pub class: String,
+        /// EKS Auto Mode, or another provider, runs it.
+        pub foreign: bool,
+        pub requirements: Vec<Requirement>,
+        /// The template's labels.
+        pub labels: Labels,
+        pub limits: Labels,
+        pub usage: Labels,
+        pub conditions: Vec<Condition>,
+    }
+
+    pub struct Requirement {
+        pub key: String,
+        pub operator: String,
+        pub values: Vec<String>,
+    }
+
+    pub struct Claims {
+        pub total: u64,
+        /// A bounded sample of those not yet initialized, oldest first.
+        pub unfinished: Vec<NodeClaim>,
+        pub last_launch: Option<Timestamp>,
+        /// By NodePool.
+        pub last_registration: std::collections::BTreeMap<String, Timestamp>,
+    }
+
+    pub struct NodeClaim {
+        pub name: String,
+        pub created: Timestamp,
+        pub pool: String,
+        pub class: String,
+        pub instance_id: Option<String>,
+        pub node: Option<String>,
+        pub conditions: Vec<Condition>,
+        /// It is remembered from an earlier check, and was deleted without ever registering.
+        pub vanished: Option<Timestamp>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Os {
+    AL2,
+    AL2023,
+    Bottlerocket,
+    Windows,
+}
+
+impl Os {
+    /// From an `amiFamily` or the first half of an alias.
+    pub fn of_family(family: &str) -> Option<Self> {
+        match family.to_ascii_lowercase().as_str() {
+            "al2" => Some(Self::AL2),
+            "al2023" => Some(Self::AL2023),
+            "bottlerocket" => Some(Self::Bottlerocket),
+            other => other.starts_with("windows").then_some(Self::Windows),
+        }
+    }
+}
+
+impl UserData {
+    pub fn summarize(text: &str) -> Self {
+        let marks = [
+            ("node.eks.aws/", Os::AL2023),
+            ("/etc/eks/bootstrap.sh", Os::AL2),
+            ("[settings.", Os::Bottlerocket),
+            ("Start-EKSBootstrap", Os::Windows),
+        ];
+        let found: Vec<Os> = marks.iter().filter(|(mark, _)| text.contains(mark)).map(|(_, os)| *os).collect();
+        // A script that mentions several systems chooses between them itself.
+        let written_for = found.first().copied().filter(|_| found.len() == 1);
+        let lower = text.to_ascii_lowercase();
+        Self {
+            written_for,
+            sets_proxy: ["https_proxy", "http_proxy", "https-proxy"].iter().any(|name| lower.contains(name)),
+        }
+    }
+}
+
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+pub fn condition<'a>(conditions: &'a [Condition], name: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.r#type == name)
+}
+
+impl NodeClaim {
+    pub fn is(&self, name: &str) -> bool {
+        condition(&self.conditions, name).is_some_and(Condition::is_true)
+    }
+}
+
+impl NodeClass {
+    pub fn subject(&self) -> String {
+        format!("EC2NodeClass/{}", self.name)
+    }
+
+    /// The family and version of its AMI alias. A v1beta1 class without terms means its family's latest.
+    pub fn alias(&self) -> Option<(&str, &str)> {
+        match self.ami_terms.as_slice() {
+            [] => Some((self.ami_family.as_deref()?, "latest")),
+            terms => terms.iter().find_map(|term| term.alias.as_deref()?.split_once('@')),
+        }
+    }
+
+    /// The system for which Karpenter writes user data.
+    pub fn family(&self) -> Option<Os> {
+        Os::of_family(self.ami_family.as_deref().or(self.alias().map(|(family, _)| family))?)
+    }
+
+    /// `spec.role` without the path or ARN that may precede the name.
+    pub fn role_name(&self) -> Option<&str> {
+        self.role.as_deref()?.rsplit('/').next()
+    }
+}
+
+impl Term {
+    pub fn matches(&self, id: &str, name: &str, tags: &Labels) -> bool {
+        let has = |(key, value): (&String, &String)| tags.get(key).is_some_and(|actual| wildcard_match(value, actual));
+        match (&self.id, &self.name) {
+            (Some(wanted), _) => wanted == id,
+            (_, Some(wanted)) => wildcard_match(wanted, name),
+            _ => !self.tags.is_empty() && self.tags.iter().all(has),
+        }
+    }
+}
+
+impl std::fmt::Display for Term {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let fields =
+            [("id", &self.id), ("name", &self.name), ("owner", &self.owner), ("ssmParameter", &self.ssm_parameter)];
+        let fields = fields.into_iter().filter_map(|(field, value)| Some(format!("{field} {}", value.as_ref()?)));
+        let tags = self.tags.iter().map(|(key, value)| format!("tag {key}={value}"));
+        f.write_str(&fields.chain(tags).collect::<Vec<_>>().join(" and "))
+    }
+}
+
+impl NodePool {
+    pub fn subject(&self) -> String {
+        format!("NodePool/{}", self.name)
+    }
+
+    /// Whether its requirements admit this value. A key without a requirement admits any.
+    pub fn admits(&self, key: &str, value: &str) -> bool {
+        self.labels.get(key).is_none_or(|label| label == value)
+            && self.requirements.iter().filter(|requirement| requirement.key == key).all(|requirement| {
+                let listed = requirement.values.iter().any(|listed| listed == value);
+                let bound = requirement.values.first().and_then(|bound| bound.parse::<i64>().ok());
+                let numbers = value.parse::<i64>().ok().zip(bound);
+                match requirement.operator.as_str() {
+                    "In" => listed,
+                    "NotIn" => !listed,
+                    "DoesNotExist" => false,
+                    "Gt" => numbers.is_none_or(|(value, bound)| value > bound),
+                    "Lt" => numbers.is_none_or(|(value, bound)| value < bound),
+                    _ => true,
+                }
+            })
+    }
+
+    pub fn admits_capacity(&self, capacity_type: &str) -> bool {
+        self.admits("karpenter.sh/capacity-type", capacity_type)
+    }
+}

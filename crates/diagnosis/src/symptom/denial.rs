@@ -1,0 +1,96 @@
+//! AWS's wording of a refusal: who was denied what, and by which kind of policy.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Clue, Sign};
+use crate::text::regex;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Denial {
+    pub role: Option<String>,
+    pub session: Option<String>,
+    pub resource: Option<String>,
+    pub blocker: Blocker,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Blocker {
+    /// "No identity-based policy allows": the action may be absent, or granted out of scope.
+    NoAllow,
+    OwnDeny,
+    Boundary,
+    Organization,
+    Endpoint,
+    ResourcePolicy,
+    #[default]
+    Unstated,
+}
+
+static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
+    regex(concat!(
+        r#"(?:assumed-role/(?<role>[^/ ]+)/(?<session>[^ "]+)"? )?is not authorized to perform:? "#,
+        r#"(?<action>[A-Za-z0-9-]+:[A-Za-z0-9]+)(?: on resource:? "?(?<resource>arn:[^ ",;]+))?"#,
+    ))
+});
+static ENDING: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"(?:because no|(?<explicit>with an explicit deny in (?:an?|the))) (?<kind>[A-Za-z -]+?) (?:policy|boundary)")
+});
+static BARE: LazyLock<Regex> = LazyLock::new(|| regex(r"UnauthorizedOperation|AccessDenied|You are not authorized"));
+static OPERATION: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?:operation error (EC2|IAM|SSM|SQS|EKS|Pricing): |using (ec2)\.)([A-Za-z0-9]+)"));
+
+const CNI_ACTIONS: [&str; 4] = ["NetworkInterface", "PrivateIpAddresses", "Ipv6Addresses", "ipamd"];
+
+impl Denial {
+    /// Only an instance profile names its sessions after the instance.
+    pub fn is_node_role(&self) -> bool {
+        self.session.as_deref().is_some_and(|session| {
+            session.starts_with("i-") || session.to_ascii_lowercase().contains("instance") && session.starts_with('<')
+        })
+    }
+}
+
+pub fn named_denials(text: &str) -> Vec<Clue> {
+    let found: Vec<_> = DENIAL.captures_iter(text).collect();
+    let starts = found.iter().skip(1).map(|next| next.get_match().start()).chain([text.len()]);
+    let clue = |(denial, end): (&regex::Captures, usize)| {
+        let part = |name| denial.name(name).map(|part| part.as_str().trim_end_matches('.').to_owned());
+        let action = &denial["action"];
+        let sign = match action {
+            "eks-auth:AssumeRoleForPodIdentity" => return Clue::new(Sign::AgentFailed, None),
+            "iam:CreateServiceLinkedRole" => return Clue::new(Sign::SpotRoleRefused, None),
+            "sts:AssumeRoleWithWebIdentity" => return Clue::new(Sign::WebIdentityRefused, None),
+            _ if CNI_ACTIONS.iter().any(|mark| action.contains(mark)) || text.contains("ipamd") => Sign::CniDenied,
+            _ => Sign::Denied,
+        };
+        let blocker = blocker(&text[denial.get_match().end()..end]);
+        let denial = Denial { role: part("role"), session: part("session"), resource: part("resource"), blocker };
+        Clue { sign, name: Some(action.into()), denial: Some(denial) }
+    };
+    found.iter().zip(starts).map(clue).collect()
+}
+
+/// Older EC2 errors name neither the caller nor the action, though the SDK may name the call.
+pub fn bare_denial(text: &str) -> Option<Clue> {
+    BARE.is_match(text).then(|| {
+        let name = OPERATION.captures_iter(text).last().map(|call| {
+            let (_, [service, operation]) = call.extract();
+            format!("{}:{operation}", service.to_ascii_lowercase())
+        });
+        Clue { sign: Sign::Denied, name, denial: Some(Denial { blocker: blocker(text), ..Denial::default() }) }
+    })
+}
+
+fn blocker(text: &str) -> Blocker {
+    let Some(ending) = ENDING.captures(text) else { return Blocker::Unstated };
+    match &ending["kind"] {
+        "identity-based" if ending.name("explicit").is_none() => Blocker::NoAllow,
+        "identity-based" | "session" | "sessions" => Blocker::OwnDeny,
+        "permissions" => Blocker::Boundary,
+        "service control" | "resource control" => Blocker::Organization,
+        "VPC endpoint" => Blocker::Endpoint,
+        _ => Blocker::ResourcePolicy,
+    }
+}

@@ -1,0 +1,100 @@
+//! What the previous status adds: since when, and what may not clear yet.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus};
+
+use super::findings::Found;
+use crate::{Area, Gap, Rule, Unknown, correlate::Correlation, model::Context};
+
+#[derive(Default)]
+pub struct History {
+    pub previous: KarpenterHealthStatus,
+    /// Findings that come and go, and stay listed although this check may not see them.
+    pub held: Vec<FindingKey>,
+}
+
+impl History {
+    pub(super) fn carry_over(
+        &self,
+        found: &mut Vec<Found>,
+        cx: &Context,
+        spec: &KarpenterHealthSpec,
+        today: &Correlation,
+        upgraded: Option<&Correlation>,
+    ) {
+        let target = spec.upgrade_target().map(String::from);
+        for old in &self.previous.findings {
+            let run = match &old.target_version {
+                None => today,
+                version => match upgraded.filter(|_| *version == target) {
+                    Some(run) => run,
+                    None => continue,
+                },
+            };
+            let unverified = was_not_read_again(old, cx, run);
+            match found.iter_mut().find(|found| found.finding.key() == old.key()) {
+                // A guess from the log must not replace what was proven.
+                Some(same) if unverified && same.finding.confidence > old.confidence => {
+                    same.finding = Finding { stale: true, ..old.clone() };
+                }
+                Some(same) => same.finding.since = old.since.clone(),
+                None if unverified || self.held.contains(&old.key()) => {
+                    found.retain(|new| !self.is_guess_at(&new.finding, old));
+                    found.push(Found {
+                        finding: Finding { stale: true, ..old.clone() },
+                        area: self.area_of(old),
+                        breaks: Vec::new(),
+                    });
+                }
+                None => {}
+            }
+        }
+        for Found { finding, .. } in found {
+            finding.stale |= cx.snapshot.reused.iter().any(|gap| cites(finding, gap));
+        }
+    }
+
+    /// Whether a new finding only guesses at symptoms that the old one explained.
+    fn is_guess_at(&self, new: &Finding, old: &Finding) -> bool {
+        new.confidence == Confidence::Likely
+            && !self.previous.findings.iter().any(|known| known.key() == new.key())
+            && new.explains.iter().any(|symptom| old.explains.contains(symptom))
+    }
+
+    fn area_of(&self, finding: &Finding) -> Area {
+        let shown_in = |area: &Area| {
+            self.previous.condition(&area.condition()).is_some_and(|shown| shown.reason == finding.reason)
+        };
+        let of_rule = Rule::named(&finding.reason).map(|rule| rule.area);
+        Area::ALL.into_iter().find(shown_in).or(of_rule).unwrap_or(Area::Controller)
+    }
+
+    pub(super) fn dated(&self, mut conditions: Vec<Condition>, now: Timestamp) -> Vec<Condition> {
+        for condition in &mut conditions {
+            let unchanged = self.previous.condition(&condition.type_).filter(|old| old.status == condition.status);
+            condition.last_transition_time = unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
+        }
+        conditions
+    }
+
+    pub(super) fn paused(&self, conditions: Vec<Condition>, now: Timestamp) -> KarpenterHealthStatus {
+        let mut status = KarpenterHealthStatus { conditions: self.dated(conditions, now), ..self.previous.clone() };
+        status.findings.iter_mut().for_each(|finding| finding.stale = true);
+        status
+    }
+}
+
+fn cites(finding: &Finding, gap: &Gap) -> bool {
+    finding.evidence.iter().any(|evidence| evidence.source == gap.source.as_str())
+}
+
+fn was_not_read_again(old: &Finding, cx: &Context, run: &Correlation) -> bool {
+    let of_its_rule = run.unknowns.iter().any(|(rule, unknown)| match unknown {
+        Unknown::Gap(gap) if !gap.skipped && rule.reason == old.reason => {
+            old.confidence == Confidence::Confirmed || cites(old, gap)
+        }
+        _ => false,
+    });
+    of_its_rule || cx.snapshot.symptom_gaps().any(|gap| !gap.skipped && cites(old, gap))
+}

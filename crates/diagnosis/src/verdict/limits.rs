@@ -1,0 +1,54 @@
+//! Keeps a status small, and says what was left out.
+
+use karpenter_health_api::{Finding, KarpenterHealthStatus, Unchecked};
+
+const MAX_FINDINGS: usize = 50;
+const MAX_EVIDENCE: usize = 10;
+const MAX_UNCHECKED: usize = 20;
+const MAX_FIX_BYTES: usize = 12_000;
+/// The rest of a status is bounded by 25 KB.
+const FINDINGS_BYTES: usize = 70_000;
+
+pub fn apply(status: &mut KarpenterHealthStatus) {
+    let total = status.findings.len();
+    status.findings.truncate(MAX_FINDINGS);
+    let mut bytes = 0;
+    status.findings.retain_mut(|finding| {
+        trim(finding);
+        bytes += serde_json::to_vec(finding).map_or(0, |json| json.len());
+        bytes <= FINDINGS_BYTES
+    });
+    status.omitted_findings = left_out(total, status.findings.len());
+
+    if status.unchecked.len() > MAX_UNCHECKED {
+        let mut sources = Vec::new();
+        let total = status.unchecked.len();
+        // Each source keeps its first two, so that none disappears.
+        status.unchecked.retain(|gap| {
+            sources.push(gap.source.clone());
+            sources.iter().filter(|source| **source == gap.source).count() <= 2
+        });
+        let message = format!("{} more reads failed", total - status.unchecked.len());
+        status.unchecked.push(Unchecked { source: sources.pop().unwrap_or_default(), message });
+    }
+}
+
+fn trim(finding: &mut Finding) {
+    finding.omitted_evidence = left_out(finding.evidence.len(), MAX_EVIDENCE).or(finding.omitted_evidence);
+    finding.evidence.truncate(MAX_EVIDENCE);
+    if let Some(more) = left_out(finding.explains.len(), MAX_EVIDENCE) {
+        finding.explains.truncate(MAX_EVIDENCE - 1);
+        finding.explains.push(format!("and {} more", more + 1));
+    }
+    // Half a command is worse than none.
+    if finding.fix.len() > MAX_FIX_BYTES {
+        let too_long = |line: &str| line.len() > MAX_FIX_BYTES / 4;
+        let lines =
+            finding.fix.lines().map(|line| if too_long(line) { "(The command is too long to show.)" } else { line });
+        finding.fix = lines.collect::<Vec<_>>().join("\n");
+    }
+}
+
+fn left_out(total: usize, kept: usize) -> Option<i32> {
+    i32::try_from(total.saturating_sub(kept)).ok().filter(|count| *count > 0)
+}

@@ -1,0 +1,111 @@
+//! From causes to a `KarpenterHealth` status.
+
+mod conditions;
+mod findings;
+mod history;
+mod limits;
+#[cfg(test)]
+mod tests;
+
+pub use history::History;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use karpenter_health_api::{
+    InvalidSpec, KarpenterHealthSpec, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Unchecked,
+};
+
+use crate::{
+    Snapshot, Unknown,
+    correlate::{self, Correlation},
+    karpenter::releases::NEWEST,
+    model::Context,
+    rules::BEFORE_AN_UPGRADE,
+    snapshot::Credentials,
+    text,
+};
+
+pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> KarpenterHealthStatus {
+    let cx = Context::new(snapshot, spec.expected_version());
+    let today = correlate::correlate(&cx);
+    let target = spec.upgrade_target().filter(|_| !cx.is_pasted()).map(|target| Context::upgraded(snapshot, target));
+    let upgraded = target.as_ref().map(|target| correlate::prove(target, BEFORE_AN_UPGRADE));
+
+    let mut found = findings::of(&cx, &today);
+    found.extend(target.iter().zip(&upgraded).flat_map(|(target, causes)| findings::of(target, causes)));
+    history.carry_over(&mut found, &cx, spec, &today, upgraded.as_ref());
+    findings::arrange(&mut found, spec, cx.now);
+
+    let conditions = conditions::derive(&cx, spec, &found, &today, upgraded.as_ref());
+    let mut status = KarpenterHealthStatus {
+        last_check_time: Some(Time(cx.now)),
+        karpenter: karpenter(&cx),
+        operator: operator(&cx),
+        conditions: history.dated(conditions, cx.now),
+        findings: found.into_iter().map(|found| found.finding).collect(),
+        unchecked: unchecked(snapshot, [Some(&today), upgraded.as_ref()]),
+        ..KarpenterHealthStatus::default()
+    };
+    limits::apply(&mut status);
+    status
+}
+
+/// Keeps what was last found, so that resuming repeats no Event.
+pub fn suspended(spec: &KarpenterHealthSpec, history: &History, now: Timestamp) -> KarpenterHealthStatus {
+    let conditions = conditions::all_unknown(spec, "Suspended", "spec.suspend is set, so nothing is checked.");
+    history.paused(conditions, now)
+}
+
+pub fn invalid_spec(
+    spec: &KarpenterHealthSpec,
+    why: &InvalidSpec,
+    history: &History,
+    now: Timestamp,
+) -> KarpenterHealthStatus {
+    history.paused(conditions::stalled(spec, &text::quote(&why.0, 700)), now)
+}
+
+fn karpenter(cx: &Context) -> Option<KarpenterInfo> {
+    let controller = cx.controller().ok()?;
+    let acting = || cx.acting_role().ok().map(str::to_owned);
+    let (identity, role_arn) = cx
+        .pod()
+        .ok()
+        .map(|pod| match &pod.credentials {
+            Credentials::StaticKeys => ("StaticKeys", None),
+            Credentials::Other => ("Other", None),
+            Credentials::Irsa { role_arn, .. } => ("IRSA", Some(role_arn.clone())),
+            Credentials::PodIdentity => ("PodIdentity", acting()),
+            Credentials::NodeRole => ("NodeRole", cx.fallback_role().ok().map(|role| role.arn.clone())),
+        })
+        .unzip();
+    Some(KarpenterInfo {
+        version: controller.version.map(String::from),
+        known_up_to: controller.version.filter(|version| *version > NEWEST).map(|_| NEWEST.to_string()),
+        namespace: text::quote(&controller.namespace, 253),
+        name: text::quote(&controller.name, 253),
+        service_account: text::quote(&controller.service_account, 253),
+        identity: identity.map(str::to_owned),
+        role_arn: role_arn.flatten().map(|arn| text::quote(&arn, 700)),
+    })
+}
+
+fn operator(cx: &Context) -> Option<OperatorInfo> {
+    let caller = cx.aws.caller.peek()?;
+    let as_node =
+        iam_policy::Arn::parse(caller).is_some_and(|arn| arn.session_name().is_some_and(|name| name.starts_with("i-")));
+    let warning = "These reads were made as a node's role. Give karpenter-health a role of its own; \
+        `karpenter-health iam-policy` prints its policy.";
+    Some(OperatorInfo { caller_arn: text::quote(caller, 700), warning: as_node.then(|| warning.into()) })
+}
+
+fn unchecked(snapshot: &Snapshot, runs: [Option<&Correlation>; 2]) -> Vec<Unchecked> {
+    let unknowns = runs.into_iter().flatten().flat_map(|run| &run.unknowns);
+    let of_rules =
+        unknowns.filter_map(|(_, unknown)| if let Unknown::Gap(gap) = unknown { Some(gap.clone()) } else { None });
+    let gaps = snapshot.gaps().into_iter().chain(of_rules);
+    let mut unchecked: Vec<_> =
+        gaps.map(|gap| Unchecked { source: gap.source.to_string(), message: text::quote(&gap.message, 400) }).collect();
+    unchecked.sort();
+    unchecked.dedup();
+    unchecked
+}
