@@ -18,8 +18,17 @@ pub enum Source {
 }
 
 impl Source {
-    pub const ALL: [Self; 9] =
-        [Self::Kubernetes, Self::Logs, Self::Eks, Self::Iam, Self::Ec2, Self::Sts, Self::Sqs, Self::Ssm, Self::Eventbridge];
+    pub const ALL: [Self; 9] = [
+        Self::Kubernetes,
+        Self::Logs,
+        Self::Eks,
+        Self::Iam,
+        Self::Ec2,
+        Self::Sts,
+        Self::Sqs,
+        Self::Ssm,
+        Self::Eventbridge,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {

@@ -24,4 +24,5 @@ pub use fact::{Fact, Facts, Gap, Known, Unknown};
 pub use rule::{Page, Rule};
 pub use rules::RULES;
 pub use snapshot::Snapshot;
+pub use symptom::{has_symptoms, lasting_symptoms};
 pub use verdict::{History, diagnose, invalid_spec, suspended};

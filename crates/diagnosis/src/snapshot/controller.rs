@@ -16,6 +16,7 @@ data! {
         pub created: Timestamp,
         pub helm_release: Option<String>,
         pub service_account: String,
+        /// Those that the Deployment selects by.
         pub pod_labels: Labels,
         pub image: String,
         pub version: Option<Version>,
@@ -104,6 +105,10 @@ pub enum Credentials {
 impl Controller {
     pub fn subject(&self) -> String {
         format!("Deployment/{}/{}", self.namespace, self.name)
+    }
+
+    pub fn selector(&self) -> String {
+        self.pod_labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
     }
 
     /// `namespace/name` of its ServiceAccount.

@@ -65,12 +65,25 @@ impl Snapshot {
     pub fn gaps(&self) -> Vec<Gap> {
         let mut gaps: Vec<Gap> = (self.kubernetes.gaps().chain(self.logs.gaps()))
             .chain(self.aws.gaps())
+            .chain(self.aws.roles.present().flat_map(|role| [role.policies.gap(), role.boundary.gap()]).flatten())
             .chain(&self.reused)
             .cloned()
             .collect();
         gaps.sort();
         gaps.dedup();
         gaps
+    }
+
+    /// Whether every read of each source succeeded. Those that were not asked are left out.
+    pub fn sources_up(&self) -> Vec<(Source, bool)> {
+        let failed = |snapshot: &Self, source| snapshot.gaps().iter().any(|gap| gap.source == source && !gap.skipped);
+        let mut all_lost = self.clone();
+        Source::ALL.into_iter().for_each(|source| all_lost.lose(&Gap::failed(source, "")));
+        Source::ALL
+            .into_iter()
+            .filter(|source| failed(&all_lost, *source))
+            .map(|source| (source, !failed(self, source)))
+            .collect()
     }
 
     /// The failed reads in which a symptom could have been.
@@ -110,7 +123,7 @@ impl<T> Read for Fact<T> {
     }
 
     fn lose(&mut self, gap: &Gap) {
-        if !matches!(self, Fact::NotRead) {
+        if !matches!(self, Fact::NotRead | Fact::Unreadable(Gap { skipped: true, .. })) {
             *self = Fact::Unreadable(gap.clone());
         }
     }

@@ -99,3 +99,13 @@ pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
     symptoms.extend(in_state::observe(snapshot));
     symptoms
 }
+
+/// Whether the verdict could change by time alone, as a grace period ends or a log line expires.
+pub fn has_symptoms(snapshot: &Snapshot) -> bool {
+    !observe(snapshot).is_empty()
+}
+
+/// Names that stay the same while a symptom repeats.
+pub fn lasting_symptoms(snapshot: &Snapshot) -> std::collections::BTreeSet<String> {
+    observe(snapshot).into_iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.summary).collect()
+}

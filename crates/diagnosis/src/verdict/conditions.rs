@@ -22,7 +22,7 @@ impl Row {
             type_: name.into(),
             status: status.into(),
             reason,
-            message: text::shorten(&message, 800),
+            message: text::shorten(&text::one_line(&message), 800),
             last_transition_time: Time(jiff::Timestamp::UNIX_EPOCH),
             observed_generation: None,
         }

@@ -1,0 +1,182 @@
+//! The command line.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
+use karpenter_health_api::{ControllerRef, Ignore, KarpenterHealthSpec};
+use karpenter_health_diagnosis::Rule;
+
+/// Names the root cause, its proof and its fix when Karpenter breaks on EKS.
+#[derive(Parser)]
+#[command(name = "karpenter-health", version)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check once, with nothing installed in the cluster
+    #[command(
+        after_help = "Exits with 0 for Ready, 1 for not Ready, 3 for Unknown, and 2 for a wrong call or unusable input."
+    )]
+    Diagnose(Diagnose),
+    /// Save what a check reads, free of secrets, to diagnose later or elsewhere
+    Snapshot {
+        #[command(flatten)]
+        spec: SpecFlags,
+        /// Write to this file rather than to standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Print a reason's page, or list the reasons
+    Explain { reason: Option<String> },
+    /// Run the reconciler
+    Operator {
+        /// Where to serve /metrics, /healthz and /readyz
+        #[arg(long, value_name = "ADDR", env = "KARPENTER_HEALTH_LISTEN", default_value = "0.0.0.0:8080", value_parser = address)]
+        listen: SocketAddr,
+    },
+    /// Print the CustomResourceDefinition
+    Crd,
+    /// Print the least IAM policy that these checks need
+    IamPolicy {
+        /// Limit it to this cluster
+        #[arg(long, value_name = "NAME")]
+        cluster_name: Option<String>,
+        /// Limit it to this region, which also selects the partition
+        #[arg(long)]
+        region: Option<String>,
+        /// Limit it to this account
+        #[arg(long, value_name = "ID")]
+        account: Option<String>,
+    },
+    /// Print a completion script
+    Completions { shell: Shell },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterFlags {
+    /// The kubeconfig, in place of KUBECONFIG or ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Diagnose {
+    #[arg(short, long, value_enum, default_value_t = Format::Text, help = "The report's format. JSON is the resource's status")]
+    pub output: Format,
+    /// Triage this log or error text alone, with no cluster and no AWS; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "upgrade_to"])]
+    pub logs: Option<PathBuf>,
+    /// Diagnose this snapshot; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// Also exit with 1 for these
+    #[arg(long, value_enum, value_delimiter = ',', requires_if("upgrade", "upgrade_to"))]
+    pub fail_on: Vec<FailOn>,
+    #[command(flatten)]
+    pub spec: SpecFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum FailOn {
+    Warning,
+    Upgrade,
+}
+
+/// The spec's fields.
+#[derive(Args, Clone)]
+pub struct SpecFlags {
+    /// Karpenter's namespace, if there are several installs
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Karpenter's Deployment, if there are several installs
+    #[arg(long, value_name = "NAME")]
+    deployment: Option<String>,
+    /// Answer Unknown until this Karpenter version runs
+    #[arg(long, value_name = "VERSION")]
+    expect_version: Option<String>,
+    /// The EKS cluster, in place of the one that Karpenter is told
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// The cluster's region, in place of its nodes'
+    #[arg(long)]
+    region: Option<String>,
+    /// Sources that are out of reach: logs, eks, iam, ec2, sts, sqs, ssm, eventbridge
+    #[arg(long, value_name = "SOURCES", value_delimiter = ',')]
+    skip_sources: Vec<String>,
+    /// Findings that do not count, as REASON or REASON=SUBJECT
+    #[arg(long, value_name = "REASONS", value_delimiter = ',', value_parser = ignore)]
+    ignore: Vec<Ignore>,
+    /// Also report what would break on this Karpenter version
+    #[arg(long, value_name = "VERSION")]
+    upgrade_to: Option<String>,
+}
+
+fn ignore(text: &str) -> Result<Ignore, String> {
+    let (reason, subject) =
+        text.split_once('=').map_or((text, None), |(reason, subject)| (reason, Some(subject.into())));
+    let rule = Rule::named(reason.trim()).ok_or("there is no such reason; `karpenter-health explain` lists them")?;
+    Ok(Ignore { reason: rule.reason.into(), subject, ..Ignore::default() })
+}
+
+/// `:8080` is how Go programs are told.
+fn address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
+    if text.starts_with(':') { format!("0.0.0.0{text}").parse() } else { text.parse() }
+}
+
+impl SpecFlags {
+    pub fn into_spec(self) -> anyhow::Result<KarpenterHealthSpec> {
+        let spec = KarpenterHealthSpec {
+            controller: Some(ControllerRef {
+                namespace: self.namespace,
+                name: self.deployment,
+                expect_version: self.expect_version,
+            }),
+            cluster_name: self.cluster_name,
+            region: self.region,
+            skip_sources: self.skip_sources,
+            ignore: self.ignore,
+            upgrade_to: self.upgrade_to,
+            ..KarpenterHealthSpec::default()
+        };
+        spec.validate()?;
+        Ok(spec)
+    }
+}
+
+impl Arguments {
+    pub fn read() -> Self {
+        let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+        let is_plugin = program.file_stem().is_some_and(|name| name == "kubectl-karpenter_health");
+        let command = Self::command().bin_name(if is_plugin { "kubectl karpenter-health" } else { "karpenter-health" });
+        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
+    pub fn completions(shell: Shell) -> String {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "karpenter-health", &mut script);
+        String::from_utf8_lossy(&script).into()
+    }
+}
+
+#[test]
+fn the_arguments_are_consistent() {
+    Arguments::command().debug_assert();
+    assert!(Arguments::try_parse_from(["karpenter-health", "diagnose", "--fail-on", "upgrade"]).is_err());
+    assert!(Arguments::completions(Shell::Bash).contains("--upgrade-to"));
+}

@@ -1,0 +1,68 @@
+//! Each reason's page, for the terminal and for the manual.
+
+use anyhow::{Context, Result};
+use karpenter_health_diagnosis::{Area, RULES, Rule};
+
+use crate::report::wrapping;
+
+fn sections(rule: &Rule) -> [(&str, &str); 3] {
+    [("How it is proven", rule.page.proof), ("How to fix it", rule.page.fix), ("Example", rule.page.example)]
+}
+
+fn rules_of(area: Area) -> impl Iterator<Item = &'static Rule> {
+    RULES.iter().copied().filter(move |rule| rule.area == area)
+}
+
+pub fn index() -> String {
+    let section = |area: Area| {
+        format!(
+            "{}\n{}",
+            area.condition(),
+            rules_of(area).map(|rule| format!("  {}\n", rule.reason)).collect::<String>()
+        )
+    };
+    Area::ALL.map(section).join("\n") + "\nRead a page with `karpenter-health explain REASON`.\n"
+}
+
+pub fn page(reason: &str) -> Result<String> {
+    let rule = Rule::named(reason.trim())
+        .with_context(|| format!("there is no reason {reason}; `karpenter-health explain` lists them"))?;
+    let fill = |text| {
+        textwrap::fill(
+            text,
+            wrapping(textwrap::termwidth().clamp(60, 100)).initial_indent("  ").subsequent_indent("  "),
+        )
+    };
+    let sections = sections(rule).map(|(title, text)| format!("\n{title}\n{}\n", fill(text))).concat();
+    Ok(format!("{} ({})\n{}\n{sections}", rule.reason, rule.area.condition(), fill(rule.page.meaning)))
+}
+
+#[cfg(test)]
+pub fn manual() -> String {
+    const INTRODUCTION: &str = "# Reasons
+
+<!-- Generated from crates/diagnosis/src/rules by `make generate`. -->
+
+Each reason is a cause with a fix of its own. `karpenter-health explain REASON` prints the same page.
+
+An **Error** means that Karpenter cannot do its job, or will not at its next launch or restart. A **Warning** means that
+it works, but is degraded or fragile. A reason is an Error unless its page says otherwise. **Confirmed** findings are
+proven from state; **Likely** ones are inferred, as from a log line alone.
+
+| Condition | Reasons |
+|---|---|
+";
+    let fill = |text: &str| textwrap::fill(text, wrapping(120));
+    let row = |area: Area| {
+        let links: Vec<String> =
+            rules_of(area).map(|rule| format!("[{}](#{})", rule.reason, rule.reason.to_lowercase())).collect();
+        format!("| `{}` | {} |\n", area.condition(), links.join(", "))
+    };
+    let page = |rule: &Rule| {
+        let [proof, fix, (_, example)] = sections(rule);
+        let body = [proof, fix].map(|(title, text)| fill(&format!("**{title}.** {text}"))).join("\n\n");
+        format!("\n### {}\n\n{}\n\n{body}\n\n> {example}\n", rule.reason, fill(rule.page.meaning))
+    };
+    let chapter = |area: Area| format!("\n## {}\n{}", area.condition(), rules_of(area).map(page).collect::<String>());
+    [INTRODUCTION.into(), Area::ALL.map(row).concat(), Area::ALL.map(chapter).concat()].concat()
+}

@@ -1,0 +1,194 @@
+//! One check's calls to AWS: skipped, remembered, timed out, and worded when they fail.
+
+use std::{error::Error, sync::Mutex, time::Duration};
+
+use aws_config::{BehaviorVersion, Region, timeout::TimeoutConfig};
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
+use karpenter_health_api::{KarpenterHealthSpec, Source};
+use karpenter_health_diagnosis::{Fact, Gap, snapshot::Kubernetes};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
+
+use super::memory::{Answer, Keep, Memory};
+use crate::innermost_cause;
+
+/// Two in a row fit into a check. It includes the SDK's own retries.
+const CALL_TIME: Duration = Duration::from_secs(7);
+const CALLS_AT_ONCE: usize = 32;
+
+pub struct Clients {
+    pub ec2: aws_sdk_ec2::Client,
+    pub eks: aws_sdk_eks::Client,
+    pub events: aws_sdk_eventbridge::Client,
+    pub iam: aws_sdk_iam::Client,
+    pub sqs: aws_sdk_sqs::Client,
+    pub ssm: aws_sdk_ssm::Client,
+    pub sts: aws_sdk_sts::Client,
+    permits: Semaphore,
+}
+
+impl Clients {
+    pub async fn new(region: &str) -> Self {
+        // From 2025-08-07 on, the SDK honours HTTPS_PROXY and NO_PROXY.
+        let config = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::new(region.to_owned()))
+            .timeout_config(TimeoutConfig::builder().connect_timeout(Duration::from_secs(3)).build())
+            .load()
+            .await;
+        Self {
+            ec2: aws_sdk_ec2::Client::new(&config),
+            eks: aws_sdk_eks::Client::new(&config),
+            events: aws_sdk_eventbridge::Client::new(&config),
+            iam: aws_sdk_iam::Client::new(&config),
+            sqs: aws_sdk_sqs::Client::new(&config),
+            ssm: aws_sdk_ssm::Client::new(&config),
+            sts: aws_sdk_sts::Client::new(&config),
+            permits: Semaphore::new(CALLS_AT_ONCE),
+        }
+    }
+}
+
+pub struct Session<'a> {
+    pub clients: &'a Clients,
+    pub memory: &'a Memory,
+    pub spec: &'a KarpenterHealthSpec,
+    pub cluster: &'a Kubernetes,
+    pub region: &'a str,
+    pub deadline: Instant,
+    pub reused: Mutex<Vec<Gap>>,
+}
+
+pub enum Failure {
+    Absent,
+    /// What happened, to follow the action's name.
+    Of(String),
+    NoCredentials(String),
+}
+
+/// A reply without a part that AWS always sends was cut short, and proves no absence.
+pub fn whole<T>(part: Option<T>) -> Result<T, Failure> {
+    part.ok_or(Failure::Of("gave an incomplete reply".into()))
+}
+
+impl<E: ProvideErrorMetadata + Error + 'static, R: std::fmt::Debug + 'static> From<SdkError<E, R>> for Failure {
+    fn from(error: SdkError<E, R>) -> Self {
+        let mut causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+        if let Some(cause) = causes.find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
+            return Self::NoCredentials(match cause {
+                CredentialsError::CredentialsNotLoaded(_) => {
+                    "No AWS credentials were found; set AWS_PROFILE, or give the operator a role".into()
+                }
+                _ => format!(
+                    "No AWS credentials could be fetched ({}); log in again, or check the operator's role",
+                    innermost_cause(cause)
+                ),
+            });
+        }
+        Self::Of(match error.code() {
+            Some(
+                "NoSuchEntity"
+                | "ResourceNotFoundException"
+                | "ParameterNotFound"
+                | "QueueDoesNotExist"
+                | "AWS.SimpleQueueService.NonExistentQueue",
+            ) => {
+                return Self::Absent;
+            }
+            Some(code) if code.starts_with("AccessDenied") || code == "UnauthorizedOperation" => {
+                "was denied; grant it to the caller, as `karpenter-health iam-policy` does".into()
+            }
+            Some(code)
+                if code.contains("Throttl") || code == "RequestLimitExceeded" || code == "TooManyRequestsException" =>
+            {
+                "was throttled".into()
+            }
+            Some(code)
+                if code.contains("Expired")
+                    || ["InvalidClientTokenId", "UnrecognizedClientException", "AuthFailure"].contains(&code) =>
+            {
+                return Self::NoCredentials("AWS refuses these credentials as expired or invalid; log in again".into());
+            }
+            // AWS's own message may hold a request id, which would change the status at every check.
+            Some(code) => format!("failed with {code}"),
+            None if matches!(error, SdkError::ServiceError(_) | SdkError::ResponseError(_)) => {
+                "gave a reply that cannot be read".into()
+            }
+            None => format!("failed: {}", innermost_cause(&error)),
+        })
+    }
+}
+
+fn source_of(action: &str) -> Source {
+    action.split(':').next().and_then(|service| service.parse().ok()).unwrap_or(Source::Eventbridge)
+}
+
+impl Session<'_> {
+    /// `about` tells this question from others of the same action. `call` runs only if the answer is not known.
+    pub async fn ask<T: Clone + Send + 'static>(
+        &self,
+        action: &str,
+        about: &str,
+        call: impl Future<Output = Result<T, Failure>> + Send,
+    ) -> Fact<T> {
+        self.recall(action, about, Keep::Round { stands_in_for: 3 * self.spec.interval() }, Box::pin(call)).await
+    }
+
+    /// For an answer that cannot change.
+    pub async fn ask_once<T: Clone + Send + 'static>(
+        &self,
+        action: &str,
+        about: &str,
+        call: impl Future<Output = Result<T, Failure>> + Send,
+    ) -> Fact<T> {
+        self.recall(action, about, Keep::Forever, Box::pin(call)).await
+    }
+
+    async fn recall<T: Clone + Send + 'static>(
+        &self,
+        action: &str,
+        about: &str,
+        keep: Keep,
+        call: futures::future::BoxFuture<'_, Result<T, Failure>>,
+    ) -> Fact<T> {
+        let source = source_of(action);
+        if self.spec.skips(source) {
+            return Fact::Unreadable(Gap::skipped(source, format!("{source} is in skipSources")));
+        }
+        let (fact, reused) =
+            self.memory.recall(format!("{} {action} {about}", self.region), keep, self.call(action, call)).await;
+        self.reused.lock().unwrap_or_else(std::sync::PoisonError::into_inner).extend(reused);
+        fact
+    }
+
+    async fn call<T>(&self, action: &str, call: impl Future<Output = Result<T, Failure>>) -> Answer<T> {
+        let _permit = self.clients.permits.acquire().await;
+        let message = match timeout_at(self.deadline.min(Instant::now() + CALL_TIME), call).await {
+            Ok(Ok(answer)) => return Ok(Some(answer)),
+            Ok(Err(Failure::Absent)) => return Ok(None),
+            Ok(Err(Failure::NoCredentials(message))) => message,
+            Ok(Err(Failure::Of(what))) => format!("{action} {what}"),
+            Err(_) => {
+                format!("{action} timed out; if it is out of reach by design, skip the source {}", source_of(action))
+            }
+        };
+        Err(Gap::failed(source_of(action), message))
+    }
+}
+
+pub fn time(time: Option<aws_sdk_sts::primitives::DateTime>) -> jiff::Timestamp {
+    time.and_then(|time| jiff::Timestamp::from_second(time.secs()).ok()).unwrap_or_default()
+}
+
+/// Goes on with what a fact holds, and otherwise passes on why there is nothing.
+macro_rules! present {
+    ($fact:expr) => {
+        match $fact {
+            karpenter_health_diagnosis::Fact::Present(value) => value,
+            other => return other.dependent(),
+        }
+    };
+}
+pub(super) use present;

@@ -1,0 +1,110 @@
+//! A pod as the rules see it, and the pods that wait for a node.
+
+use k8s_openapi::api::core::v1::{self, Container, NodeSelectorRequirement, PodCondition, PodSpec};
+use karpenter_health_diagnosis::{
+    Fact,
+    snapshot::{Credentials, Exit, PendingPod, Pod, Waiting},
+};
+use kube::{ResourceExt, api::ListParams};
+
+use super::{
+    api::{Api, Collection},
+    environment::Environment,
+    quote, time,
+};
+
+const MAX_PENDING: usize = 100;
+const POOL: &str = "karpenter.sh/nodepool";
+
+fn condition<'a>(pod: &'a v1::Pod, name: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == name)
+}
+
+fn unschedulable(pod: &v1::Pod) -> Option<&PodCondition> {
+    condition(pod, "PodScheduled").filter(|condition| condition.reason.as_deref() == Some("Unschedulable"))
+}
+
+/// None for a pod that is on its way out.
+pub fn describe(pod: &v1::Pod, container: &Container) -> Option<Pod> {
+    let spec = pod.spec.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+    let status = pod.status.as_ref();
+    let of_container =
+        status.and_then(|status| status.container_statuses.as_ref()?.iter().find(|of| of.name == container.name));
+    let state = of_container.and_then(|of| of.state.as_ref());
+    let exit = state
+        .and_then(|state| state.terminated.as_ref())
+        .or(of_container.and_then(|of| of.last_state.as_ref()?.terminated.as_ref()));
+    let credentials = match Environment::of(container).credentials(spec) {
+        // kube2iam and kiam answer in place of the metadata service.
+        Credentials::NodeRole if pod.annotations().contains_key("iam.amazonaws.com/role") => Credentials::Other,
+        credentials => credentials,
+    };
+    Some(Pod {
+        name: pod.name_any(),
+        uid: pod.uid().unwrap_or_default(),
+        created: time(pod.metadata.creation_timestamp.as_ref()),
+        node: spec.node_name.clone(),
+        ip: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
+        host_network: spec.host_network == Some(true),
+        own_interface: pod.annotations().contains_key("vpc.amazonaws.com/pod-eni"),
+        leader: false,
+        container: container.name.clone(),
+        image: quote(container.image.as_ref()),
+        credentials,
+        ready: condition(pod, "Ready").is_some_and(|ready| ready.status == "True"),
+        unschedulable: unschedulable(pod).map(|condition| quote(condition.message.as_ref())),
+        waiting: state.and_then(|state| state.waiting.as_ref()).map(|waiting| Waiting {
+            reason: quote(waiting.reason.as_ref()),
+            message: quote(waiting.message.as_ref()),
+        }),
+        running_since: state.and_then(|state| state.running.as_ref()).map(|running| time(running.started_at.as_ref())),
+        restarts: of_container.map_or(0, |of| of.restart_count.unsigned_abs()),
+        last_exit: exit.map(|exit| Exit {
+            reason: quote(exit.reason.as_ref()),
+            code: exit.exit_code,
+            started: time(exit.started_at.as_ref()),
+            finished: time(exit.finished_at.as_ref()),
+        }),
+    })
+}
+
+pub fn describe_first_container(pod: v1::Pod) -> Option<Pod> {
+    describe(&pod, pod.spec.as_ref()?.containers.first()?)
+}
+
+/// What a pod demands of its node's labels, by selector or by affinity.
+pub fn placement(spec: &PodSpec) -> Vec<NodeSelectorRequirement> {
+    let selected = spec.node_selector.iter().flatten().map(|(key, value)| NodeSelectorRequirement {
+        key: key.clone(),
+        operator: "In".into(),
+        values: Some(vec![value.clone()]),
+    });
+    let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+    let required = affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
+    let terms = required.into_iter().flat_map(|required| &required.node_selector_terms);
+    selected.chain(terms.flat_map(|term| term.match_expressions.clone()).flatten()).collect()
+}
+
+pub async fn pending(api: &Api<'_>) -> Fact<Vec<PendingPod>> {
+    let params = ListParams::default().fields("spec.nodeName=,status.phase=Pending").limit(MAX_PENDING as u32);
+    let waiting = |pod: v1::Pod| {
+        let (since, demands) =
+            (time(unschedulable(&pod)?.last_transition_time.as_ref()), placement(pod.spec.as_ref()?));
+        let is_for_others = |demand: &NodeSelectorRequirement| match demand.operator.as_str() {
+            "DoesNotExist" => demand.key == POOL,
+            "In" | "Exists" => {
+                ["eks.amazonaws.com/", "alpha.eksctl.io/nodegroup"].iter().any(|prefix| demand.key.starts_with(prefix))
+            }
+            _ => false,
+        };
+        if demands.iter().any(is_for_others) || pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet") {
+            return None;
+        }
+        let pool = demands
+            .into_iter()
+            .find(|demand| demand.key == POOL && demand.operator == "In")
+            .and_then(|demand| demand.values?.into_iter().next());
+        Some(PendingPod { name: format!("{}/{}", pod.namespace()?, pod.name_any()), since, pool })
+    };
+    api.list(&Collection::new("v1", "pods", None), params, MAX_PENDING, waiting).await
+}

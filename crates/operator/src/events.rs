@@ -1,0 +1,47 @@
+//! One Event as a finding appears, and one as it clears.
+
+use jiff::Timestamp;
+use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::MicroTime};
+use karpenter_health_api::{Finding, KarpenterHealth};
+use karpenter_health_diagnosis::text::shorten;
+use kube::{Resource, ResourceExt, api::ObjectMeta};
+
+const MAX_NOTE_BYTES: usize = 1024;
+/// Kubernetes keeps the Events of cluster-scoped objects here.
+pub const NAMESPACE: &str = "default";
+
+/// These are created directly: kube's `Recorder` would merge two findings of one reason into the first one's note.
+pub fn between(object: &KarpenterHealth, before: &[Finding], after: &[Finding], instance: &str) -> Vec<Event> {
+    let was_announced = |new: &&Finding| {
+        before.iter().any(|old| old.key() == new.key() && old.severity <= new.severity && !old.ignored)
+    };
+    let appeared = after.iter().filter(|new| !new.ignored && !was_announced(new));
+    let cleared = before.iter().filter(|old| !old.ignored && !after.iter().any(|new| new.key() == old.key()));
+    let event = |kind: &str, reason: &str, note: String| Event {
+        metadata: ObjectMeta {
+            generate_name: Some(format!("{:.40}-", object.name_any().replace('.', "-"))),
+            ..ObjectMeta::default()
+        },
+        type_: Some(kind.into()),
+        reason: Some(reason.into()),
+        action: Some("Diagnose".into()),
+        note: Some(note),
+        regarding: Some(object.object_ref(&())),
+        event_time: Some(MicroTime(Timestamp::now())),
+        reporting_controller: Some("karpenterhealth.io/operator".into()),
+        reporting_instance: Some(shorten(instance, 128)),
+        ..Event::default()
+    };
+    let warning = |new: &Finding| {
+        let help = format!(" See: {}", new.help);
+        event("Warning", &new.reason, shorten(&new.message, MAX_NOTE_BYTES - help.len()) + &help)
+    };
+    let normal = |old: &Finding| {
+        event(
+            "Normal",
+            "Resolved",
+            shorten(&format!("{} has cleared for {}.", old.reason, old.subject), MAX_NOTE_BYTES),
+        )
+    };
+    appeared.map(warning).chain(cleared.map(normal)).collect()
+}

@@ -1,0 +1,86 @@
+//! Rendered from the last verdicts at each scrape, so that no series outlives what it describes.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use karpenter_health_api::{KarpenterHealthStatus, Source};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+#[derive(Default)]
+pub struct Metrics(Mutex<BTreeMap<String, Checked>>);
+
+pub struct Checked {
+    pub status: KarpenterHealthStatus,
+    /// None while the object is suspended or stalled.
+    pub sources_up: Option<Vec<(Source, bool)>>,
+}
+
+type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
+
+/// The encoder does not escape, and a reason may come from a status that somebody else wrote.
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Vec<(&'static str, String)> {
+    pairs.map(|(name, value)| (name, value.replace(['"', '\\', '\n'], "_"))).into()
+}
+
+impl Metrics {
+    pub fn by_object(&self) -> MutexGuard<'_, BTreeMap<String, Checked>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn render(&self) -> String {
+        let mut registry = Registry::with_prefix("karpenter_health");
+        let [conditions, findings, sources, checks] = [
+            ("condition", "1 for the status that a condition has, and 0 for the other two"),
+            ("finding", "The number of findings about the running release"),
+            ("source_up", "Whether every read of a source succeeded in the last check"),
+            ("last_check_timestamp_seconds", "When the last check ended"),
+        ]
+        .map(|(name, help)| {
+            let family = Gauges::default();
+            registry.register(name, help, family.clone());
+            family
+        });
+        let mut are_up: BTreeMap<Source, bool> = BTreeMap::new();
+        for (name, Checked { status, sources_up }) in self.by_object().iter() {
+            for (condition, state) in status
+                .conditions
+                .iter()
+                .flat_map(|condition| ["True", "False", "Unknown"].map(|state| (condition, state)))
+            {
+                let labels = labels([("name", name), ("type", &condition.type_), ("status", state)]);
+                conditions.get_or_create(&labels).set((condition.status == state).into());
+            }
+            let Some(sources_up) = sources_up else { continue };
+            for finding in status.findings.iter().filter(|finding| finding.target_version.is_none()) {
+                let [severity, confidence, ignored] = [
+                    format!("{:?}", finding.severity),
+                    format!("{:?}", finding.confidence),
+                    finding.ignored.to_string(),
+                ];
+                let labels = labels([
+                    ("name", name),
+                    ("reason", &finding.reason),
+                    ("severity", &severity),
+                    ("confidence", &confidence),
+                    ("ignored", &ignored),
+                ]);
+                findings.get_or_create(&labels).inc();
+            }
+            sources_up.iter().for_each(|(source, is_up)| *are_up.entry(*source).or_insert(true) &= is_up);
+            if let Some(time) = &status.last_check_time {
+                checks.get_or_create(&labels([("name", name)])).set(time.0.as_second());
+            }
+        }
+        for (source, is_up) in are_up {
+            sources.get_or_create(&labels([("source", source.as_str())])).set(is_up.into());
+        }
+        let mut page = String::new();
+        encode(&mut page, &registry).map_or_else(|_| String::new(), |()| page)
+    }
+}

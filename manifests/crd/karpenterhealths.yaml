@@ -1,0 +1,399 @@
+# Generated from crates/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: karpenterhealths.karpenterhealth.io
+spec:
+  group: karpenterhealth.io
+  names:
+    kind: KarpenterHealth
+    plural: karpenterhealths
+    shortNames:
+    - kh
+    singular: karpenterhealth
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.lastCheckTime
+      name: Checked
+      type: date
+    - jsonPath: .status.karpenter.version
+      name: Karpenter
+      priority: 1
+      type: string
+    - jsonPath: .status.karpenter.identity
+      name: Identity
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          KarpenterHealth names the root cause, its proof and its fix when this cluster's
+          Karpenter is broken.
+        properties:
+          spec:
+            default: {}
+            description: "What to check. Every field is optional: the install, its version, the cluster and the region are discovered."
+            properties:
+              clusterName:
+                description: >-
+                  The EKS cluster's name. The default is the one that Karpenter is configured
+                  with.
+                maxLength: 100
+                nullable: true
+                pattern: ^[0-9A-Za-z][A-Za-z0-9_-]*$
+                type: string
+              controller:
+                description: Which Karpenter to check, and which version to wait for.
+                nullable: true
+                properties:
+                  expectVersion:
+                    description: |-
+                      Ready stays Unknown until this version runs. Change it in the same commit as the Karpenter
+                      release, so that Flux waits for a verdict on the new version.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+].*)?$
+                    type: string
+                  name:
+                    description: The name of Karpenter's Deployment. Needed only when there is more than one.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  namespace:
+                    description: >-
+                      The namespace of Karpenter's Deployment. Needed only when there is more than
+                      one.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+              ignore:
+                description: >-
+                  Findings to accept. They are still listed, as ignored, but neither they nor
+                  their symptoms count.
+                items:
+                  description: A finding to accept.
+                  properties:
+                    note:
+                      description: Why it is accepted, for whoever reads this next.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                    reason:
+                      description: The finding's reason, such as PricingUnavailable.
+                      maxLength: 128
+                      pattern: ^[A-Za-z][A-Za-z0-9]*$
+                      type: string
+                    subject:
+                      description: Narrows it to one subject, such as VpcEndpoint/sqs.
+                      maxLength: 512
+                      nullable: true
+                      type: string
+                    until:
+                      description: >-
+                        When the finding counts again, such as 2027-01-31T00:00:00Z. The default is
+                        never.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - reason
+                  type: object
+                maxItems: 100
+                type: array
+              interval:
+                description: |-
+                  Time between full re-reads of AWS, from 1s to 24h. The default is 5m. AWS is never re-read
+                  more often than every 30s, and changes in Kubernetes or the log are noticed at once.
+                maxLength: 32
+                nullable: true
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              region:
+                description: >-
+                  The cluster's AWS region. The default comes from its nodes, then from the AWS
+                  settings.
+                maxLength: 32
+                nullable: true
+                pattern: ^[a-z]+(-[a-z]+)+-[0-9]+$
+                type: string
+              skipSources:
+                description: |-
+                  Sources known to be out of reach, as IAM often is from a private cluster. They are never called.
+                  Any of logs, eks, iam, ec2, sts, sqs, ssm and eventbridge.
+                items:
+                  maxLength: 32
+                  type: string
+                maxItems: 32
+                type: array
+              suspend:
+                description: Stops checking. Every condition becomes Unknown, with the reason Suspended.
+                type: boolean
+              upgradeTo:
+                description: >-
+                  Also reports what would break on this Karpenter version, such as "1.14", in the
+                  UpgradeReady condition.
+                maxLength: 64
+                nullable: true
+                pattern: ^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+].*)?$
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - message: the kubernetes source cannot be skipped
+              rule: "!has(self.skipSources) || !('kubernetes' in self.skipSources)"
+            - message: interval must be from 1s to 24h
+              rule: "!has(self.interval) || (duration(self.interval) >= duration('1s') && duration(self.interval) <= duration('24h'))"
+          status:
+            default:
+              observedGeneration: -1
+            description: The verdict of the last check.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  Ready, and one condition for each area: Controller, CRDs, Identity, Permissions, Network, Nodes,
+                  Provisioning and Interruption. UpgradeReady is present with spec.upgradeTo.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              findings:
+                description: "Root causes: errors first, and the one to fix first on top. At most 50."
+                items:
+                  description: One root cause, with its proof and its fix.
+                  properties:
+                    confidence:
+                      description: "Confirmed: proven from state. Likely: inferred, as from a log line alone."
+                      enum:
+                      - Confirmed
+                      - Likely
+                      type: string
+                    evidence:
+                      default: []
+                      description: The proof. At most 10 pieces.
+                      items:
+                        description: One observation.
+                        properties:
+                          detail:
+                            description: What was seen there.
+                            type: string
+                          source:
+                            description: "Where it was read: kubernetes, logs, eks, iam, ec2, sts, sqs, ssm or eventbridge."
+                            type: string
+                        required:
+                        - detail
+                        - source
+                        type: object
+                      type: array
+                    explains:
+                      description: The symptoms that follow from this cause and need no fix of their own.
+                      items:
+                        type: string
+                      type: array
+                    fix:
+                      description: What to change. Lines indented by two spaces are commands or documents to paste.
+                      type: string
+                    help:
+                      default: ""
+                      description: The command that prints this reason's page.
+                      type: string
+                    ignored:
+                      description: It matches spec.ignore, and does not count.
+                      type: boolean
+                    message:
+                      description: What is wrong.
+                      type: string
+                    omittedEvidence:
+                      description: How many more pieces of evidence there are than are listed.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The kind of cause, such as VpcEndpointMissing.
+                      type: string
+                    severity:
+                      description: |-
+                        Error: Karpenter cannot do its job now, or at its next launch or restart. Warning: it works, but
+                        is degraded or fragile.
+                      enum:
+                      - Error
+                      - Warning
+                      type: string
+                    since:
+                      description: When this finding first appeared.
+                      format: date-time
+                      type: string
+                    stale:
+                      description: "The last check did not see it, but could not clear it: a source was unreadable, or it keeps coming back."
+                      type: boolean
+                    subject:
+                      description: The thing at fault, as Kind/name or Kind/namespace/name.
+                      type: string
+                    targetVersion:
+                      description: Set when this would break on spec.upgradeTo, rather than today.
+                      nullable: true
+                      type: string
+                  required:
+                  - confidence
+                  - fix
+                  - message
+                  - reason
+                  - severity
+                  - since
+                  - subject
+                  type: object
+                type: array
+              karpenter:
+                description: The Karpenter that was found.
+                nullable: true
+                properties:
+                  identity:
+                    description: "Where the running pod gets AWS credentials: PodIdentity, IRSA, NodeRole, StaticKeys or Other."
+                    nullable: true
+                    type: string
+                  knownUpTo:
+                    description: "Set when the version is newer than this operator knows: the release by which it was judged."
+                    nullable: true
+                    type: string
+                  name:
+                    default: ""
+                    description: The name of its Deployment.
+                    type: string
+                  namespace:
+                    default: ""
+                    description: The namespace of its Deployment.
+                    type: string
+                  roleArn:
+                    description: The IAM role that the running pod acts as.
+                    nullable: true
+                    type: string
+                  serviceAccount:
+                    default: ""
+                    description: The ServiceAccount that its pods run as.
+                    type: string
+                  version:
+                    description: The running version.
+                    nullable: true
+                    type: string
+                type: object
+              lastCheckTime:
+                description: >-
+                  When the last recorded check ended. With nothing else to say, it is written
+                  once an interval.
+                format: date-time
+                nullable: true
+                type: string
+              lastHandledReconcileAt:
+                description: >-
+                  The last value of the reconcile.fluxcd.io/requestedAt annotation that was acted
+                  on.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: >-
+                  The generation that this verdict is for. It is -1 until the first one, so that
+                  Flux waits.
+                format: int64
+                nullable: true
+                type: integer
+              omittedFindings:
+                description: How many more findings there are than are listed.
+                format: int32
+                nullable: true
+                type: integer
+              operator:
+                description: Who made the AWS reads.
+                nullable: true
+                properties:
+                  callerArn:
+                    default: ""
+                    description: The AWS identity that the reads were made as.
+                    type: string
+                  warning:
+                    description: Set when that identity is the node's role instead of one of the operator's own.
+                    nullable: true
+                    type: string
+                type: object
+              unchecked:
+                description: >-
+                  What could not be read, and what to do about it. Nothing is concluded from
+                  these reads.
+                items:
+                  description: A read that failed or was skipped.
+                  properties:
+                    message:
+                      description: Why, and what to do about it.
+                      type: string
+                    source:
+                      description: The source that was not read.
+                      type: string
+                  required:
+                  - message
+                  - source
+                  type: object
+                type: array
+            type: object
+        title: KarpenterHealth
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
