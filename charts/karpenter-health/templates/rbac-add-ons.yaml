@@ -6,11 +6,11 @@ metadata:
   labels:
     {{- include "karpenter-health.labels" . | nindent 4 }}
 rules:
-  # Which roles may join as nodes.
+  # Which roles may join as nodes. The name also binds a list or a watch, which must select it.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [aws-auth]
-    verbs: [get]
+    verbs: [get, list, watch]
   # The CNI's identity and settings.
   - apiGroups: [""]
     resources: [serviceaccounts]
@@ -20,6 +20,10 @@ rules:
     resources: [daemonsets]
     resourceNames: [aws-node]
     verbs: [get]
+  # The CNI reports its missing permissions as Events.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # Whether cluster DNS is up.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]

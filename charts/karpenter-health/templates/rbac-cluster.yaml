@@ -26,10 +26,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch]
-  # Karpenter's pods and the add-ons', the pods that wait for a node, and why they wait.
+    verbs: [get, list]
+  # Karpenter's pods and the add-ons', and the pods that wait for a node.
   - apiGroups: [""]
-    resources: [pods, events]
+    resources: [pods]
     verbs: [list]
   # Webhooks that an old release left behind, and whether their Services exist.
   - apiGroups: [admissionregistration.k8s.io]

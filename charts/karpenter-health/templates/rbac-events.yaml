@@ -10,5 +10,9 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Karpenter's warnings about its NodeClaims, NodePools and EC2NodeClasses.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 ---
 {{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health-events" "namespace" "default") }}

@@ -9,14 +9,19 @@ metadata:
     {{- include "karpenter-health.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [pods/log, serviceaccounts]
+    resources: [pods/log]
     verbs: [get]
+  # Karpenter's ServiceAccount is named after its release, so no name can be given here.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [watch]
   # Which replica leads, and so whose log matters.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
+    resourceNames: [karpenter-leader-election]
     verbs: [get]
   # Where Karpenter 0.32 keeps its settings.
   - apiGroups: [""]

@@ -13,6 +13,6 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [karpenter-health]
-    verbs: [get, patch, update]
+    verbs: [get, patch]
 ---
 {{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health-lease" "namespace" .Release.Namespace) }}
