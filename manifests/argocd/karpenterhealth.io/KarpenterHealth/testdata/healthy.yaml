@@ -1,0 +1,9 @@
+apiVersion: karpenterhealth.io/v1alpha1
+kind: KarpenterHealth
+metadata: {name: default, generation: 1}
+spec: {}
+status:
+  observedGeneration: 1
+  conditions:
+    - {type: ControllerReady, status: "True", reason: Healthy, message: ""}
+    - {type: Ready, status: "True", reason: Healthy, message: Nothing is wrong.}

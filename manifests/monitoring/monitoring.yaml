@@ -1,0 +1,104 @@
+# Generated from charts/karpenter-health by `make manifests`. Do not edit.
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: karpenter-health
+  namespace: "karpenter-health"
+  labels:
+    app.kubernetes.io/name: karpenter-health
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: karpenter-health
+  endpoints:
+    - port: metrics
+      interval: 30s
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: karpenter-health
+  namespace: "karpenter-health"
+  labels:
+    app.kubernetes.io/name: karpenter-health
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  groups:
+    - name: karpenter-health
+      rules:
+        # Keyed by cluster and reason alone: a new leader, a second object or firmer proof is the same page.
+        - alert: KarpenterBroken
+          expr: max by (cluster, reason) (karpenter_health_finding{severity="Error",ignored="false"}) > 0
+          # Outlasts a restart or a change of leader, when nobody exports the finding.
+          keep_firing_for: 5m
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: "Karpenter is broken{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
+            description: >-
+              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
+              `karpenter-health explain {{ $labels.reason }}` prints this reason's page.
+
+        - alert: KarpenterDegraded
+          expr: |-
+            max by (cluster, reason) (karpenter_health_finding{severity="Warning",ignored="false"}) > 0
+            unless on (cluster, reason) karpenter_health_finding{severity="Error",ignored="false"} > 0
+          keep_firing_for: 5m
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: "Karpenter is degraded{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
+            description: >-
+              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
+              `karpenter-health explain {{ $labels.reason }}` prints this reason's page.
+
+        # One alert for all sources, as missing credentials take them all. Quiet during an Error, which
+        # often cuts the operator off too.
+        - alert: KarpenterHealthSourceUnreadable
+          expr: |-
+            count by (cluster) (max by (cluster, source) (karpenter_health_source_up) == 0)
+            unless on (cluster) karpenter_health_finding{severity="Error",ignored="false"} > 0
+          keep_firing_for: 5m
+          for: 20m
+          labels:
+            reason: SourceUnavailable
+            severity: warning
+          annotations:
+            summary: "karpenter-health cannot read {{ $value }} of its sources{{ with $labels.cluster }} in {{ . }}{{ end }}"
+            description: >-
+              Faults there go unnoticed. `kubectl get karpenterhealth -o yaml` says under `unchecked`
+              which reads failed, and what to grant or skip.
+
+        - alert: KarpenterHealthStale
+          expr: |-
+            time() - min by (cluster) (max by (cluster, name) (karpenter_health_last_check_timestamp_seconds))
+            > 900
+          for: 5m
+          labels:
+            reason: ChecksStale
+            severity: warning
+          annotations:
+            summary: "karpenter-health has finished no check{{ with $labels.cluster }} in {{ . }}{{ end }} for {{ $value | humanizeDuration }}"
+            description: Its verdict is old, and Flux still trusts it. See the operator's log.
+
+        # absent() alone would miss one cluster falling silent among many.
+        - alert: KarpenterHealthAbsent
+          expr: |-
+            (
+              group by (cluster) (last_over_time(karpenter_health_condition{type="Ready"}[1d]))
+              unless group by (cluster) (karpenter_health_condition)
+            )
+            or on () absent(karpenter_health_condition)
+          for: 10m
+          labels:
+            reason: OperatorAbsent
+            severity: warning
+          annotations:
+            summary: "karpenter-health reports nothing{{ with $labels.cluster }} in {{ . }}{{ end }}"
+            description: >-
+              The operator is down or not scraped, or no KarpenterHealth exists.
+              `karpenter-health diagnose` checks Karpenter without it.
