@@ -1,0 +1,167 @@
+//! The chart and the manifests, through the real `helm` and `kubectl`.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use e2e::{Operator, Rig, World, process, scenarios, tools};
+use serde_json::{Value, json};
+
+const CHART: &str = "charts/karpenter-health";
+const NAME: &str = "karpenter-health";
+const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/karpenter-health/deployments/karpenter-health";
+const ACCOUNT: &str = "system:serviceaccount:karpenter-health:karpenter-health";
+
+/// Installs or upgrades the release in a namespace that enforces Pod Security `restricted`.
+fn release(rig: &Rig, flags: &[&str]) -> Result<String> {
+    rig.kubectl(&["apply", "--filename=manifests/base/namespace.yaml"])?;
+    let upgrade = ["upgrade", "--install", NAME, CHART, "--namespace", NAME, "--set=image.repository=local"];
+    rig.helm(&[&upgrade, flags].concat())
+}
+
+/// An operator with no rights but those of the installed ServiceAccount.
+fn installed_operator(rig: &Rig) -> Result<Operator> {
+    let mut binary = rig.product()?;
+    binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
+    Operator::start(binary, rig.folder())
+}
+
+/// Offers the API server's admission a pod of the Deployment.
+fn admit_pod(rig: &Rig) -> Result<Value> {
+    let spec = rig.cluster.get(DEPLOYMENT)?["spec"]["template"]["spec"].take();
+    let pod = json!({"metadata": {"name": "trial"}, "spec": spec});
+    rig.cluster.post("/api/v1/namespaces/karpenter-health/pods?dryRun=All", &pod)
+}
+
+fn forbidden_requests(rig: &Rig) -> Result<Vec<String>> {
+    let forbidden = rig.cluster.requests()?.into_iter().filter(|request| request.code == 403);
+    Ok(forbidden.map(|request| format!("{} {}", request.verb, request.uri)).collect())
+}
+
+#[test]
+fn the_charts_service_account_suffices_before_and_after_an_upgrade() -> Result<()> {
+    let mut rig = Rig::shared(&World::default())?;
+    let notes = release(&rig, &[])?;
+    admit_pod(&rig)?;
+    let instance = notes.split('\'').find(|quoted| quoted.starts_with('{')).context("the notes show no instance")?;
+    rig.kubectl_with_input(&["apply", "--filename=-"], instance)?;
+
+    let _operator = installed_operator(&rig)?;
+    let status = rig.wait_for_ready("True")?;
+    assert!(status.unchecked().is_empty(), "{status:?}");
+    assert_eq!(forbidden_requests(&rig)?, [""; 0]);
+
+    rig.apply(&scenarios::renamed_release())?;
+    rig.wait_for("the value to set", |status| status.json["unchecked"].to_string().contains("karpenterNamespaces"))?;
+
+    release(&rig, &["--set=karpenterNamespaces={karpenter}"])?;
+    rig.reconcile()?;
+    let status = rig.wait_for("the logs to be read", |status| status.unchecked().is_empty())?;
+    assert!(status.finding("PodIdentityAssociationMismatch")?.mentions("ec2:DescribeImages"), "{status:?}");
+    e2e::wait::until_true("the finding's Event", || Ok(rig.events()?.iter().any(|event| event.kind == "Warning")))
+}
+
+#[test]
+fn the_service_account_reads_no_secret_and_changes_nothing_but_its_own() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    release(&rig, &[])?;
+    let may = |request: &str| -> Result<bool> {
+        let mut kubectl = rig.command(tools::tool("kubectl")?);
+        let answer = process::run(kubectl.args(["auth", "can-i", "--as", ACCOUNT]).args(request.split(' ')))?;
+        assert!(answer.stdout.starts_with("yes") || answer.stdout.starts_with("no"), "{answer:?}");
+        Ok(answer.code == 0)
+    };
+    for request in ["get pods --subresource=log -n kube-system", "get configmaps/aws-auth -n kube-system"] {
+        assert!(may(request)?, "{request}");
+    }
+    for request in [
+        "get secrets -n kube-system",
+        "list secrets -n karpenter-health",
+        "get configmaps/coredns -n kube-system",
+        "list configmaps -n kube-system",
+        "get pods --subresource=log -n default",
+        "create pods --subresource=exec -n kube-system",
+        "get nodes --subresource=proxy",
+        "create serviceaccounts --subresource=token -n kube-system",
+        "update leases/karpenter-leader-election -n kube-system",
+        "patch nodepools.karpenter.sh",
+        "patch karpenterhealths",
+    ] {
+        assert!(!may(request)?, "{request}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_api_server_accepts_the_charts_options() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    let role = "arn:aws:iam::111122223333:role/karpenter-health";
+    let options = "--set=replicas=2,networkPolicy.enabled=true,grafanaDashboard.enabled=true,instance.create=true,\
+                   proxy.url=http://127.0.0.1:3128,aws.region=us-west-2";
+    release(&rig, &[options, &format!("--set=aws.roleArn={role}")])?;
+
+    let pod = admit_pod(&rig)?;
+    assert_eq!(pod["spec"]["dnsPolicy"], "Default");
+    assert_eq!(pod["spec"]["priority"], 2_000_000_000);
+    assert!(pod["spec"]["containers"][0]["env"].to_string().contains("169.254.170.23"), "{pod}");
+    let account = rig.cluster.get("/api/v1/namespaces/karpenter-health/serviceaccounts/karpenter-health")?;
+    assert_eq!(account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"], role);
+    let made = rig.kubectl(&["get", "pdb,networkpolicy,configmap,kh", "--namespace", NAME, "--output=name"])?;
+    assert_eq!(made.lines().count(), 4, "{made}");
+
+    release(&rig, &["--set=hostNetwork=true"])?;
+    assert!(format!("{:#}", admit_pod(&rig).unwrap_err()).contains("hostNetwork=true"));
+    Ok(())
+}
+
+#[test]
+fn a_wrong_value_is_refused_by_name() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    for (values, named) in [
+        ("image.repository=", "image.repository"),
+        ("karpenterNamespace=karpenter", "karpenterNamespace"),
+        ("karpenterNamespaces=karpenter", "karpenterNamespaces"),
+        ("aws.roleArn=karpenter-health", "roleArn"),
+        ("aws.roleArn=arn:aws:iam::111122223333:role/a,serviceAccount.create=false", "serviceAccount.create"),
+    ] {
+        let refusal = rig.helm(&["template", CHART, "--set=image.repository=local", "--set", values]).unwrap_err();
+        assert!(refusal.root_cause().to_string().contains(named), "{refusal:#}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_kustomize_overlay_installs_a_working_operator_and_the_samples_are_valid() -> Result<()> {
+    let rig = Rig::shared(&scenarios::renamed_release())?;
+    rig.kubectl(&["apply", "--server-side", "--kustomize=manifests/samples/overlay"])?;
+    let image = admit_pod(&rig)?["spec"]["containers"][0]["image"].take();
+    assert!(image.to_string().contains(".amazonaws.com/karpenter-health:"), "{image}");
+    rig.kubectl(&["wait", "--for=condition=Established", "crd/karpenterhealths.karpenterhealth.io"])?;
+    rig.kubectl(&["apply", "--dry-run=server", "--filename=manifests/samples"])?;
+    rig.kubectl(&["apply", "--filename=manifests/samples/default.yaml"])?;
+
+    let _operator = installed_operator(&rig)?;
+    let status = rig.wait_for_errors(&["PodIdentityAssociationMismatch"])?;
+    assert!(status.unchecked().is_empty(), "{status:?}");
+    assert_eq!(forbidden_requests(&rig)?, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn the_archive_holds_a_kubectl_plugin_that_diagnoses_from_outside_the_checkout() -> Result<()> {
+    let rig = Rig::shared(&scenarios::renamed_release())?;
+    let folder = tempfile::tempdir_in(rig.folder())?;
+    let mut archive = rig.command(tools::repository().join("packaging/archive"));
+    // Compressing a debug build well would take most of this test's time.
+    archive.env("PATH", std::env::var("PATH")?).env("GZIP", "-1");
+    process::run(archive.arg(tools::binary()?).arg("0.0.0").arg(folder.path()))?.success()?;
+    let mut unpack = rig.command("/bin/sh");
+    unpack.current_dir(&folder).args(["-c", "shasum -c *.sha256 && tar -xzf *.tar.gz --strip-components=1"]);
+    process::run(&mut unpack)?.success()?;
+    assert!(fs::read_to_string(folder.path().join("completions/karpenter-health.zsh"))?.contains("diagnose"));
+
+    let mut kubectl = rig.command(tools::tool("kubectl")?);
+    let report = process::run(kubectl.current_dir(&folder).env("PATH", folder.path()).args([NAME, "diagnose"]))?;
+    assert_eq!(report.code, 1, "{report:?}");
+    assert!(report.stdout.contains("PodIdentityAssociationMismatch"), "{report:?}");
+    Ok(())
+}
