@@ -13,6 +13,17 @@ use crate::process::{Process, free_port};
 use crate::tools;
 use crate::world::{ACCOUNT, Account, REGION};
 
+/// The services that the binary calls: each as IAM names it, and as a source in the status.
+pub const SERVICES: [(&str, &str); 7] = [
+    ("ec2", "ec2"),
+    ("eks", "eks"),
+    ("events", "eventbridge"),
+    ("iam", "iam"),
+    ("sqs", "sqs"),
+    ("ssm", "ssm"),
+    ("sts", "sts"),
+];
+
 /// What a call meets instead of its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Fault {
@@ -91,6 +102,8 @@ impl Aws {
     }
 
     /// Replaces the faults. Each has a glob over `service:Action`, and the first that matches counts.
+    ///
+    /// A glob that ends in `@KEY` applies only to callers with that access key.
     pub fn set_faults(&self, faults: &[(&str, Fault)]) -> Result<()> {
         self.steer("PUT", "faults", Some(&json!(faults))).map(drop)
     }

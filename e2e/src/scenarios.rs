@@ -18,13 +18,25 @@ pub fn examples() -> [(&'static str, World); 4] {
 /// The pods fall back to the node's role, and log that it is not authorized.
 pub fn renamed_release() -> World {
     World::default().with(|world| {
-        world.controller.namespace = "karpenter".into();
-        world.controller.release = "karpenter-prod".into();
+        rename_release(world);
+        world.node_class_problems.insert("AMIsReady", ("Unknown", "AwaitingReconciliation"));
+        for (doing, operation, code, action) in [
+            ("getting amis, describing images", "EC2: DescribeImages", "UnauthorizedOperation", "ec2:DescribeImages"),
+            ("getting instance profile", "IAM: GetInstanceProfile", "AccessDenied", "iam:GetInstanceProfile"),
+        ] {
+            let refusal = log::refused(operation, 403, code, &log::not_authorized(&log::node_session(), action));
+            world.keep_logging(&log::reconciler_error("nodeclass", &format!("{doing}, {refusal}")));
+        }
+    })
+}
+
+/// [`renamed_release`] as it was reported: on 0.37, which the rig's Kubernetes is too new for.
+pub fn renamed_release_of_0_37() -> World {
+    World::default().with(|world| {
+        rename_release(world);
         world.controller.version = "0.37.0".into();
-        world.controller.identity = Identity::NodeRole;
         world.controller.env.remove("INTERRUPTION_QUEUE");
         world.crds = Crds::V1Beta1;
-        world.claim = Claim::Absent;
         world.node_class_problems.insert("Ready", ("False", "NodeClassNotReady"));
         for (controller, doing, code, action) in [
             ("nodeclass.status", "getting amis, describing images", "UnauthorizedOperation", "ec2:DescribeImages"),
@@ -35,6 +47,13 @@ pub fn renamed_release() -> World {
             world.keep_logging(&log::reconciler_error(controller, &format!("{doing}, {refusal}")));
         }
     })
+}
+
+fn rename_release(world: &mut World) {
+    world.controller.namespace = "karpenter".into();
+    world.controller.release = "karpenter-prod".into();
+    world.controller.identity = Identity::NodeRole;
+    world.claim = Claim::Absent;
 }
 
 /// [`renamed_release`] once the association names the real ServiceAccount and the pods were replaced.

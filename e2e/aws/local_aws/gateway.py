@@ -66,8 +66,8 @@ class Gateway:
         self._calls.append((call, record))
         time.sleep(self._latency)
         with self._faults_changed:
-            self._faults_changed.wait_for(lambda: self._fault_for(call) != "Hang")
-            fault = self._fault_for(call)
+            self._faults_changed.wait_for(lambda: self._fault_for(call, request) != "Hang")
+            fault = self._fault_for(call, request)
 
         def answer() -> Response:
             with self._account_lock:
@@ -77,13 +77,18 @@ class Gateway:
         record["ended"] = time.time()
         return response
 
-    def _fault_for(self, call: Call) -> str | None:
-        return next((fault for glob, fault in self._faults if fnmatch.fnmatchcase(call.name, glob)), None)
+    def _fault_for(self, call: Call, request: Request) -> str | None:
+        access_key = request.headers.get("Authorization", "").partition("Credential=")[2].partition("/")[0]
+        names = [call.name, f"{call.name}@{access_key}"]
+        return next((fault for glob, fault in self._faults if fnmatch.filter(names, glob)), None)
 
     def _answer(self, call: Call, request: Request) -> Response:
         if call.service == "eks":
             return eks.answer(call, self._account)
         if call.name == "ssm:GetParameter" and call.parameters["Name"].startswith("/aws/service/"):
+            # AWS's own parameters exist here for the newest release alone.
+            if not re.search("recommended|latest", call.parameters["Name"]):
+                return call.error(400, "ParameterNotFound", "")
             image = self._account.ids["image"]
             return json_reply({"Parameter": {"Name": call.parameters["Name"], "Type": "String", "Value": image}})
         if not call.is_read:

@@ -77,3 +77,10 @@ pub fn quota_exceeded() -> String {
         instance type belongs to.";
     line("ERROR", "failed launching nodeclaim", &[("controller", "nodeclaim.lifecycle"), ("error", error)])
 }
+
+/// A launch that EC2 refused because the subnet has run out of addresses.
+pub fn subnet_full() -> String {
+    let error = "creating instance, with fleet error(s), InsufficientFreeAddressesInSubnet: There are not enough free \
+        addresses in subnet 'subnet-0a1b2c3d4e5f60718' to satisfy the requested number of instances.";
+    line("ERROR", "failed launching nodeclaim", &[("controller", "nodeclaim.lifecycle"), ("error", error)])
+}

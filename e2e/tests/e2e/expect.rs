@@ -3,7 +3,7 @@
 use anyhow::Result;
 use e2e::process::Output;
 use e2e::product::Finding;
-use e2e::{Rig, Status, World};
+use e2e::{Rig, Status, World, wait};
 
 pub const AREAS: [&str; 8] = [
     "ControllerReady",
@@ -63,4 +63,12 @@ pub fn refusal(output: &Output, words: &[&str]) {
     for word in words {
         assert!(output.stderr.contains(word), "{word:?} is not in {output:#?}");
     }
+}
+
+/// The type and reason of each Event, once there are `count`.
+pub fn events(rig: &Rig, count: usize) -> Result<Vec<String>> {
+    wait::until_true(&format!("{count} Events"), || Ok(rig.events()?.len() >= count))?;
+    let events = rig.events()?;
+    assert!(events.iter().all(|event| event.series.is_none()), "an Event was sent again: {events:#?}");
+    Ok(events.iter().map(|event| format!("{} {}", event.kind, event.reason)).collect())
 }

@@ -34,7 +34,8 @@ fn a_node_role_that_may_not_be_passed() -> Result<()> {
         role.inline.insert("pass-role", document([allow("iam:PassRole", &role_arn("former-nodes"))]));
         world.node_class_problems.insert("ValidationSucceeded", ("False", "RunInstancesAuthCheckFailed"));
     })?;
-    expect::only_cause(&status, AREA, "PassRoleDenied", &[&role_arn(NODE_ROLE), "RunInstancesAuthCheckFailed"]);
+    let finding = expect::only_cause(&status, AREA, "PassRoleDenied", &[&role_arn(NODE_ROLE)]);
+    assert!(finding.explains.iter().any(|symptom| symptom.contains("RunInstances")), "{finding:#?}");
     Ok(())
 }
 

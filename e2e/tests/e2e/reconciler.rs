@@ -5,21 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use e2e::world::log;
-use e2e::{Rig, World, scenarios, wait};
+use e2e::{Rig, World, scenarios};
 use serde_json::json;
 
 use crate::expect;
 
 /// Longer than the operator takes to act on a change.
 const QUIET_SPELL: Duration = Duration::from_secs(6);
-
-/// The type and reason of each Event, once there are `count`.
-fn events(rig: &Rig, count: usize) -> Result<Vec<String>> {
-    wait::until_true(&format!("{count} Events"), || Ok(rig.events()?.len() >= count))?;
-    let events = rig.events()?;
-    assert!(events.iter().all(|event| event.series.is_none()), "an Event was sent again: {events:#?}");
-    Ok(events.iter().map(|event| format!("{} {}", event.kind, event.reason)).collect())
-}
 
 #[test]
 fn flux_has_a_status_to_wait_on_before_the_first_verdict() -> Result<()> {
@@ -53,9 +45,7 @@ fn a_finding_is_announced_once_as_it_appears_and_once_as_it_clears() -> Result<(
 
     rig.apply(&World::default())?;
     expect::healthy(&rig.wait_for_ready("True")?);
-    let events = events(&rig, 2)?;
-    assert_eq!(events.len(), 2, "{events:?}");
-    assert!(events[0] == "Warning NodeClassNotFound" && events[1].starts_with("Normal "), "{events:?}");
+    assert_eq!(expect::events(&rig, 2)?, ["Warning NodeClassNotFound", "Normal Resolved"]);
     Ok(())
 }
 
@@ -75,7 +65,7 @@ fn a_change_that_alters_no_verdict_costs_no_write_and_no_aws_call() -> Result<()
     let mut rig = Rig::shared(&scenarios::renamed_release())?;
     let _operator = rig.watch(json!({}))?;
     rig.wait_for_errors(&["PodIdentityAssociationMismatch"])?;
-    events(&rig, 1)?;
+    expect::events(&rig, 1)?;
     rig.cluster.forget_requests()?;
     rig.aws.forget_calls()?;
 

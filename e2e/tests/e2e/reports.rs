@@ -24,18 +24,31 @@ fn verdict(world: &World) -> Result<Status> {
 #[test]
 fn a_renamed_release_is_one_cause_that_explains_every_denial() -> Result<()> {
     let status = verdict(&scenarios::renamed_release())?;
+    assert_eq!(status.findings.len(), 1, "{status:?}");
+    blames_the_association(&status);
+    Ok(())
+}
+
+#[test]
+fn a_renamed_release_on_the_version_that_was_reported() -> Result<()> {
+    let status = verdict(&scenarios::renamed_release_of_0_37())?;
+    assert_eq!(status.json["karpenter"]["version"], "0.37.0");
+    assert_eq!(status.warnings(), ["KubernetesVersionUnsupported"]);
+    blames_the_association(&status);
+    Ok(())
+}
+
+fn blames_the_association(status: &Status) {
     let finding =
-        expect::only_cause(&status, "IdentityReady", "PodIdentityAssociationMismatch", &["kube-system/karpenter"]);
+        expect::only_cause(status, "IdentityReady", "PodIdentityAssociationMismatch", &["kube-system/karpenter"]);
     assert_eq!(finding.subject, "ServiceAccount/karpenter/karpenter-prod");
-    assert_eq!((finding.confidence.as_str(), status.findings.len()), ("Confirmed", 1), "{status:?}");
+    assert_eq!(finding.confidence, "Confirmed");
     for action in ["ec2:DescribeImages", "iam:GetInstanceProfile"] {
         assert!(finding.explains.iter().any(|symptom| symptom.contains(action)), "{finding:#?}");
     }
     // The fix names what to bind, and the role that must not be widened.
     assert!(finding.fix.contains("karpenter-prod") && finding.fix.contains(SYSTEM_ROLE), "{}", finding.fix);
     assert_eq!(status.json["karpenter"]["identity"], "NodeRole");
-    assert_eq!(status.json["karpenter"]["version"], "0.37.0");
-    Ok(())
 }
 
 #[test]

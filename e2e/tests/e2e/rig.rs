@@ -32,7 +32,7 @@ fn applying_a_world_touches_only_what_changed_and_a_reset_removes_the_rest() -> 
     assert_eq!(wait::until("the pools", || rig.cluster.list(POOLS))?, pools);
     assert_eq!(rig.cluster.list("/api/v1/namespaces/default/configmaps")?.len(), 1);
 
-    rig.reset(&scenarios::renamed_release())?;
+    rig.reset(&scenarios::renamed_release_of_0_37())?;
     assert_eq!(rig.cluster.list("/api/v1/namespaces/default/configmaps")?.len(), 0);
     assert_eq!(rig.cluster.list("/apis/karpenter.sh/v1beta1/nodepools?limit=9")?.len(), 1);
     Ok(())

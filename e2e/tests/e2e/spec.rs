@@ -80,17 +80,22 @@ fn expect_version_holds_the_verdict_until_that_version_runs() -> Result<()> {
 #[test]
 fn the_schema_refuses_a_malformed_spec_and_one_that_cannot_work_stalls() -> Result<()> {
     let rig = Rig::shared(&World::default())?;
-    let _operator = rig.watch(json!({"interval": "0s"}))?;
-    for malformed in [json!({"interval": "often"}), json!({"upgradeTo": "next"}), json!({"ignore": [{"note": "?"}]})] {
+    let _operator = rig.watch(json!({"skipSources": ["s3"]}))?;
+    for malformed in [
+        json!({"interval": "often"}),
+        json!({"interval": "0s"}),
+        json!({"upgradeTo": "next"}),
+        json!({"ignore": [{"note": "?"}]}),
+    ] {
         let refusal = rig.create_health("malformed", malformed).unwrap_err().to_string();
         assert!(refusal.contains("is invalid"), "{refusal}");
     }
 
     let status = rig.wait_for("a verdict", |status| status.observed_generation == 1)?;
     expect::condition(&status, "Stalled", "True", "InvalidSpec");
-    assert!(status.condition("Stalled").message.contains("interval"), "{status:?}");
+    assert!(status.condition("Stalled").message.contains("skipSources"), "{status:?}");
 
-    let status = verdict_with(&rig, json!({"interval": "1m"}))?;
+    let status = verdict_with(&rig, json!({"skipSources": null}))?;
     expect::healthy(&status);
     assert_eq!(status.condition("Stalled"), Default::default());
     Ok(())

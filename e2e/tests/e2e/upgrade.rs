@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use e2e::world::CONTROLLER_ROLE;
-use e2e::{Rig, World, scenarios};
+use e2e::world::Crds;
+use e2e::{Rig, World};
 use serde_json::json;
 
 use crate::expect;
@@ -52,7 +53,10 @@ fn fail_on_decides_the_exit_code() -> Result<()> {
 
 #[test]
 fn the_move_to_v1_needs_its_crds() -> Result<()> {
-    let rig = Rig::shared(&scenarios::renamed_release_fixed())?;
+    let rig = Rig::shared(&World::default().with(|world| {
+        world.controller.version = "0.37.0".into();
+        world.crds = Crds::V1Beta1;
+    }))?;
     let status = rig.diagnose(&["--upgrade-to", "1.1"])?;
     assert_eq!([status.condition("Ready").status, status.condition("UpgradeReady").status], ["True", "False"]);
     assert_eq!(status.finding("CrdVersionSkew")?.target_version.as_deref(), Some("1.1"));
