@@ -1,9 +1,11 @@
 //! The chart and the manifests, through the real `helm` and `kubectl`.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 
-use anyhow::{Context, Result};
-use e2e::{Operator, Rig, World, process, scenarios, tools};
+use anyhow::{Context, Result, ensure};
+use e2e::{Operator, Rig, Status, World, process, scenarios, tools, wait};
 use serde_json::{Value, json};
 
 const CHART: &str = "charts/karpenter-health";
@@ -37,6 +39,20 @@ fn forbidden_requests(rig: &Rig) -> Result<Vec<String>> {
     Ok(forbidden.map(|request| format!("{} {}", request.verb, request.uri)).collect())
 }
 
+/// A refused watch shows in no status, and watches start only after the first check.
+fn wait_for_watches(rig: &Rig) -> Result<()> {
+    let watched = "karpenterhealths deployments customresourcedefinitions nodepools nodeclaims ec2nodeclasses \
+                   configmaps serviceaccounts pods";
+    wait::until("every watch", || {
+        let requests = rig.cluster.requests()?;
+        for resource in watched.split(' ') {
+            let mut watches = requests.iter().filter(|request| request.user == ACCOUNT && request.verb == "watch");
+            ensure!(watches.any(|watch| watch.resource == resource && watch.code == 200), "{resource} is not watched");
+        }
+        Ok(())
+    })
+}
+
 #[test]
 fn the_charts_service_account_suffices_before_and_after_an_upgrade() -> Result<()> {
     let mut rig = Rig::shared(&World::default())?;
@@ -45,9 +61,10 @@ fn the_charts_service_account_suffices_before_and_after_an_upgrade() -> Result<(
     let instance = notes.split('\'').find(|quoted| quoted.starts_with('{')).context("the notes show no instance")?;
     rig.kubectl_with_input(&["apply", "--filename=-"], instance)?;
 
-    let _operator = installed_operator(&rig)?;
+    let mut operator = installed_operator(&rig)?;
     let status = rig.wait_for_ready("True")?;
     assert!(status.unchecked().is_empty(), "{status:?}");
+    wait_for_watches(&rig)?;
     assert_eq!(forbidden_requests(&rig)?, [""; 0]);
 
     rig.apply(&scenarios::renamed_release())?;
@@ -57,7 +74,57 @@ fn the_charts_service_account_suffices_before_and_after_an_upgrade() -> Result<(
     rig.reconcile()?;
     let status = rig.wait_for("the logs to be read", |status| status.unchecked().is_empty())?;
     assert!(status.finding("PodIdentityAssociationMismatch")?.mentions("ec2:DescribeImages"), "{status:?}");
-    e2e::wait::until_true("the finding's Event", || Ok(rig.events()?.iter().any(|event| event.kind == "Warning")))
+    wait::until_true("the finding's Event", || Ok(rig.events()?.iter().any(|event| event.kind == "Warning")))?;
+
+    rig.cluster.forget_requests()?;
+    assert!(operator.process.terminate()?.success());
+    assert_eq!(forbidden_requests(&rig)?, [""; 0], "while giving up the Lease");
+    Ok(())
+}
+
+#[test]
+fn the_service_account_suffices_for_the_reads_that_only_a_fault_needs() -> Result<()> {
+    let oldest = World::default().with(|world| world.controller.version = "0.32.10".into());
+    for (world, read) in [
+        (scenarios::misdirected_webhook(), "/services/"),
+        (scenarios::cni_without_permissions(), "spec.nodeName"),
+        (oldest, "/configmaps/karpenter-global-settings"),
+    ] {
+        let rig = Rig::shared(&world)?;
+        release(&rig, &[&format!("--set=karpenterNamespaces={{{}}}", world.controller.namespace)])?;
+        let mut binary = rig.product()?;
+        binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
+        let report = process::run(binary.arg("diagnose"))?;
+        assert!(rig.cluster.requests()?.iter().any(|request| request.uri.contains(read)), "no {read}: {report:?}");
+        assert_eq!(forbidden_requests(&rig)?, [""; 0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_proxy_values_send_aws_through_the_proxy_and_kubernetes_past_it() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    let proxy = TcpListener::bind("127.0.0.1:0")?;
+    release(&rig, &[&format!("--set=proxy.url=http://{}", proxy.local_addr()?)])?;
+    let mut binary = rig.product()?;
+    for variable in admit_pod(&rig)?["spec"]["containers"][0]["env"].as_array().context("no variables")? {
+        if let (Some(name), Some(value)) = (variable["name"].as_str(), variable["value"].as_str()) {
+            binary.env(name, value.replace("$(KUBERNETES_SERVICE_HOST)", "127.0.0.1"));
+        }
+    }
+    let (sender, asked) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let mut first_lines =
+            proxy.incoming().flatten().filter_map(|client| BufReader::new(client).lines().next()?.ok());
+        first_lines.try_for_each(|line| sender.send(line))
+    });
+
+    let report = process::run(binary.env("AWS_ENDPOINT_URL", "https://127.0.0.2:1").args(["diagnose", "-o", "json"]))?;
+    assert_eq!(Status::parse(&report.stdout)?.condition("CRDsReady").status, "True", "{report:?}");
+    let mut asked = Vec::from_iter(asked.try_iter());
+    asked.dedup();
+    assert_eq!(asked, ["CONNECT 127.0.0.2:1 HTTP/1.1"]);
+    Ok(())
 }
 
 #[test]
@@ -142,6 +209,7 @@ fn the_kustomize_overlay_installs_a_working_operator_and_the_samples_are_valid()
     let _operator = installed_operator(&rig)?;
     let status = rig.wait_for_errors(&["PodIdentityAssociationMismatch"])?;
     assert!(status.unchecked().is_empty(), "{status:?}");
+    wait_for_watches(&rig)?;
     assert_eq!(forbidden_requests(&rig)?, [""; 0]);
     Ok(())
 }

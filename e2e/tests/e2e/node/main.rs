@@ -40,7 +40,9 @@ fn start_controllers(rig: &Rig) -> Result<[Process; 2]> {
         Process::start(&mut command, &rig.folder().join(format!("{program}.log")))
     };
     let controllers = "--controllers=deployment,replicaset,root-ca-cert-publisher";
-    Ok([start("kube-controller-manager", &[controllers])?, start("kube-scheduler", &[])?])
+    let authority =
+        rig.kubectl(&["config", "view", "--output=jsonpath={.clusters[0].cluster.certificate-authority}"])?;
+    Ok([start("kube-controller-manager", &[controllers, "--root-ca-file", &authority])?, start("kube-scheduler", &[])?])
 }
 
 /// The values that stand in for what the rig lacks: a pod network, the `kubernetes` Service and the
@@ -77,7 +79,7 @@ fn the_real_pod_diagnoses_the_renamed_release() -> Result<()> {
     fs::write(&file, values(&rig)?.to_string())?;
     let values = format!("--values={}", file.display());
     rig.helm(&["install", NAME, "charts/karpenter-health", "--namespace", NAME, &values])?;
-    let available = ["wait", "--namespace", NAME, "--for=jsonpath={.status.readyReplicas}=1", "--timeout=90s"];
+    let available = ["wait", "--namespace", NAME, "--for=jsonpath={.status.readyReplicas}=1", "--timeout=60s"];
     let described = || rig.kubectl(&["describe", "pods", "--namespace", NAME]).unwrap_or_default();
     rig.kubectl(&[&available[..], &["deployment/karpenter-health"]].concat()).with_context(described)?;
 
