@@ -5,6 +5,7 @@ TOOLS := $(CURDIR)/.tools
 VENV := $(TOOLS)/venv
 PYTHON ?= python3
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+RELEASE := $(TARGET_DIR)/release/karpenter-health
 UPSTREAM_DATA ?= ../shared/data
 
 export PATH := $(TOOLS)/bin:$(PATH)
@@ -20,7 +21,7 @@ unexport AWS_PROFILE AWS_SESSION_TOKEN
 # Cargo is called with --workspace, or -p karpenter-health, wherever the AWS SDK is involved:
 # another selection unifies other features, and builds the SDK a second time.
 
-.PHONY: help build demo test lint unit e2e conformance bench generate snapshots tools rig-tools
+.PHONY: help build demo test lint unit e2e conformance bench soak generate snapshots tools rig-tools
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
@@ -59,7 +60,11 @@ conformance: ## Compare with iam-simulate and with Karpenter's published policie
 
 bench: rig-tools ## Measure a release build against docs/performance.md; ONLY=word picks a row
 	cargo build --locked --release -p karpenter-health
-	KARPENTER_HEALTH="$(TARGET_DIR)/release/karpenter-health" cargo run --locked --quiet -p e2e --bin bench -- $(ONLY)
+	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin bench -- $(ONLY)
+
+soak: rig-tools ## Run a release build through random faults; MINUTES=20 and SEED=1 are the defaults
+	cargo build --locked --release -p karpenter-health
+	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin soak -- $(or $(MINUTES),20) $(SEED)
 
 generate: ## Rewrite the files that are generated from the code
 	UPDATE_GENERATED=1 cargo test --workspace generated

@@ -39,6 +39,18 @@ pub enum Fault {
     CutBody,
 }
 
+impl Fault {
+    pub const ALL: [Self; 7] = [
+        Self::Throttle,
+        Self::ServerError,
+        Self::CutPage,
+        Self::CutBody,
+        Self::ExpiredCredentials,
+        Self::Hang,
+        Self::Deny,
+    ];
+}
+
 /// One request, with its times in seconds since the Unix epoch.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Call {

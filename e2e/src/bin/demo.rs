@@ -28,8 +28,6 @@ fn main() -> Result<()> {
 
     narrate("Applying the fix: an association for the real ServiceAccount, then new pods.");
     rig.apply(&scenarios::renamed_release_fixed())?;
-    narrate("The operator reads AWS at most every 30 seconds, so the verdict can take that long.");
-    rig.reconcile()?;
     rig.wait_for_ready("True")?;
     kubectl(&rig, &["get", "karpenterhealth"])?;
     wait_for_event(&rig, "Normal")?;

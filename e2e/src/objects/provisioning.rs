@@ -80,6 +80,12 @@ impl Scene<'_> {
         Some(self.object(&self.api_version("karpenter.sh"), "NodePool", name, json!({"spec": spec, "status": status})))
     }
 
+    /// As [`Self::node_pool`], naming another EC2NodeClass.
+    pub fn pool_of_class(&self, name: &str, class: &str) -> Option<Value> {
+        let reference = json!({"spec": {"template": {"spec": {"nodeClassRef": {"name": class}}}}});
+        Some(merged(self.node_pool(name)?, reference))
+    }
+
     /// The claim of `pool` for `instance`, unless it is absent or the world has no pool.
     pub fn node_claim(&self, name: &str, pool: &str, instance: &Instance, state: Claim) -> Option<Value> {
         let age = match state {

@@ -5,6 +5,7 @@ mod areas;
 mod bad_input;
 mod command_line;
 mod expect;
+mod faults;
 mod flux;
 mod healthy;
 mod identity;
