@@ -1,1 +1,113 @@
+//! Text as people paste it.
 
+use super::{MAX_ENTRIES, read};
+use crate::testing::*;
+
+const ERROR: &str = r#"getting amis, operation error SSM: GetParameter, request send failed, Post \"https://ssm.eu-west-1.amazonaws.com/\": dial tcp 52.95.1.1:443: i/o timeout"#;
+
+fn json_line() -> String {
+    format!(
+        r#"{{"level":"ERROR","time":"2026-01-02T03:04:05.000Z","logger":"controller","message":"Reconciler error","error":"{ERROR}"}}"#
+    )
+}
+
+fn subjects(text: impl AsRef<[u8]>) -> Vec<String> {
+    paste(text).0.findings.into_iter().map(|finding| format!("{} {}", finding.reason, finding.subject)).collect()
+}
+
+#[test]
+fn every_form_of_one_error_gives_one_finding() {
+    let (line, bare) = (json_line(), ERROR.replace('\\', ""));
+    let wrapped: Vec<_> = line.as_bytes().chunks(70).map(String::from_utf8_lossy).collect();
+    for text in [
+        line.clone(),
+        bare.clone(),
+        format!("[pod/karpenter-0/controller] 2026-01-02T03:04:05.123456789Z \x1b[31m{line}\x1b[0m\r\n"),
+        format!("\u{feff}Here is my log:\r\r> ```\r> {line}\r> ```"),
+        format!("karpenter-849c9 controller {line}"),
+        format!(
+            "2026-01-02T03:04:05.000Z\tERROR\tcontroller.provisioning\t{}\t{{\"commit\": \"5047f3c\"}}",
+            bare.replace("failed, ", "failed\ncaused by: ")
+        ),
+        serde_json::to_string_pretty(&serde_json::from_str::<serde_json::Value>(&line).unwrap()).unwrap(),
+        json!({"log": line, "stream": "stdout"}).to_string(),
+        line[40..line.len() - 2].into(),
+        wrapped.join("\n"),
+        bare.replace("eu-west-1", "<region>").replace("52.95.1.1", "<ip>"),
+        bare.replace('"', "”"),
+    ] {
+        assert_eq!(subjects(&text), ["VpcEndpointMissing VpcEndpoint/ssm"], "{text}");
+    }
+    assert_eq!(subjects([b"\xff\xfe\x00", line.as_bytes()].concat()).len(), 1);
+}
+
+#[test]
+fn the_innermost_error_is_the_cause() {
+    let webidentity = "ec2 api connectivity check failed, WebIdentityErr: failed to retrieve credentials\ncaused by: ";
+    for (text, reason) in [
+        (format!("{webidentity}RequestError: Post \"https://sts.us-east-1.amazonaws.com/\": dial tcp: lookup sts.us-east-1.amazonaws.com: i/o timeout"), "DnsResolutionFailed"),
+        (format!("{webidentity}AccessDenied: Not authorized to perform sts:AssumeRoleWithWebIdentity"), "IrsaTrustMismatch"),
+        ("panic: operation error ec2imds: GetRegion, canceled\n\ngoroutine 1 [running]:\nmain.main()".into(), "ControllerIdentityMissing"),
+        ("insufficient capacity, with fleet error(s), UnfulfillableCapacity: no; MaxSpotInstanceCountExceeded: max".into(), "Ec2QuotaExceeded"),
+        ("Warning MissingIAMPermissions aws-node Unauthorized operation: failed to call ec2:CreateNetworkInterface due to missing permissions".into(), "CniPermissionsMissing"),
+        (denial("KarpenterNodeRole-x/1727240630100000000", "ec2:CreateTags", NO_ALLOW), "ControllerActionMissing"),
+        (denial("x/i-0abc", "ec2:CreateTags", NO_ALLOW), "ControllerIdentityMissing"),
+    ] {
+        let status = paste(&text).0;
+        assert_eq!(status.findings.iter().map(|finding| finding.reason.as_str()).collect::<Vec<_>>(), [reason], "{text}");
+    }
+}
+
+#[test]
+fn what_healthy_installs_log_is_no_finding() {
+    for message in [
+        "http: TLS handshake error from 10.0.0.1:3: EOF",
+        "could not schedule pod, did not tolerate gpu",
+        "context canceled",
+    ] {
+        let checked = paste(json!({"level": "ERROR", "message": message}).to_string());
+        assert_eq!((checked.0.findings.len(), checked.condition("Ready").0), (0, "Unknown"), "{message}");
+    }
+}
+
+#[test]
+fn an_ambiguous_message_is_not_given_a_cause() {
+    for text in
+        ["failed to discover any AMIs for alias", "no subnets found", "timeout: failed to connect service \":50051\""]
+    {
+        assert_eq!(subjects(text), ["Undetermined Deployment/karpenter"], "{text}");
+    }
+}
+
+#[test]
+fn a_flood_a_huge_line_and_deep_nesting_cost_only_themselves() {
+    let word = |number: usize| number.to_string().bytes().map(|digit| char::from(digit + 55)).collect::<String>();
+    let flood: String = (0..3 * MAX_ENTRIES)
+        .map(|number| format!("{{\"level\":\"ERROR\",\"message\":\"odd {}\"}}\n", word(number)))
+        .collect();
+    let text = format!(
+        "{}\n{flood}ERROR {}\n{{\"level\":\"ERROR\",\"NodePool\":{}\n",
+        json_line(),
+        "x".repeat(10 << 20),
+        "[".repeat(50_000)
+    );
+    assert_eq!(read(text.as_bytes()).unwrap().len(), MAX_ENTRIES);
+    assert_eq!(subjects(text)[0], "VpcEndpointMissing VpcEndpoint/ssm");
+}
+
+#[test]
+fn damage_to_one_line_never_costs_the_next() {
+    let (mut random, line) = (fastrand::Rng::with_seed(3), json_line().into_bytes());
+    for _ in 0..300 {
+        let mut damaged = line[..random.usize(1..line.len())].to_vec();
+        for _ in 0..random.usize(..6) {
+            damaged.insert(random.usize(..damaged.len()), random.u8(..));
+        }
+        let text = [&damaged[..], b"\n", &line].concat();
+        assert!(
+            subjects(&text).contains(&"VpcEndpointMissing VpcEndpoint/ssm".into()),
+            "{}",
+            String::from_utf8_lossy(&text)
+        );
+    }
+}

@@ -1,1 +1,134 @@
+use karpenter_health_api::{ControllerRef, Ignore, KarpenterHealthSpec, KarpenterHealthStatus};
 
+use super::{History, diagnose, suspended};
+use crate::{
+    Area, Gap,
+    rules::{identity::association_mismatch, nodes::not_authorized},
+    testing::*,
+};
+
+fn renamed(world: &mut Snapshot) {
+    association_mismatch::tests::fault(world);
+    world.logs(&denial(AS_NODE, "ec2:DescribeImages", NO_ALLOW));
+}
+
+fn next(previous: &KarpenterHealthStatus, change: impl FnOnce(&mut Snapshot)) -> Checked {
+    let mut world = healthy();
+    change(&mut world);
+    world.taken_at = ago(-1);
+    Checked(diagnose(
+        &world,
+        &KarpenterHealthSpec::default(),
+        &History { previous: previous.clone(), held: Vec::new() },
+    ))
+}
+
+#[test]
+fn a_healthy_cluster_has_every_condition_true() {
+    let checked = check(|_| ());
+    Area::ALL.iter().for_each(|area| assert_eq!(checked.condition(&area.condition()), ("True", "Healthy")));
+    assert_eq!((checked.0.conditions.len(), checked.0.unchecked.len()), (9, 0));
+}
+
+#[test]
+fn an_area_shows_whose_fault_it_is() {
+    let checked = check(renamed);
+    assert_eq!(checked.condition("IdentityReady"), ("False", "PodIdentityAssociationMismatch"));
+    assert_eq!(checked.condition("PermissionsReady"), ("False", "CausedByOtherFinding"));
+    assert_eq!(
+        check(|world| world.kubernetes.controller = Fact::Absent).condition("NodesReady"),
+        ("Unknown", "Blocked")
+    );
+}
+
+#[test]
+fn a_skipped_source_is_no_failure() {
+    let checked = check(|world| world.lose(&Gap::skipped(Source::Iam, "skipped")));
+    assert_eq!(
+        [checked.condition("Ready"), checked.condition("PermissionsReady")],
+        [("True", "PartiallyChecked"), ("Unknown", "SourceSkipped")]
+    );
+}
+
+#[test]
+fn a_read_that_only_enriches_does_not_count() {
+    check_without(Source::Sts, |_| ()).is_quiet();
+}
+
+#[test]
+fn an_ignored_finding_takes_its_symptoms_with_it() {
+    let ignore = vec![Ignore { reason: "NodeRoleNotAuthorized".into(), ..Ignore::default() }];
+    let checked = check_with(&KarpenterHealthSpec { ignore, ..Default::default() }, |world| {
+        not_authorized::tests::fault(world);
+        world.launch_without_joining();
+    });
+    assert_eq!(
+        (checked.0.findings.len(), checked.0.findings[0].ignored, checked.condition("Ready").0),
+        (1, true, "True")
+    );
+}
+
+#[test]
+fn it_waits_for_the_expected_version() {
+    let expecting = |version: &str| {
+        let controller = Some(ControllerRef { expect_version: Some(version.into()), ..ControllerRef::default() });
+        check_with(&KarpenterHealthSpec { controller, ..Default::default() }, |_| ())
+    };
+    assert_eq!(
+        [expecting("1.15.0").condition("Ready").1, expecting("v1.14").condition("Ready").1],
+        ["AwaitingRollout", "Healthy"]
+    );
+}
+
+#[test]
+fn a_newer_release_is_judged_by_the_newest_facts() {
+    let checked = check(|world| world.run_version("1.20.0"));
+    checked.is_quiet();
+    assert_eq!(checked.0.karpenter.unwrap().known_up_to.as_deref(), Some("1.14"));
+}
+
+#[test]
+fn a_blip_neither_clears_a_finding_nor_replaces_it_with_a_guess() {
+    let first = check(renamed).0;
+    let blind = next(&first, |world| {
+        renamed(world);
+        world.lose(&Gap::failed(Source::Eks, "throttled"));
+    });
+    assert_eq!(
+        blind.0.findings.iter().map(|finding| (finding.key(), finding.stale)).collect::<Vec<_>>(),
+        [(first.findings[0].key(), true)]
+    );
+    assert_eq!(next(&blind.0, renamed).0.findings, first.findings, "it keeps `since`");
+    next(&blind.0, |_| ()).is_quiet();
+}
+
+#[test]
+fn a_guess_clears_with_its_log_line_while_aws_stays_unreadable() {
+    let first = check_without(Source::Ec2, |world| world.logs(&timeout("ssm", "52.94.1.1"))).0;
+    assert_eq!(first.findings.len(), 1);
+    next(&first, |world| world.lose(&Gap::failed(Source::Ec2, "denied"))).is_unknown();
+}
+
+#[test]
+fn suspending_keeps_the_findings() {
+    let status =
+        suspended(&KarpenterHealthSpec::default(), &History { previous: check(renamed).0, held: Vec::new() }, ago(0));
+    assert!(status.findings[0].stale && status.conditions.iter().all(|condition| condition.reason == "Suspended"));
+}
+
+#[test]
+fn a_thousand_hostile_findings_stay_under_100_kb() {
+    let status = check(|world| {
+        let name = |number| format!("{number}{}", "\"\\\u{1b}\n'é".repeat(300));
+        let pool = world.pool().clone();
+        world.kubernetes.pools.edit().extend((0..1000).map(|number| NodePool {
+            name: name(number),
+            class: name(number),
+            ..pool.clone()
+        }));
+    })
+    .0;
+    let json = serde_json::to_string(&status).unwrap();
+    assert!(json.len() < 100_000 && !json.contains("\\u001b"), "{}", json.len());
+    assert_eq!(status.findings.len() as i32 + status.omitted_findings.unwrap(), 1000);
+}

@@ -20,7 +20,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Some(refused) = Refused::find(cx, proof, Fault::PassRole)? else { return Ok(()) };
     let roles = list(distinct(refused.refusals.iter().map(|refusal| &refusal.request.resource)), 3);
     let cause = refused
-        .cause(cx, format!("{} may not pass the node role {roles}.", refused.role()))
+        .cause(cx, format!("{} may not pass the node role {roles} (iam:PassRole).", refused.role()))
         .causing([Effect::Denies("iam:AddRoleToInstanceProfile".into())])
         .fix("If the EC2NodeClass names the intended role, allow passing it. Do not allow every role: Karpenter could then launch instances as an administrator.");
     proof.add(refused.granted(cause));
