@@ -2,6 +2,7 @@
 
 mod crd;
 mod source;
+#[allow(clippy::duplicated_attributes, reason = "each printer column has a type")]
 mod spec;
 mod status;
 mod version;

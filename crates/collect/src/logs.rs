@@ -49,11 +49,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Only the leader reconciles, but any replica can fail to start.
-pub fn worth_reading(pods: &[Pod]) -> impl Iterator<Item = &Pod> {
-    let has_leader = pods.iter().any(|pod| pod.leader && pod.ready);
-    let has_run = |pod: &&Pod| pod.running_since.is_some() || pod.last_exit.is_some();
-    pods.iter().filter(has_run).filter(move |pod| pod.leader || !pod.ready || !has_leader).take(MAX_PODS)
+/// Only the leader reconciles, but any replica can fail to start, and a standby may have led a moment ago.
+fn worth_reading(pods: &[Pod]) -> Vec<&Pod> {
+    let mut have_run: Vec<&Pod> =
+        pods.iter().filter(|pod| pod.running_since.is_some() || pod.last_exit.is_some()).collect();
+    have_run.sort_by_key(|pod| (!pod.leader, pod.ready));
+    have_run.truncate(MAX_PODS);
+    have_run
 }
 
 impl Tails {
@@ -92,8 +94,9 @@ impl Tails {
                     format!("The log of {} timed out; is its kubelet reachable?", pod.name),
                 )),
             };
+            let is_standby = pod.ready && !pod.leader && pods.iter().any(|pod| pod.leader && pod.ready);
             let mut tail = lock(&tail);
-            match gap {
+            match gap.filter(|_| !is_standby) {
                 Some(gap) if tail.last_whole_read.is_none_or(|read| read.elapsed() > 3 * spec.interval()) => {
                     ((pod.name.clone(), Fact::Unreadable(gap)), None)
                 }
@@ -103,7 +106,8 @@ impl Tails {
                 }
             }
         };
-        let (logs, reused): (Vec<_>, Vec<_>) = join_all(worth_reading(pods).map(read)).await.into_iter().unzip();
+        let (logs, reused): (Vec<_>, Vec<_>) =
+            join_all(worth_reading(pods).into_iter().map(read)).await.into_iter().unzip();
         (logs.into_iter().collect(), reused.into_iter().flatten().collect())
     }
 

@@ -60,9 +60,8 @@ impl Watcher {
             move |object: &Metadata| object.name_any().contains("karpenter") || object.metadata.name == name;
         let is_its_crd =
             |object: &Metadata| crds::of_interest().any(|name| object.metadata.name.as_deref() == Some(name));
-        let (all, named) = (watcher::Config::default, |name: &str| {
-            watcher::Config::default().fields(&format!("metadata.name={name}"))
-        });
+        let all = || watcher::Config::default().page_size(100);
+        let named = |name: &str| all().fields(&format!("metadata.name={name}"));
         let mut wanted = vec![
             self.objects("apps/v1", "deployments", None, all(), is_karpenter),
             self.objects("apiextensions.k8s.io/v1", "customresourcedefinitions", None, all(), is_its_crd),
@@ -75,7 +74,9 @@ impl Watcher {
         }
         if let Some(controller) = controller {
             let namespace = Some(controller.namespace.as_str());
-            wanted.push(self.objects("v1", "pods", namespace, all().labels(&controller.selector()), |_| true));
+            // A paged list would have etcd scan every DaemonSet pod in the namespace.
+            let from_cache = watcher::Config { page_size: None, ..all() }.any_semantic();
+            wanted.push(self.objects("v1", "pods", namespace, from_cache.labels(&controller.selector()), |_| true));
             wanted.push(self.objects("v1", "serviceaccounts", namespace, named(&controller.service_account), |_| true));
             // A standby is followed too, as it may lead at any moment.
             let running = cluster
@@ -125,7 +126,7 @@ impl Watcher {
             None => kube::Api::all_with(self.client.clone(), &resource),
         };
         let changed = self.changed.clone();
-        let task = watcher(api, config.page_size(100)).default_backoff().for_each(move |event| {
+        let task = watcher(api, config).default_backoff().for_each(move |event| {
             match event {
                 Ok(watcher::Event::Apply(object) | watcher::Event::Delete(object)) if matters(&object) => {
                     changed.notify_one()

@@ -227,7 +227,7 @@ impl Reconciler {
         timeout(REQUEST_TIME, objects.patch_status(&name, &params, &patch)).await??;
 
         let api = Api::namespaced(self.client.clone(), events::NAMESPACE);
-        for event in events::between(object, &previous.findings, &status.findings, &self.identity) {
+        for event in events::between(object, previous, status, &self.identity) {
             tracing::info!(name, reason = event.reason, note = event.note, "a finding changed");
             let created: Result<_, Error> =
                 async { Ok(timeout(REQUEST_TIME, api.create(&PostParams::default(), &event)).await??) }.await;

@@ -63,7 +63,7 @@ pub async fn dns(api: &Api<'_>) -> Fact<ClusterDns> {
         Some(0) => {
             let (all, params) =
                 (Collection::new("v1", "pods", SYSTEM), ListParams::default().labels("k8s-app=kube-dns"));
-            api.list(&all, params, 5, pods::describe_first_container)
+            api.sample(&all, params, 5, pods::describe_first_container)
                 .await
                 .map(|pods| ClusterDns { ready_endpoints: 0, pods })
         }

@@ -1,6 +1,8 @@
 //! Reads of the API server: under a deadline, paged, and tolerant of a malformed item.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, pin::pin, time::Duration};
+
+use futures::AsyncReadExt;
 
 use karpenter_health_api::Source;
 use karpenter_health_diagnosis::{Fact, Gap, text};
@@ -14,6 +16,7 @@ use serde::{
 };
 use tokio::time::{Instant, timeout_at};
 
+const SAMPLE_BYTES: u64 = 1 << 20;
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 const ALL_REQUESTS_TIME: Duration = Duration::from_secs(10);
 
@@ -52,12 +55,6 @@ pub enum Lenient<T> {
 impl<T> Lenient<T> {
     pub fn whole(self) -> Option<T> {
         if let Self::Whole(value) = self { Some(value) } else { None }
-    }
-}
-
-impl<T> Default for Lenient<T> {
-    fn default() -> Self {
-        Self::Malformed(IgnoredAny)
     }
 }
 
@@ -128,6 +125,25 @@ impl<'a> Api<'a> {
         scanned.await.map(|()| kept)
     }
 
+    /// The first `most` items that the API server's cache holds, for a selector that would make etcd scan everything.
+    /// The cache ignores `limit`, so the reply is cut off instead.
+    pub async fn sample<T: DeserializeOwned, U>(
+        &self,
+        from: &Collection,
+        params: ListParams,
+        most: usize,
+        keep: impl FnMut(T) -> Option<U>,
+    ) -> Fact<Vec<U>> {
+        let read = async {
+            let request = Request::new(&from.url).list(&params.match_any()).map_err(kube::Error::BuildRequest)?;
+            let (reply, mut head) = (self.client.request_stream(request).await?, Vec::new());
+            pin!(reply).take(SAMPLE_BYTES).read_to_end(&mut head).await.map_err(kube::Error::ReadEvents)?;
+            Ok(head)
+        };
+        let head = Fact::from(self.send("list", from, read).await);
+        head.map(|head| leading_items(&head).filter_map(keep).take(most).collect())
+    }
+
     async fn send<T>(
         &self,
         verb: &str,
@@ -142,6 +158,23 @@ impl<'a> Api<'a> {
             Err(_) => Err(Gap::failed(Source::Kubernetes, format!("{what} timed out"))),
         }
     }
+}
+
+/// The whole items at the start of a list that may be cut anywhere.
+fn leading_items<T: DeserializeOwned>(list: &[u8]) -> impl Iterator<Item = T> {
+    const OPENING: &[u8] = br#""items":"#;
+    let start =
+        list.windows(OPENING.len()).position(|window| window == OPENING).map_or(list.len(), |at| at + OPENING.len());
+    let mut rest = &list[start..];
+    let next = move || {
+        // A bracket or a comma.
+        let (_, text) = rest.split_first()?;
+        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<Lenient<T>>();
+        let item = values.next()?.ok()?;
+        rest = &text[values.byte_offset()..];
+        Some(item)
+    };
+    std::iter::from_fn(next).filter_map(Lenient::whole)
 }
 
 #[derive(PartialEq)]
@@ -167,4 +200,12 @@ pub fn failure(source: Source, what: &str, namespace: Option<&str>, error: &kube
 pub fn innermost_cause(error: &dyn Error) -> String {
     let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
     text::quote(&innermost.to_string(), 300)
+}
+
+#[test]
+fn a_cut_list_gives_its_whole_items() {
+    let items = |list: &str| leading_items::<Vec<u8>>(list.as_bytes()).collect::<Vec<_>>();
+    assert_eq!(items(r#"{"metadata":{},"items":[[1],{"malformed":1},[2],[3"#), [[1], [2]]);
+    assert_eq!(items(r#"{"items":[[1]],"kind":[2]}"#), [[1]]);
+    assert!(items(r#"{"items":[]}"#).is_empty() && items(r#"{"items":null}"#).is_empty());
 }

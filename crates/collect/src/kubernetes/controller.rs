@@ -132,7 +132,7 @@ pub async fn pods(api: &Api<'_>, controller: &Controller) -> Fact<Vec<Pod>> {
         (Collection::new("v1", "pods", namespace), Collection::new("coordination.k8s.io/v1", "leases", namespace));
     let params =
         ListParams::default().labels(&controller.selector()).fields("status.phase!=Failed,status.phase!=Succeeded");
-    let pods = api.list(&pods, params, MAX_PODS, |pod: v1::Pod| {
+    let pods = api.sample(&pods, params, MAX_PODS, |pod: v1::Pod| {
         pods::describe(&pod, karpenter_container(&pod.spec.as_ref()?.containers)?)
     });
     // Without the Lease every replica's log is read, so nothing is lost.

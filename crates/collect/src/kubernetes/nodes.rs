@@ -46,9 +46,9 @@ fn describe(node: &v1::Node) -> Node {
 
 /// One of each node group, as its nodes share a role. Those that are not ready come first.
 pub async fn outside_karpenter(api: &Api<'_>) -> Fact<Vec<Node>> {
-    let params = ListParams::default().labels("!karpenter.sh/nodepool").limit(LISTED as u32);
+    let params = ListParams::default().labels("!karpenter.sh/nodepool");
     let grouped = |node: v1::Node| Some((describe(&node), node.labels().get("eks.amazonaws.com/nodegroup").cloned()));
-    api.list(&Collection::new("v1", "nodes", None), params, LISTED, grouped).await.map(|mut nodes| {
+    api.sample(&Collection::new("v1", "nodes", None), params, LISTED, grouped).await.map(|mut nodes| {
         nodes.sort_by_key(|(node, group)| (node.is_ready(), node.instance_id.is_none(), group.clone()));
         nodes.dedup_by_key(|(node, group)| (node.is_ready(), node.instance_id.is_none(), group.clone()));
         nodes.into_iter().take(SAMPLED).map(|(node, _)| node).collect()

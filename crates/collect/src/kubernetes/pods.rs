@@ -86,7 +86,7 @@ pub fn placement(spec: &PodSpec) -> Vec<NodeSelectorRequirement> {
 }
 
 pub async fn pending(api: &Api<'_>) -> Fact<Vec<PendingPod>> {
-    let params = ListParams::default().fields("spec.nodeName=,status.phase=Pending").limit(MAX_PENDING as u32);
+    let params = ListParams::default().fields("spec.nodeName=,status.phase=Pending");
     let waiting = |pod: v1::Pod| {
         let (since, demands) =
             (time(unschedulable(&pod)?.last_transition_time.as_ref()), placement(pod.spec.as_ref()?));
@@ -106,5 +106,5 @@ pub async fn pending(api: &Api<'_>) -> Fact<Vec<PendingPod>> {
             .and_then(|demand| demand.values?.into_iter().next());
         Some(PendingPod { name: format!("{}/{}", pod.namespace()?, pod.name_any()), since, pool })
     };
-    api.list(&Collection::new("v1", "pods", None), params, MAX_PENDING, waiting).await
+    api.sample(&Collection::new("v1", "pods", None), params, MAX_PENDING, waiting).await
 }

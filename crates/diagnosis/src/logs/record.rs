@@ -49,7 +49,8 @@ pub fn is_routine(line: &[u8]) -> bool {
     let routine = line.starts_with(br#"{"level":"INFO""#)
         || line.starts_with(br#"{"level":"DEBUG""#)
         || ROUTINE.iter().any(level_at);
-    routine && EMPTY_POOL.find(line).is_none()
+    // The message comes before the fields, which are most of a line.
+    routine && EMPTY_POOL.find(&line[..line.len().min(if line.starts_with(b"{") { 192 } else { 512 })]).is_none()
 }
 
 /// A physical line without colour codes or prefixes.

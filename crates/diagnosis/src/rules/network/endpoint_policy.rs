@@ -1,11 +1,11 @@
 use crate::rules::prelude::*;
 use crate::{
     karpenter::calls::{self, Loss},
-    model::{iam, network::Reach},
+    model::{iam, identity::Binding, network::Reach},
     rules::permissions::refusals::Logged,
     symptom::Blocker,
 };
-use iam_policy::{Layer, Principal, evaluate};
+use iam_policy::{Layer, Policy, Principal, evaluate};
 
 pub const RULE: Rule = Rule {
     reason: "VpcEndpointPolicyDenies",
@@ -30,7 +30,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         _ => None,
     });
     proof.each(used, |((service, endpoint, json), _)| {
-        let (policy, audit) = ([iam::parse(&endpoint.id, json, Ec2)?], cx.audit()?);
+        let policy = [iam::parse(&endpoint.id, json, Ec2)?];
+        if service == "sts" {
+            return refuses_the_token(cx, &endpoint.id, &policy);
+        }
+        let audit = cx.audit()?;
         let requests = audit
             .allowed
             .iter()
@@ -64,11 +68,23 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .causing([Effect::CannotStart])
         }))
     })?;
-    // The request for credentials is not among those evaluated, nor is an endpoint in another VPC.
+    // A condition may have been in doubt, or the endpoint may be in another VPC.
     let named = cx.symptoms.iter().any(|symptom| {
         symptom.is_ongoing(cx.now) && symptom.denial().is_some_and(|denial| denial.blocker == Blocker::Endpoint)
     });
     if named { Err(Unknown::Undecidable) } else { Ok(()) }
+}
+
+/// STS words this exactly as it does a trust policy's refusal.
+fn refuses_the_token(cx: &Context, endpoint: &str, policy: &[Policy]) -> Known<Option<Cause>> {
+    let Binding::Irsa { role_arn, audience } = cx.binding()? else { return Ok(None) };
+    let request = iam::irsa_request(cx, cx.aws.roles.require(role_arn)?, &cx.controller()?.account(), audience)?;
+    Ok(iam::why_refused(&request, Layer::Identity, &evaluate(policy, &request)).map(|why| {
+        Cause::confirmed("VpcEndpoint/sts", format!("The policy of the sts endpoint {endpoint} refuses {}.", request.action))
+            .seen(Ec2, why.replace("identity-based policy", "statement"))
+            .fix(format!("Allow that action on {role_arn} to the principal *, as the call is not signed. The role's trust policy is not at fault."))
+            .causing([Effect::NoCredentials])
+    }))
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
@@ -102,6 +118,17 @@ pub mod tests {
     #[test]
     fn it_allows_only_reads() {
         check(fault).proves(&RULE).mentions(&["vpce-ec2", "ec2:CreateFleet"]);
+    }
+
+    #[test]
+    fn it_refuses_the_request_for_credentials() {
+        check(|world| {
+            restrict(world, "ec2:*");
+            world.use_irsa();
+            world.endpoint("sts").policy = world.endpoint("ec2").policy.clone();
+            world.crash(Some("AccessDenied: Not authorized to perform sts:AssumeRoleWithWebIdentity"));
+        })
+        .proves(&RULE);
     }
 
     #[test]

@@ -50,7 +50,7 @@ fn is_full(pool: &NodePool) -> bool {
 /// A Kubernetes quantity.
 fn amount(quantity: &str) -> Option<f64> {
     let number = quantity.trim_end_matches(char::is_alphabetic);
-    let scale = match quantity[number.len()..].as_bytes() {
+    let scale = match &quantity.as_bytes()[number.len()..] {
         [] => 1.0,
         [b'm'] => 0.001,
         [unit, rest @ ..] => {
