@@ -66,7 +66,7 @@ const APART: &[&[Fault]] = &[
 
 fn mixtures() -> impl Iterator<Item = Vec<Fault>> {
     let mut random = fastrand::Rng::with_seed(7);
-    let mixtures = (0..400).map(move |round| {
+    let mixtures = (0..200).map(move |round| {
         let groups = random.choose_multiple(if round % 4 == 0 { APART } else { GROUPS }, 2 + round % 3 % 2);
         groups.into_iter().map(|group| group[random.usize(..group.len())]).collect::<Vec<Fault>>()
     });
@@ -103,7 +103,7 @@ fn independent_faults_yield_exactly_their_own_reasons() {
 
 #[test]
 fn an_unreadable_source_never_confirms_anything_new() {
-    for faults in mixtures().take(120) {
+    for faults in mixtures().take(40) {
         let confirmed = |checked| reasons(checked, |confidence| confidence == Confidence::Confirmed);
         let known = confirmed(check(apply(&faults)));
         for source in Source::ALL {

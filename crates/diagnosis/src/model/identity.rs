@@ -62,12 +62,20 @@ impl<'a> Context<'a> {
         let manages_karpenter = |role: &Role| {
             role.policies.peek().into_iter().flatten().any(|document| document.json.contains("karpenter.sh/"))
         };
+        // A job that merely has Karpenter in its name must not be taken for it.
+        let could_launch = |association: &Association| {
+            let role = self.aws.roles.peek(association.acting_role());
+            let fleet = iam_policy::Request::new("ec2:CreateFleet", "*");
+            let refusal =
+                role.and_then(|role| iam::permissions(role, None).ok()).map(|rights| rights.evaluate(&fleet).1);
+            refusal != Some(iam_policy::Decision::NotAllowed(None))
+        };
         let likeness = |association: &Association| {
             let account = association.service_account.as_str();
             let by_policy = self.aws.roles.peek(association.acting_role()).is_some_and(manages_karpenter);
             2 * u8::from(by_policy)
                 + u8::from(account == "karpenter" || (account == controller.service_account && account != "default"))
-                + u8::from(association.is_named_like_karpenter())
+                + u8::from(association.is_named_like_karpenter() && could_launch(association))
         };
         let others = self.aws.other_associations.require()?.iter();
         Ok(others.filter(|association| likeness(association) > 0).max_by_key(|association| likeness(association)))

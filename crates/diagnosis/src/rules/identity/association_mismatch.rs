@@ -95,6 +95,16 @@ pub mod tests {
     }
 
     #[test]
+    fn a_job_named_after_karpenter_is_not_it() {
+        check(|world| {
+            fault(world);
+            world.aws.other_associations.edit()[0].service_account = "karpenter-reports".into();
+            world.rewrite_policy(CONTROLLER_ROLE, "ec2:CreateFleet", "s3:PutObject");
+        })
+        .proves(&crate::rules::identity::missing::RULE);
+    }
+
+    #[test]
     fn unread_associations_are_unknown() {
         check_without(Source::Eks, fault).is_unknown();
     }
