@@ -20,9 +20,8 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Check once, with nothing installed in the cluster
-    #[command(
-        after_help = "Exits with 0 for Ready, 1 for not Ready, 3 for Unknown, and 2 for a wrong call or unusable input."
-    )]
+    #[command(after_help = "Exits with 0 for Ready, 1 for not Ready, 3 for Unknown, and 2 for a wrong call or \
+                            unusable input.")]
     Diagnose(Diagnose),
     /// Save what a check reads, free of secrets, to diagnose later or elsewhere
     Snapshot {

@@ -36,7 +36,8 @@ pub fn paste(text: impl AsRef<[u8]>) -> Checked {
 
 pub fn denial(caller: &str, action: &str, ending: &str) -> String {
     format!(
-        "AccessDenied: User: arn:aws:sts::{ACCOUNT}:assumed-role/{caller} is not authorized to perform: {action} {ending}"
+        "AccessDenied: User: arn:aws:sts::{ACCOUNT}:assumed-role/{caller} is not authorized to perform: {action} \
+         {ending}"
     )
 }
 

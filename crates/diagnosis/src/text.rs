@@ -142,8 +142,11 @@ mod tests {
         for line in [
             "get credentials: failed to refresh cached credentials, no EC2 IMDS role found",
             "InvalidIdentityToken: Incorrect token audience",
-            "User: arn:aws:sts::111122223333:assumed-role/KarpenterController20240527081538529900000002/1718000000000000000",
-            "Failed to pull public.ecr.aws/karpenter/controller:1.0.2@sha256:ddd24d756cb324cf8f91f2274621646f83d6121ed6856312ca672a5f78c57174",
+            "User: arn:aws:sts::111122223333:assumed-role/KarpenterController20240527081538529900000002/\
+             1718000000000000000",
+            "Failed to pull \
+             public.ecr.aws/karpenter/controller:1.0.2@sha256:\
+             ddd24d756cb324cf8f91f2274621646f83d6121ed6856312ca672a5f78c57174",
             "Post \"https://sts.us-west-2.amazonaws.com/\": dial tcp 52.94.1.1:443: i/o timeout",
         ] {
             assert_eq!(quote(line, 500), line);

@@ -11,7 +11,7 @@ use std::{
 
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
-use karpenter_health_api::{InvalidSpec, KarpenterHealth, KarpenterHealthStatus, REQUESTED_AT};
+use karpenter_health_api::{Finding, InvalidSpec, KarpenterHealth, KarpenterHealthStatus, REQUESTED_AT, Source};
 use karpenter_health_collect::{Collector, Watcher};
 use karpenter_health_diagnosis::{History, Snapshot, diagnose, has_symptoms, invalid_spec, suspended};
 use kube::{
@@ -36,6 +36,8 @@ use crate::{
 /// Lets a burst of changes become one check.
 const SETTLE: Duration = Duration::from_millis(500);
 const BETWEEN_CHECKS: Duration = Duration::from_secs(2);
+/// What was read from AWS this recently needs no second look.
+const FRESH: Duration = Duration::from_secs(10);
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 
 struct Reconciler {
@@ -111,6 +113,18 @@ fn changes(reconciler: Arc<Reconciler>) -> impl Stream<Item = ()> + Send {
         reconciler.changes.fetch_add(1, Ordering::Relaxed);
         Some(((), (reconciler, Instant::now() + BETWEEN_CHECKS)))
     })
+}
+
+fn holds_news_from_aws(snapshot: &Snapshot, object: &KarpenterHealth) -> bool {
+    let is_known = |finding: &Finding| {
+        object.status.iter().flat_map(|status| &status.findings).any(|known| known.key() == finding.key())
+    };
+    let cites_aws =
+        |finding: &Finding| finding.evidence.iter().any(|evidence| evidence.source.parse().is_ok_and(Source::is_aws));
+    diagnose(snapshot, &object.spec, &History::default())
+        .findings
+        .iter()
+        .any(|finding| !is_known(finding) && cites_aws(finding))
 }
 
 impl Reconciler {
@@ -195,7 +209,11 @@ impl Reconciler {
             return Ok(None);
         }
         spec.validate()?;
-        let snapshot = self.collector.snapshot(spec, due.max_age).await;
+        let mut snapshot = self.collector.snapshot(spec, due.max_age).await;
+        // A new class beside an old list of subnets looks like a fault, so AWS is asked again before one is announced.
+        if snapshot.as_ref().is_ok_and(|snapshot| holds_news_from_aws(snapshot, object)) {
+            snapshot = self.collector.snapshot(spec, FRESH).await;
+        }
         let snapshot =
             snapshot.map_err(|error| InvalidSpec(format!("{error}; name the one to check in spec.controller")))?;
         self.watcher.follow(&name, &snapshot, spec);

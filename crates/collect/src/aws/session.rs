@@ -2,7 +2,7 @@
 
 use std::{error::Error, sync::Mutex, time::Duration};
 
-use aws_config::{BehaviorVersion, Region, timeout::TimeoutConfig};
+use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use karpenter_health_api::{KarpenterHealthSpec, Source};
@@ -33,11 +33,8 @@ pub struct Clients {
 impl Clients {
     pub async fn new(region: &str) -> Self {
         // From 2025-08-07 on, the SDK honours HTTPS_PROXY and NO_PROXY.
-        let config = aws_config::defaults(BehaviorVersion::latest())
-            .region(Region::new(region.to_owned()))
-            .timeout_config(TimeoutConfig::builder().connect_timeout(Duration::from_secs(3)).build())
-            .load()
-            .await;
+        let config =
+            aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned())).load().await;
         Self {
             ec2: aws_sdk_ec2::Client::new(&config),
             eks: aws_sdk_eks::Client::new(&config),

@@ -45,16 +45,43 @@ fn every_form_of_one_error_gives_one_finding() {
 fn the_innermost_error_is_the_cause() {
     let webidentity = "ec2 api connectivity check failed, WebIdentityErr: failed to retrieve credentials\ncaused by: ";
     for (text, reason) in [
-        (format!("{webidentity}RequestError: Post \"https://sts.us-east-1.amazonaws.com/\": dial tcp: lookup sts.us-east-1.amazonaws.com: i/o timeout"), "DnsResolutionFailed"),
-        (format!("{webidentity}AccessDenied: Not authorized to perform sts:AssumeRoleWithWebIdentity"), "IrsaTrustMismatch"),
-        ("panic: operation error ec2imds: GetRegion, canceled\n\ngoroutine 1 [running]:\nmain.main()".into(), "ControllerIdentityMissing"),
-        ("insufficient capacity, with fleet error(s), UnfulfillableCapacity: no; MaxSpotInstanceCountExceeded: max".into(), "Ec2QuotaExceeded"),
-        ("Warning MissingIAMPermissions aws-node Unauthorized operation: failed to call ec2:CreateNetworkInterface due to missing permissions".into(), "CniPermissionsMissing"),
+        (
+            format!(
+                "{webidentity}RequestError: Post \"https://sts.us-east-1.amazonaws.com/\": dial tcp: lookup \
+                 sts.us-east-1.amazonaws.com: i/o timeout"
+            ),
+            "DnsResolutionFailed",
+        ),
+        (
+            format!("{webidentity}AccessDenied: Not authorized to perform sts:AssumeRoleWithWebIdentity"),
+            "IrsaTrustMismatch",
+        ),
+        (
+            "panic: operation error ec2imds: GetRegion, canceled\n\ngoroutine 1 [running]:\nmain.main()".into(),
+            "ControllerIdentityMissing",
+        ),
+        (
+            "insufficient capacity, with fleet error(s), UnfulfillableCapacity: no; MaxSpotInstanceCountExceeded: max"
+                .into(),
+            "Ec2QuotaExceeded",
+        ),
+        (
+            "Warning MissingIAMPermissions aws-node Unauthorized operation: failed to call ec2:CreateNetworkInterface \
+             due to missing permissions"
+                .into(),
+            "CniPermissionsMissing",
+        ),
         (denial("KarpenterNodeRole-x/1727240630100000000", "ec2:CreateTags", NO_ALLOW), "ControllerActionMissing"),
+        ("ipamd init: failed to retrieve attached ENIs info: UnauthorizedOperation".into(), "CniPermissionsMissing"),
+        ("receiving sqs messages, AccessDenied: Access to the resource is denied".into(), "ControllerActionMissing"),
         (denial("x/i-0abc", "ec2:CreateTags", NO_ALLOW), "ControllerIdentityMissing"),
     ] {
         let status = paste(&text).0;
-        assert_eq!(status.findings.iter().map(|finding| finding.reason.as_str()).collect::<Vec<_>>(), [reason], "{text}");
+        assert_eq!(
+            status.findings.iter().map(|finding| finding.reason.as_str()).collect::<Vec<_>>(),
+            [reason],
+            "{text}"
+        );
     }
 }
 

@@ -35,18 +35,22 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, expected: Option<Version>) -> Self {
-        Self { symptoms: symptom::observe(snapshot), expected, target: None, ..Self::upgraded(snapshot, OLDEST) }
+        Self { symptoms: symptom::observe(snapshot), expected, ..Self::bare(snapshot) }
     }
 
     /// The same cluster under another release, of which no symptom has been seen yet.
     pub fn upgraded(snapshot: &'a Snapshot, target: Version) -> Self {
+        Self { target: Some(target), ..Self::bare(snapshot) }
+    }
+
+    fn bare(snapshot: &'a Snapshot) -> Self {
         Self {
             snapshot,
             k8s: &snapshot.kubernetes,
             aws: &snapshot.aws,
             now: snapshot.taken_at,
             symptoms: Vec::new(),
-            target: Some(target),
+            target: None,
             expected: None,
             audit: OnceCell::new(),
             paths: OnceCell::new(),

@@ -17,7 +17,8 @@ pub fn show_logs(cx: &Context) -> Command {
 
 pub fn keep_node_role_narrow(role: &str) -> String {
     format!(
-        "Do not widen the node's role {role}: that hides the fault, and gives every pod on those nodes Karpenter's rights."
+        "Do not widen the node's role {role}: that hides the fault, and gives every pod on those nodes Karpenter's \
+         rights."
     )
 }
 

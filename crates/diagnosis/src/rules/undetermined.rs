@@ -7,8 +7,9 @@ pub const RULE: Rule = Rule {
     reason: "Undetermined",
     area: Area::Controller,
     page: Page {
-        meaning: "Something is lastingly wrong, and no rule explains it. It is an Error for a controller that does not \
-            come up, launches that keep failing, or a node that does not join; otherwise a Warning. It may appear in any area.",
+        meaning: "Something is lastingly wrong, and no rule explains it. It is an Error for a controller that does \
+                  not come up, launches that keep failing, or a node that does not join; otherwise a Warning. It may \
+                  appear in any area.",
         proof: "The symptom itself, and the list of causes that were checked and ruled out.",
         fix: "Follow the finding's pointer. If you find the cause, please report it with `karpenter-health snapshot`.",
         example: "A launched node has not joined, and no known cause was found.",
@@ -64,6 +65,10 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
         _ if !is_current => None,
         Sign::Unregistered => Some(true),
         Sign::LaunchFailing => Some(!cx.is_pasted() && !cx.launched_since(symptom.first_seen)),
+        // A denial that names nothing cannot be checked against a fix.
+        Sign::Denied if symptom.name().is_none() && symptom.quote.contains("fleet") => {
+            Some(!cx.launched_since(symptom.first_seen))
+        }
         _ => Some(symptom.class.is_some() && symptom.clue.sign != Sign::NodeNotReady && cx.pods_are_waiting()),
     }
 }
@@ -84,37 +89,52 @@ fn where_to_look(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
             let instance =
                 claims.find(|claim| symptom.quote.contains(&claim.name)).and_then(|claim| claim.instance_id.as_deref());
             return cause
-                .fix("Read the instance's console. `Connect timeout` is the network, `Unable to locate credentials` the role, and a nodeadm or early-boot-config error the user data.")
-                .run(sh!("aws ec2 get-console-output --instance-id {} --latest --output text --region {}", instance.unwrap_or("<instance>"), cx.region()));
+                .fix(
+                    "Read the instance's console. `Connect timeout` is the network, `Unable to locate credentials` \
+                     the role, and a nodeadm or early-boot-config error the user data.",
+                )
+                .run(sh!(
+                    "aws ec2 get-console-output --instance-id {} --latest --output text --region {}",
+                    instance.unwrap_or("<instance>"),
+                    cx.region()
+                ));
         }
         Sign::AliasUnresolved => {
-            "Karpenter drops the error behind this. It is a denied ssm:GetParameter, a missing ssm VPC endpoint, missing credentials, or an AMI version that does not exist."
+            "Karpenter drops the error behind this. It is a denied ssm:GetParameter, a missing ssm VPC endpoint, \
+             missing credentials, or an AMI version that does not exist."
         }
         Sign::ClusterCidr => "eks:DescribeCluster is failing: check the role, its boundary, and the eks VPC endpoint.",
         Sign::AuthCheckFailed => {
-            "The dry run may be refused for iam:PassRole, a tag condition or an organization policy, or the result is cached: change any annotation on the EC2NodeClass to retry it."
+            "The dry run may be refused for iam:PassRole, a tag condition or an organization policy, or the result is \
+             cached: change any annotation on the EC2NodeClass to retry it."
         }
         Sign::CniDown => {
-            "ipamd is not up, which has many causes; the commonest is a role without AmazonEKS_CNI_Policy. Read /var/log/aws-routed-eni/ipamd.log on the node."
+            "ipamd is not up, which has many causes; the commonest is a role without AmazonEKS_CNI_Policy. Read \
+             /var/log/aws-routed-eni/ipamd.log on the node."
         }
         Sign::Denied => {
-            "Find the call in CloudTrail, or decode its message with `aws sts decode-authorization-message`. If a policy was just fixed, this passes by itself."
+            "Find the call in CloudTrail, or decode its message with `aws sts decode-authorization-message`. If a \
+             policy was just fixed, this passes by itself."
         }
         Sign::PublicTimeout | Sign::PrivateTimeout | Sign::Timeout => {
             "Check DNS first, then what lies past the route table: a firewall, a proxy, or a network policy."
         }
         Sign::CredentialsRejected => {
-            "The pod may predate a change of its identity: recreate it. Otherwise check its static keys, and that the region is enabled."
+            "The pod may predate a change of its identity: recreate it. Otherwise check its static keys, and that the \
+             region is enabled."
         }
         Sign::ConversionFailed => {
-            "The control plane must reach the controller's pods on port 8443: check the nodes' security group, and that the controller is ready."
+            "The control plane must reach the controller's pods on port 8443: check the nodes' security group, and \
+             that the controller is ready."
         }
         Sign::PodsPending => "Karpenter gives its reason in the pod's Events: `kubectl describe pod` shows them.",
         Sign::ClassNotReady | Sign::NoReadyPool => {
-            "This follows from another fault. Read the conditions in `kubectl describe ec2nodeclass`, and the errors before it in the log."
+            "This follows from another fault. Read the conditions in `kubectl describe ec2nodeclass`, and the errors \
+             before it in the log."
         }
         _ => {
-            "Read the controller's log around this. If it exits without a word, set logLevel to debug and lengthen its liveness probe's delay."
+            "Read the controller's log around this. If it exits without a word, set logLevel to debug and lengthen its \
+             liveness probe's delay."
         }
     };
     if cx.is_pasted() {
@@ -149,6 +169,13 @@ mod tests {
     fn a_crash_and_its_last_words_are_one_finding() {
         let checked = check(|world| world.crash(Some("panic: runtime error: invalid memory address")));
         assert_eq!(checked.suspects(&RULE).mentions(&["invalid memory address"]).0.findings.len(), 1);
+    }
+
+    #[test]
+    fn launches_that_are_refused_without_a_reason() {
+        check(|world| world.logs("launching nodeclaim, with fleet error(s), UnauthorizedOperation"))
+            .suspects(&RULE)
+            .mentions(&["decode-authorization-message"]);
     }
 
     #[test]

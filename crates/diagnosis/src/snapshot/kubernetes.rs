@@ -205,8 +205,10 @@ mod tests {
     #[test]
     fn aws_auth_as_people_write_it() {
         for text in [
-            "- rolearn: arn:aws:iam::1:role/a\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - system:nodes\n",
-            "- \"rolearn\": \"arn:aws:iam::1:role/a\"\r\n  \"groups\": [\"system:nodes\"]\r\n- rolearn: b\r\n  groups:\r\n",
+            "- rolearn: arn:aws:iam::1:role/a\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - \
+             system:nodes\n",
+            "- \"rolearn\": \"arn:aws:iam::1:role/a\"\r\n  \"groups\": [\"system:nodes\"]\r\n- rolearn: b\r\n  \
+             groups:\r\n",
             r#"[{"rolearn": "arn:aws:iam::1:role/a", "groups": ["system:nodes"]}]"#,
         ] {
             let auth = AwsAuth::parse(text);

@@ -38,10 +38,26 @@ static ENDING: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"(?:because no|(?<explicit>with an explicit deny in (?:an?|the))) (?<kind>[A-Za-z -]+?) (?:policy|boundary)")
 });
 static BARE: LazyLock<Regex> = LazyLock::new(|| regex(r"UnauthorizedOperation|AccessDenied|You are not authorized"));
-static OPERATION: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?:operation error (EC2|IAM|SSM|SQS|EKS|Pricing): |using (ec2)\.)([A-Za-z0-9]+)"));
+static OPERATION: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"(?:operation error (EC2|IAM|SSM|SQS|EKS|Pricing): |(?:using|call) (ec2)[.:])([A-Za-z0-9]+)")
+});
 
-const CNI_ACTIONS: [&str; 4] = ["NetworkInterface", "PrivateIpAddresses", "Ipv6Addresses", "ipamd"];
+const CNI_ACTIONS: [&str; 3] = ["NetworkInterface", "PrivateIpAddresses", "Ipv6Addresses"];
+
+/// Karpenter's words for a call, where the older SDK does not name it.
+const DOINGS: [(&str, &str); 6] = [
+    ("receiving sqs messages", "sqs:ReceiveMessage"),
+    ("fetching queue url", "sqs:GetQueueUrl"),
+    ("getting ssm parameter", "ssm:GetParameter"),
+    ("describing images", "ec2:DescribeImages"),
+    ("describing subnets", "ec2:DescribeSubnets"),
+    ("describing security groups", "ec2:DescribeSecurityGroups"),
+];
+
+fn sign_of(action: &str, text: &str) -> Sign {
+    let is_of_cni = CNI_ACTIONS.iter().any(|mark| action.contains(mark)) || text.contains("ipamd");
+    if is_of_cni { Sign::CniDenied } else { Sign::Denied }
+}
 
 impl Denial {
     /// Only an instance profile names its sessions after the instance.
@@ -62,8 +78,7 @@ pub fn named_denials(text: &str) -> Vec<Clue> {
             "eks-auth:AssumeRoleForPodIdentity" => return Clue::new(Sign::AgentFailed, None),
             "iam:CreateServiceLinkedRole" => return Clue::new(Sign::SpotRoleRefused, None),
             "sts:AssumeRoleWithWebIdentity" => return Clue::new(Sign::WebIdentityRefused, None),
-            _ if CNI_ACTIONS.iter().any(|mark| action.contains(mark)) || text.contains("ipamd") => Sign::CniDenied,
-            _ => Sign::Denied,
+            _ => sign_of(action, text),
         };
         let blocker = blocker(&text[denial.get_match().end()..end]);
         let denial = Denial { role: part("role"), session: part("session"), resource: part("resource"), blocker };
@@ -79,7 +94,13 @@ pub fn bare_denial(text: &str) -> Option<Clue> {
             let (_, [service, operation]) = call.extract();
             format!("{}:{operation}", service.to_ascii_lowercase())
         });
-        Clue { sign: Sign::Denied, name, denial: Some(Denial { blocker: blocker(text), ..Denial::default() }) }
+        let name = name
+            .or_else(|| DOINGS.iter().find(|(words, _)| text.contains(words)).map(|(_, action)| action.to_string()));
+        Clue {
+            sign: sign_of(name.as_deref().unwrap_or_default(), text),
+            name,
+            denial: Some(Denial { blocker: blocker(text), ..Denial::default() }),
+        }
     })
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus};
+use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus, Source};
 
 use super::findings::Found;
 use crate::{Area, Gap, Rule, Unknown, correlate::Correlation, model::Context};
@@ -96,5 +96,9 @@ fn was_not_read_again(old: &Finding, cx: &Context, run: &Correlation) -> bool {
         }
         _ => false,
     });
-    of_its_rule || cx.snapshot.symptom_gaps().any(|gap| !gap.skipped && cites(old, gap))
+    // What a rule proves from objects does not rest on other objects' symptoms.
+    let is_inferred =
+        old.confidence == Confidence::Likely || Rule::named(&old.reason).is_none_or(|rule| rule.prove.is_none());
+    let hides_it = |gap: &Gap| !gap.skipped && cites(old, gap) && (is_inferred || gap.source == Source::Logs);
+    of_its_rule || cx.snapshot.symptom_gaps().any(hides_it)
 }

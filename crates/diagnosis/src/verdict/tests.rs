@@ -110,6 +110,14 @@ fn a_guess_clears_with_its_log_line_while_aws_stays_unreadable() {
 }
 
 #[test]
+fn an_unrelated_gap_does_not_keep_a_fixed_finding() {
+    next(&check(renamed).0, |world| {
+        world.kubernetes.events = Fact::Unreadable(Gap::failed(Source::Kubernetes, "forbidden"))
+    })
+    .is_unknown();
+}
+
+#[test]
 fn suspending_keeps_the_findings() {
     let status =
         suspended(&KarpenterHealthSpec::default(), &History { previous: check(renamed).0, held: Vec::new() }, ago(0));

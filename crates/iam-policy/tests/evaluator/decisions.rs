@@ -73,9 +73,9 @@ fn a_near_miss_gives_each_certain_failure_with_both_values() {
     let request = Request::new("a:B", "r").by(Principal::Service("pods".into()));
     assert_eq!(
         near_miss(statement, &request.with("cluster", "prod").with("a", "dev").without("b")).to_string(),
-        "in statement Scoped of policy P, the resource must be anything but *, but is r; \
-         the principal must be ec2, but is pods; a must satisfy StringEquals \"prod\", but is \"dev\"; \
-         b must satisfy StringEquals \"1\", \"2\", but the request has no such key"
+        "in statement Scoped of policy P, the resource must be anything but *, but is r; the principal must be ec2, \
+         but is pods; a must satisfy StringEquals \"prod\", but is \"dev\"; b must satisfy StringEquals \"1\", \"2\", \
+         but the request has no such key"
     );
 }
 

@@ -5,11 +5,11 @@ pub const RULE: Rule = Rule {
     area: Area::Controller,
     page: Page {
         meaning: "The kubelet cannot pull the controller's image. ECR's VPC endpoints do not serve `public.ecr.aws`, \
-            so this is the first failure in a private cluster.",
-        proof: "The pod has been in `ImagePullBackOff` for over five minutes, and no broken route or missing \
-            endpoint explains it.",
+                  so this is the first failure in a private cluster.",
+        proof: "The pod has been in `ImagePullBackOff` for over five minutes, and no broken route or missing endpoint \
+                explains it.",
         fix: "Copy the image to a registry that the nodes reach, or use an ECR pull-through cache, and set \
-            `controller.image.repository`.",
+              `controller.image.repository`.",
         example: "The image public.ecr.aws/karpenter/controller:1.14.1 cannot be pulled.",
     },
     prove: None,
@@ -21,13 +21,20 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let answered =
         ["not found", "403", "401", "denied", "InvalidImageName"].iter().any(|answer| symptom.quote.contains(answer));
     let (why, fix) = if answered {
-        ("the registry refuses it", "Check controller.image.repository, tag and digest in the Helm values, and that the node's role may pull from that registry.".into())
+        (
+            "the registry refuses it",
+            "Check controller.image.repository, tag and digest in the Helm values, and that the node's role may pull \
+             from that registry."
+                .into(),
+        )
     } else if image.starts_with("public.ecr.aws/") {
         let mirror = format!("<account>.dkr.ecr.{}.amazonaws.com/karpenter/controller", cx.region());
         (
             "the node has no way to public.ecr.aws",
             format!(
-                "Copy the image to private ECR, or use a pull-through cache, and set the Helm value controller.image.repository to {mirror}. More VPC endpoints will not help: they do not serve public.ecr.aws."
+                "Copy the image to private ECR, or use a pull-through cache, and set the Helm value \
+                 controller.image.repository to {mirror}. More VPC endpoints will not help: they do not serve \
+                 public.ecr.aws."
             ),
         )
     } else {

@@ -6,7 +6,7 @@ pub const RULE: Rule = Rule {
     area: Area::Controller,
     page: Page {
         meaning: "This Karpenter release does not support this Kubernetes version. A Warning, as most releases only \
-            log it; 1.1.0 and 1.1.1 panic.",
+                  log it; 1.1.0 and 1.1.1 panic.",
         proof: "The API server's version is outside Karpenter's compatibility matrix.",
         fix: "Upgrade Karpenter before the control plane.",
         example: "Karpenter 1.0.2 supports Kubernetes 1.25 to 1.30, and this cluster runs 1.33.",
@@ -25,7 +25,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let fix = match releases::first_to_support(kubernetes) {
         _ if kubernetes < oldest => format!("Upgrade the cluster to Kubernetes {oldest} or later first."),
         Some(first) => format!(
-            "Upgrade Karpenter to {first} or later. `karpenter-health diagnose --upgrade-to {first}` shows what that needs."
+            "Upgrade Karpenter to {first} or later. `karpenter-health diagnose --upgrade-to {first}` shows what that \
+             needs."
         ),
         None => "Upgrade Karpenter to a release that lists this Kubernetes version.".into(),
     };

@@ -5,8 +5,8 @@ pub const RULE: Rule = Rule {
     area: Area::Controller,
     page: Page {
         meaning: "No Karpenter controller runs in this cluster, and the cluster is not in EKS Auto Mode.",
-        proof: "No Deployment has Karpenter's labels, image or `KARPENTER_SERVICE` variable, and nothing shows \
-            Auto Mode.",
+        proof: "No Deployment has Karpenter's labels, image or `KARPENTER_SERVICE` variable, and nothing shows Auto \
+                Mode.",
         fix: "Install Karpenter, or check that this is the intended cluster.",
         example: "No Deployment in this cluster runs Karpenter.",
     },
@@ -21,9 +21,15 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .then(|| format!("NodePool {} has nothing to run it", list(pools.iter().map(|pool| &pool.name), 3)));
         proof.add(
             Cause::confirmed(cx.subject(), "No Deployment in this cluster runs Karpenter.")
-                .seen(Kubernetes, "No Deployment has Karpenter's labels, image or variables, and nothing shows EKS Auto Mode")
+                .seen(
+                    Kubernetes,
+                    "No Deployment has Karpenter's labels, image or variables, and nothing shows EKS Auto Mode",
+                )
                 .seen_all(Kubernetes, orphans)
-                .fix("Install Karpenter's Helm chart. If it should be here, check that this is the intended cluster, and that its release did not fail:")
+                .fix(
+                    "Install Karpenter's Helm chart. If it should be here, check that this is the intended cluster, \
+                     and that its release did not fail:",
+                )
                 .run(sh!("helm list --all-namespaces --all"))
                 .causing([Effect::ControllerDown]),
         );

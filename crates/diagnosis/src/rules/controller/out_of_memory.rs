@@ -5,8 +5,8 @@ pub const RULE: Rule = Rule {
     reason: "ControllerOutOfMemory",
     area: Area::Controller,
     page: Page {
-        meaning: "The kernel kills the controller for using more memory than its limit. A Warning if it has stayed \
-            up since.",
+        meaning: "The kernel kills the controller for using more memory than its limit. A Warning if it has stayed up \
+                  since.",
         proof: "The container's last exit was `OOMKilled`, in the last 15 minutes or in a crash loop.",
         fix: "Raise `controller.resources`. Its need grows with the number of pods and nodes.",
         example: "The controller is killed for exceeding its memory limit of 1Gi.",
@@ -35,7 +35,10 @@ fn killed(cx: &Context) -> Cause {
     let limit = cx.controller().ok().and_then(|controller| controller.memory_limit.as_ref());
     let limit = limit.map_or("the memory that it can get".into(), |limit| format!("its memory limit of {limit}"));
     Cause::confirmed(cx.subject(), format!("The controller is killed for exceeding {limit}."))
-        .fix("Double the Helm values controller.resources.requests.memory and controller.resources.limits.memory, then watch its use.")
+        .fix(
+            "Double the Helm values controller.resources.requests.memory and controller.resources.limits.memory, then \
+             watch its use.",
+        )
         .causing([Effect::Shows(Sign::OutOfMemory), Effect::Shows(Sign::CrashLoop), Effect::CannotStart])
 }
 

@@ -5,10 +5,10 @@ pub const RULE: Rule = Rule {
     area: Area::Controller,
     page: Page {
         meaning: "No node outside Karpenter can take a controller pod. A Warning while one replica runs.",
-        proof: "The scheduler has marked the pod unschedulable for over five minutes, and no other finding \
-            explains why.",
-        fix: "Add capacity that Karpenter does not manage: a node group or a Fargate profile. Two replicas need \
-            two such nodes, from 1.0 in two zones.",
+        proof: "The scheduler has marked the pod unschedulable for over five minutes, and no other finding explains \
+                why.",
+        fix: "Add capacity that Karpenter does not manage: a node group or a Fargate profile. Two replicas need two \
+              such nodes, from 1.0 in two zones.",
         example: "No node can take the controller: 0/2 nodes are available: 2 Insufficient cpu.",
     },
     prove: None,
@@ -27,7 +27,10 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     Some(
         Cause::confirmed(cx.subject(), format!("No node can take {what}: {why}"))
             .warning_if(runs)
-            .fix("Add or enlarge a node group that Karpenter does not manage, or a Fargate profile. Each replica needs a node of its own, and tolerates only CriticalAddonsOnly.")
+            .fix(
+                "Add or enlarge a node group that Karpenter does not manage, or a Fargate profile. Each replica needs \
+                 a node of its own, and tolerates only CriticalAddonsOnly.",
+            )
             .fix("Do not let the controller run on Karpenter's nodes: it could remove the node that it runs on.")
             .causing([Effect::Shows(Sign::ControllerPending)])
             .causing((!runs).then_some(Effect::ControllerDown)),

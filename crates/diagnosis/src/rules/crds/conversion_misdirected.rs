@@ -9,11 +9,10 @@ pub const RULE: Rule = Rule {
     area: Area::Crds,
     page: Page {
         meaning: "A CRD sends conversions to a Service that does not exist or does not serve them. Reads at the \
-            storage version still work; any other version fails, and so does garbage collection.",
-        proof: "The CRD's `spec.conversion` against the Service, its ports, and whether this release runs the \
-            webhook.",
-        fix: "The main chart's CRDs always name `kube-system/karpenter`. Use the `karpenter-crd` chart, which \
-            takes the name and namespace as values. From 1.1 there is no webhook, so the CRDs must name none.",
+                  storage version still work; any other version fails, and so does garbage collection.",
+        proof: "The CRD's `spec.conversion` against the Service, its ports, and whether this release runs the webhook.",
+        fix: "The main chart's CRDs always name `kube-system/karpenter`. Use the `karpenter-crd` chart, which takes \
+              the name and namespace as values. From 1.1 there is no webhook, so the CRDs must name none.",
         example: "The CRDs send conversions to kube-system/karpenter, which does not exist.",
     },
     prove: Some(prove),
@@ -25,23 +24,46 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(crds::MAIN, |name| {
         let Some(Crd { conversion: Some(target), .. }) = cx.k8s.crds.known(name)? else { return Ok(None) };
         let Some(problem) = problem(cx, target)? else { return Ok(None) };
-        let cause = Cause::confirmed(format!("Service/{}", target.key()), format!("The CRDs send conversions to {}, {problem}.", target.key()))
-            .seen(Kubernetes, format!("{name} converts through {} port {}", target.key(), target.port))
-            .seen(Kubernetes, format!("Karpenter {version} is {}", controller.subject()))
-            .causing([Sign::ConversionMisdirected, Sign::ConversionFailed].map(Effect::Shows))
-            .causing([Effect::CannotStart]);
+        let cause = Cause::confirmed(
+            format!("Service/{}", target.key()),
+            format!("The CRDs send conversions to {}, {problem}.", target.key()),
+        )
+        .seen(Kubernetes, format!("{name} converts through {} port {}", target.key(), target.port))
+        .seen(Kubernetes, format!("Karpenter {version} is {}", controller.subject()))
+        .causing([Sign::ConversionMisdirected, Sign::ConversionFailed].map(Effect::Shows))
+        .causing([Effect::CannotStart]);
         let (patch, advice) = if version >= since(1, 1) {
-            (serde_json::json!({"strategy": "None", "webhook": null}), "Upgrade the CRDs with the karpenter-crd chart. Once no v1beta1 object is stored, this does the same for now:".into())
+            (
+                serde_json::json!({"strategy": "None", "webhook": null}),
+                "Upgrade the CRDs with the karpenter-crd chart. Once no v1beta1 object is stored, this does the same \
+                 for now:"
+                    .into(),
+            )
         } else if !releases::serves_conversions(version, controller.settings.disable_webhook) {
-            return Ok(Some(cause.fix("Set the Helm value webhook.enabled to true, or install CRDs without conversion (the karpenter-crd chart with webhook.enabled=false).")));
+            return Ok(Some(cause.fix(
+                "Set the Helm value webhook.enabled to true, or install CRDs without conversion (the karpenter-crd \
+                 chart with webhook.enabled=false).",
+            )));
         } else {
             let service = serde_json::json!({"namespace": controller.namespace, "name": controller.name});
-            let values = format!("webhook.serviceName={} and webhook.serviceNamespace={}", controller.name, controller.namespace);
-            (serde_json::json!({"webhook": {"clientConfig": {"service": service}}}), format!("Install the karpenter-crd chart with {values}. For now:"))
+            let values = format!(
+                "webhook.serviceName={} and webhook.serviceNamespace={}",
+                controller.name, controller.namespace
+            );
+            (
+                serde_json::json!({"webhook": {"clientConfig": {"service": service}}}),
+                format!("Install the karpenter-crd chart with {values}. For now:"),
+            )
         };
         let [pools, claims, classes] = crds::MAIN;
         let patch = serde_json::json!({"spec": {"conversion": patch}});
-        Ok(Some(cause.fix(advice).run(sh!("kubectl patch crd {} {} {} --type=merge -p {}", pools, claims, classes, patch))))
+        Ok(Some(cause.fix(advice).run(sh!(
+            "kubectl patch crd {} {} {} --type=merge -p {}",
+            pools,
+            claims,
+            classes,
+            patch
+        ))))
     })
 }
 
@@ -61,9 +83,19 @@ fn problem(cx: &Context, target: &ServicePort) -> Known<Option<String>> {
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     let service = symptom.name().filter(|_| symptom.is(Sign::ConversionMisdirected))?;
     Some(
-        Cause::likely(format!("Service/{service}"), format!("The CRDs send conversions to {service}, which does not serve them."))
-            .fix("Compare that with Karpenter's own Service. Install the karpenter-crd chart with webhook.serviceName and webhook.serviceNamespace set to it; from 1.1 the CRDs must name no webhook.")
-            .causing([Effect::Shows(Sign::ConversionMisdirected), Effect::Shows(Sign::ConversionFailed), Effect::CannotStart]),
+        Cause::likely(
+            format!("Service/{service}"),
+            format!("The CRDs send conversions to {service}, which does not serve them."),
+        )
+        .fix(
+            "Compare that with Karpenter's own Service. Install the karpenter-crd chart with webhook.serviceName and \
+             webhook.serviceNamespace set to it; from 1.1 the CRDs must name no webhook.",
+        )
+        .causing([
+            Effect::Shows(Sign::ConversionMisdirected),
+            Effect::Shows(Sign::ConversionFailed),
+            Effect::CannotStart,
+        ]),
     )
 }
 

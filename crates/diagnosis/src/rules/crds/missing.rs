@@ -7,8 +7,8 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "A CRD that this release needs, given its feature gates, is absent or being deleted.",
         proof: "The API server has no such CRD, or it has a deletion timestamp.",
-        fix: "Install the `karpenter-crd` chart at the controller's version. The main chart never adds CRDs on \
-            an upgrade.",
+        fix: "Install the `karpenter-crd` chart at the controller's version. The main chart never adds CRDs on an \
+              upgrade.",
         example: "Karpenter 1.14.1 needs nodeoverlays.karpenter.sh, which is not installed.",
     },
     prove: Some(prove),
@@ -29,11 +29,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     if let Some((first, _)) = lacking.first() {
         let names = list(lacking.iter().map(|(name, _)| name), 5);
         proof.add(
-            Cause::confirmed(format!("CustomResourceDefinition/{first}"), format!("Karpenter {version} needs {names}, which this cluster lacks."))
-                .seen_all(Kubernetes, lacking.iter().map(|(_, state)| state))
-                .fix("Install the CRDs of that release. A CRD that is being deleted goes once its objects have; removing their finalizers leaks instances.")
-                .run(super::install_crds(cx, version))
-                .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart]),
+            Cause::confirmed(
+                format!("CustomResourceDefinition/{first}"),
+                format!("Karpenter {version} needs {names}, which this cluster lacks."),
+            )
+            .seen_all(Kubernetes, lacking.iter().map(|(_, state)| state))
+            .fix(
+                "Install the CRDs of that release. A CRD that is being deleted goes once its objects have; removing \
+                 their finalizers leaks instances.",
+            )
+            .run(super::install_crds(cx, version))
+            .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart]),
         );
     }
     Ok(())

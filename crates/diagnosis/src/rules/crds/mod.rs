@@ -19,7 +19,8 @@ fn install_crds(cx: &Context, version: Version) -> Command {
         ""
     };
     sh!(
-        "helm upgrade --install karpenter-crd oci://public.ecr.aws/karpenter/karpenter-crd --version {} -n {} --take-ownership",
+        "helm upgrade --install karpenter-crd oci://public.ecr.aws/karpenter/karpenter-crd --version {} -n {} \
+         --take-ownership",
         format!("{prefix}{version}"),
         cx.deployment().0,
     )

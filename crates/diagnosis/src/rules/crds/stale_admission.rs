@@ -6,9 +6,9 @@ pub const RULE: Rule = Rule {
     area: Area::Crds,
     page: Page {
         meaning: "An old release's admission webhook still intercepts writes to Karpenter's resources, and nothing \
-            answers it. A Warning if it fails open.",
+                  answers it. A Warning if it fails open.",
         proof: "A webhook configuration of Karpenter's names a Service that is gone, or this release serves no \
-            admission webhook.",
+                admission webhook.",
         fix: "Delete the configuration. The CRDs validate by themselves.",
         example: "validation.webhook.karpenter.sh still intercepts writes, and Karpenter 1.14.1 does not answer it.",
     },
@@ -46,7 +46,10 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
         if name.starts_with("defaulting") { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
     Some(
         Cause::likely(format!("{kind}/{name}"), format!("{name} intercepts writes, and nothing answers it."))
-            .fix("If the controller is down, fix that first. If it runs with its webhook off, as it does by default from 0.33, delete the leftover:")
+            .fix(
+                "If the controller is down, fix that first. If it runs with its webhook off, as it does by default \
+                 from 0.33, delete the leftover:",
+            )
             .run(sh!("kubectl delete {} {}", kind.to_lowercase(), name))
             .causing([Effect::ShowsFor(Sign::AdmissionFailed, name.into())]),
     )

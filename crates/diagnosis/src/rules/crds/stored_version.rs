@@ -6,7 +6,7 @@ pub const RULE: Rule = Rule {
     area: Area::Crds,
     page: Page {
         meaning: "Objects may still be stored as v1beta1, so the API server will refuse the CRDs of 1.1. A Warning, \
-            until an upgrade is refused for it.",
+                  until an upgrade is refused for it.",
         proof: "A CRD's `status.storedVersions` holds v1beta1.",
         fix: "Run the last 1.0 patch with its webhook on. It rewrites every object and then trims the list.",
         example: "nodepools.karpenter.sh may still hold v1beta1 objects, which blocks the upgrade to 1.1.",
@@ -15,8 +15,9 @@ pub const RULE: Rule = Rule {
     infer: Some(infer),
 };
 
-const FIX: &str = "Run the last 1.0 patch with its own CRDs and webhook.enabled=true, and wait until it has trimmed status.storedVersions. \
-    Do not edit that list by hand before every object is rewritten: what is left becomes unreadable.";
+const FIX: &str = "Run the last 1.0 patch with its own CRDs and webhook.enabled=true, and wait until it has trimmed \
+                   status.storedVersions. Do not edit that list by hand before every object is rewritten: what is \
+                   left becomes unreadable.";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let version = cx.version()?;

@@ -9,11 +9,11 @@ pub const RULE: Rule = Rule {
     area: Area::Crds,
     page: Page {
         meaning: "The CRDs do not serve the API version that the controller uses. A Warning when they only lack its \
-            newer fields, which the API server then drops or refuses.",
+                  newer fields, which the API server then drops or refuses.",
         proof: "Each CRD's served versions, and the fields that date its schema, against the controller's release. \
-            Newer CRDs of the same API version are fine.",
-        fix: "Upgrade whichever side is old. Helm never upgrades the main chart's CRDs, and a chart taken from a \
-            git tag names an older image.",
+                Newer CRDs of the same API version are fine.",
+        fix: "Upgrade whichever side is old. Helm never upgrades the main chart's CRDs, and a chart taken from a git \
+              tag names an older image.",
         example: "The CRDs are older than the controller: Karpenter 1.14.1 uses v1, and they serve only v1beta1.",
     },
     prove: Some(prove),
@@ -38,11 +38,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let cause = if api == "v1beta1" && crd.served.iter().any(|served| served == "v1") {
             Cause::confirmed(SUBJECT, format!("The controller is older than the CRDs: {skew}"))
                 .seen(Kubernetes, format!("Its image is {}", cx.controller()?.image))
-                .fix("Run the release that the CRDs came with. A chart taken from a git tag names an older image: use the published chart.")
+                .fix(
+                    "Run the release that the CRDs came with. A chart taken from a git tag names an older image: use \
+                     the published chart.",
+                )
                 .fix("Do not delete the CRDs to go back: that deletes every NodeClaim, and so every node.")
         } else {
             Cause::confirmed(SUBJECT, format!("The CRDs are older than the controller: {skew}"))
-                .fix("Helm does not upgrade the main chart's CRDs. Existing v1beta1 objects must pass through 1.0, which converts them; from there:")
+                .fix(
+                    "Helm does not upgrade the main chart's CRDs. Existing v1beta1 objects must pass through 1.0, \
+                     which converts them; from there:",
+                )
                 .run(super::install_crds(cx, version))
         };
         cause
@@ -86,7 +92,10 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     };
     Some(
         Cause::likely(SUBJECT, message)
-            .fix("Compare what this prints with the controller's release, and install the karpenter-crd chart at that version:")
+            .fix(
+                "Compare what this prints with the controller's release, and install the karpenter-crd chart at that \
+                 version:",
+            )
             .run(sh!("kubectl get crd nodepools.karpenter.sh -o {}", "jsonpath={.spec.versions[*].name}"))
             .causing([Effect::Shows(symptom.clue.sign), Effect::CannotStart]),
     )

@@ -12,11 +12,11 @@ pub const RULE: Rule = Rule {
     reason: "PodIdentityAgentUnavailable",
     area: Area::Identity,
     page: Page {
-        meaning: "The controller uses Pod Identity, and no working agent runs on its node, or the node's role may \
-            not call `eks-auth`. The controller then hangs or exits, often without a word.",
+        meaning: "The controller uses Pod Identity, and no working agent runs on its node, or the node's role may not \
+                  call `eks-auth`. The controller then hangs or exits, often without a word.",
         proof: "The pods on the controller's node, and its node role's policies.",
         fix: "Install the `eks-pod-identity-agent` add-on, or grant the node's role \
-            `eks-auth:AssumeRoleForPodIdentity`.",
+              `eks-auth:AssumeRoleForPodIdentity`.",
         example: "No Pod Identity agent runs on ip-10-0-1-10, the controller's node.",
     },
     prove: Some(prove),
@@ -89,7 +89,11 @@ fn may_not_call(cx: &Context, node: &Node) -> Known<Option<Cause>> {
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::AgentFailed).then(|| {
         Cause::likely(SUBJECT, "The Pod Identity agent on the controller's node gives it no credentials.")
-            .fix("Check that the agent runs on that node, that the node's role allows eks-auth:AssumeRoleForPodIdentity, and that the node reaches eks-auth. Behind a proxy, NO_PROXY needs 169.254.170.23.")
+            .fix(
+                "Check that the agent runs on that node, that the node's role allows \
+                 eks-auth:AssumeRoleForPodIdentity, and that the node reaches eks-auth. Behind a proxy, NO_PROXY \
+                 needs 169.254.170.23.",
+            )
             .run(sh!("kubectl -n kube-system get pods -l app.kubernetes.io/name=eks-pod-identity-agent -o wide"))
             .causing([Effect::NoCredentials])
     })

@@ -6,10 +6,10 @@ pub const RULE: Rule = Rule {
     area: Area::Identity,
     page: Page {
         meaning: "A Pod Identity association that is meant for Karpenter names another ServiceAccount or namespace, \
-            so the pods get no identity. Helm names the ServiceAccount after the release, so renaming a \
-            release causes this. A Warning while the node's role happens to allow everything.",
+                  so the pods get no identity. Helm names the ServiceAccount after the release, so renaming a release \
+                  causes this. A Warning while the node's role happens to allow everything.",
         proof: "The pods' ServiceAccount has no association or annotation, and another association has Karpenter's \
-            name, or a role with Karpenter's policy.",
+                name, or a role with Karpenter's policy.",
         fix: "Rename one side to match the other, and restart. Do not widen the node's role.",
         example: "The association is for kube-system/karpenter, but the pods run as karpenter/karpenter-prod.",
     },
@@ -37,13 +37,28 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             stray.namespace, stray.service_account
         )
     };
-    let cause = Cause::confirmed(format!("ServiceAccount/{account}"), format!("The association is for {}, but the pods run as {account}.", stray.account()))
-        .seen(Eks, format!("Association {} binds {} to {}; none binds {account}", stray.id, stray.account(), stray.role_arn))
-        .seen_all(Kubernetes, controller.helm_release.iter().map(|release| format!("Helm release {release} runs as ServiceAccount {account}")))
-        .fix(format!("Rename the association's ServiceAccount to {account} (in Terraform's module: namespace and service_account), or add one, and restart:"))
-        .run(super::associate(cx, controller, &stray.role_arn))
-        .run(restart(cx))
-        .fix(rename);
+    let cause = Cause::confirmed(
+        format!("ServiceAccount/{account}"),
+        format!("The association is for {}, but the pods run as {account}.", stray.account()),
+    )
+    .seen(
+        Eks,
+        format!("Association {} binds {} to {}; none binds {account}", stray.id, stray.account(), stray.role_arn),
+    )
+    .seen_all(
+        Kubernetes,
+        controller
+            .helm_release
+            .iter()
+            .map(|release| format!("Helm release {release} runs as ServiceAccount {account}")),
+    )
+    .fix(format!(
+        "Rename the association's ServiceAccount to {account} (in Terraform's module: namespace and service_account), \
+         or add one, and restart:"
+    ))
+    .run(super::associate(cx, controller, &stray.role_arn))
+    .run(restart(cx))
+    .fix(rename);
     proof.add(super::without_identity(cx, pod, cause));
     Ok(())
 }

@@ -7,11 +7,10 @@ pub const RULE: Rule = Rule {
     area: Area::Identity,
     page: Page {
         meaning: "The role's trust policy does not admit this ServiceAccount's token: its issuer, `sub` or `aud` \
-            differs.",
-        proof: "The trust policy is evaluated for `sts:AssumeRoleWithWebIdentity`, with this cluster's issuer and \
-            the pod's namespace, name and audience.",
-        fix: "Correct the trust policy. Do not drop its `sub` condition, which would let every pod assume the \
-            role.",
+                  differs.",
+        proof: "The trust policy is evaluated for `sts:AssumeRoleWithWebIdentity`, with this cluster's issuer and the \
+                pod's namespace, name and audience.",
+        fix: "Correct the trust policy. Do not drop its `sub` condition, which would let every pod assume the role.",
         example: "The trust policy of karpenter-controller does not admit kube-system/karpenter.",
     },
     prove: Some(prove),
@@ -49,9 +48,15 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::WebIdentityRefused).then(|| {
-        Cause::likely(super::role_subject(cx), "STS refuses the controller's token: the role's trust policy does not fit, or the role is gone.")
-            .fix("Check that the annotated role exists in this account, and that its trust policy names this cluster's issuer and system:serviceaccount:<namespace>:<name> of the pods.")
-            .causing([Effect::NoCredentials])
+        Cause::likely(
+            super::role_subject(cx),
+            "STS refuses the controller's token: the role's trust policy does not fit, or the role is gone.",
+        )
+        .fix(
+            "Check that the annotated role exists in this account, and that its trust policy names this cluster's \
+             issuer and system:serviceaccount:<namespace>:<name> of the pods.",
+        )
+        .causing([Effect::NoCredentials])
     })
 }
 

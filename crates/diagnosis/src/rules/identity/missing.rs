@@ -6,9 +6,9 @@ pub const RULE: Rule = Rule {
     area: Area::Identity,
     page: Page {
         meaning: "The controller has no AWS identity, so it acts as its node's role or has no credentials at all. A \
-            Warning while the node's role happens to allow everything.",
-        proof: "Its ServiceAccount has no association and no annotation, and no association is meant for it. \
-            Without AWS access, a denial whose session name is an instance id makes it likely.",
+                  Warning while the node's role happens to allow everything.",
+        proof: "Its ServiceAccount has no association and no annotation, and no association is meant for it. Without \
+                AWS access, a denial whose session name is an instance id makes it likely.",
         fix: "Bind the ServiceAccount to the controller's role. Do not add the denied action to the node's role.",
         example: "kube-system/karpenter has no Pod Identity association and no IRSA annotation.",
     },
@@ -64,7 +64,10 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         .map_or("ServiceAccount/karpenter".into(), |controller| format!("ServiceAccount/{}", controller.account()));
     Some(
         Cause::likely(subject, message)
-            .fix("Check that an association or an eks.amazonaws.com/role-arn annotation names the pods' exact namespace and ServiceAccount, which Helm derives from the release name. Then recreate the pods.")
+            .fix(
+                "Check that an association or an eks.amazonaws.com/role-arn annotation names the pods' exact \
+                 namespace and ServiceAccount, which Helm derives from the release name. Then recreate the pods.",
+            )
             .run(sh!("aws eks list-pod-identity-associations --cluster-name {}", cx.cluster_name()))
             .fix(keep_node_role_narrow(node_role.unwrap_or("instead")))
             .causing([Effect::ActsAsNode]),

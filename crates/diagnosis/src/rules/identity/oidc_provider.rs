@@ -6,7 +6,7 @@ pub const RULE: Rule = Rule {
     area: Area::Identity,
     page: Page {
         meaning: "IAM has no OIDC provider for this cluster's issuer and the token's audience. A cluster always has \
-            an issuer; the provider must be created.",
+                  an issuer; the provider must be created.",
         proof: "The provider does not exist in the role's account, or lacks the audience.",
         fix: "Create the provider, or add the audience to it.",
         example: "IAM has no OIDC provider for oidc.eks.us-west-2.amazonaws.com/id/ABC123.",
@@ -30,17 +30,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 format!("https://{issuer}"),
                 audience
             )),
-        Some(audiences) if !audiences.iter().any(|known| known == audience) => Cause::confirmed(
-            subject,
-            format!("The cluster's OIDC provider lacks the audience {audience}."),
-        )
-        .seen(Iam, format!("{provider} has the audiences [{}]", audiences.join(", ")))
-        .fix("Add it:")
-        .run(sh!(
-            "aws iam add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {} --client-id {}",
-            provider,
-            audience
-        )),
+        Some(audiences) if !audiences.iter().any(|known| known == audience) => {
+            Cause::confirmed(subject, format!("The cluster's OIDC provider lacks the audience {audience}."))
+                .seen(Iam, format!("{provider} has the audiences [{}]", audiences.join(", ")))
+                .fix("Add it:")
+                .run(sh!(
+                    "aws iam add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {} --client-id \
+                     {}",
+                    provider,
+                    audience
+                ))
+        }
         Some(_) => return Ok(()),
     };
     proof.add(cause.seen(Eks, format!("The cluster's issuer is {issuer}")).causing([Effect::NoCredentials]));
@@ -49,11 +49,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::NoOidcProvider).then(|| {
-        Cause::likely("OidcProvider/cluster", "The role's account has no OIDC provider for this cluster's issuer and audience.")
-            .fix("First check that the annotation names a role in the cluster's own account. Then compare the issuer with the providers:")
-            .run(sh!("aws eks describe-cluster --name {} --query cluster.identity.oidc.issuer", cx.cluster_name()))
-            .run(sh!("aws iam list-open-id-connect-providers"))
-            .causing([Effect::NoCredentials])
+        Cause::likely(
+            "OidcProvider/cluster",
+            "The role's account has no OIDC provider for this cluster's issuer and audience.",
+        )
+        .fix(
+            "First check that the annotation names a role in the cluster's own account. Then compare the issuer with \
+             the providers:",
+        )
+        .run(sh!("aws eks describe-cluster --name {} --query cluster.identity.oidc.issuer", cx.cluster_name()))
+        .run(sh!("aws iam list-open-id-connect-providers"))
+        .causing([Effect::NoCredentials])
     })
 }
 

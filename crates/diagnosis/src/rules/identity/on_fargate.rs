@@ -6,7 +6,7 @@ pub const RULE: Rule = Rule {
     area: Area::Identity,
     page: Page {
         meaning: "The controller runs on Fargate and is bound by Pod Identity, which needs an agent that Fargate \
-            cannot run.",
+                  cannot run.",
         proof: "Its node is a Fargate node, and it has an association and no IRSA variables.",
         fix: "Use IRSA, and delete the association: where both exist, EKS injects only Pod Identity.",
         example: "The controller runs on Fargate, where Pod Identity does not work.",
@@ -27,8 +27,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     };
     let role = association.map_or("<role ARN>", |association| &association.role_arn);
     let mut cause = Cause::confirmed(cx.subject(), "The controller runs on Fargate, where Pod Identity does not work.")
-        .seen(Kubernetes, format!("Pod {} is on the Fargate node {}", pod.name, pod.node.as_deref().unwrap_or_default()))
-        .fix(format!("Use IRSA: let the role trust the cluster's OIDC provider, and add eks.amazonaws.com/role-arn: {role} to the Helm value serviceAccount.annotations."))
+        .seen(
+            Kubernetes,
+            format!("Pod {} is on the Fargate node {}", pod.name, pod.node.as_deref().unwrap_or_default()),
+        )
+        .fix(format!(
+            "Use IRSA: let the role trust the cluster's OIDC provider, and add eks.amazonaws.com/role-arn: {role} to \
+             the Helm value serviceAccount.annotations."
+        ))
         .causing([Effect::NoCredentials]);
     if let Some(association) = association {
         cause = cause

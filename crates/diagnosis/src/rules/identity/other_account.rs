@@ -7,7 +7,7 @@ pub const RULE: Rule = Rule {
     area: Area::Identity,
     page: Page {
         meaning: "The annotation names a role in another account, and assuming it fails. This usually comes from \
-            values copied from another cluster. Cross-account IRSA that works is left alone.",
+                  values copied from another cluster. Cross-account IRSA that works is left alone.",
         proof: "The role's account differs from the cluster's, and STS refuses the token.",
         fix: "Annotate the ServiceAccount with this account's role.",
         example: "The annotation names a role in account 444455556666, but the cluster is in 111122223333.",
@@ -23,15 +23,21 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Some(failure) = refusal.or(cx.silent_crash()).filter(|_| role.account != home.account) else { return Ok(()) };
     let (theirs, ours) = (&role.account, &home.account);
     proof.add(
-        Cause::confirmed(format!("ServiceAccount/{}", cx.controller()?.account()), format!("The annotation names a role in account {theirs}, but the cluster is in {ours}."))
-            .likely_if(refusal.is_none() || cx.aws.cluster.peek().is_none())
-            .seen(Kubernetes, format!("The controller assumes {role_arn}"))
-            .seen(Eks, format!("Cluster {} is in account {ours}", cx.cluster_name()))
-            .shown_by(failure)
-            .fix(format!("Set eks.amazonaws.com/role-arn, in the Helm value serviceAccount.annotations, to this cluster's role in {ours}, and restart."))
-            .run(restart(cx))
-            .fix(format!("Do not add this cluster's OIDC provider to {theirs}, unless Karpenter is meant to launch there."))
-            .causing([Effect::NoCredentials]),
+        Cause::confirmed(
+            format!("ServiceAccount/{}", cx.controller()?.account()),
+            format!("The annotation names a role in account {theirs}, but the cluster is in {ours}."),
+        )
+        .likely_if(refusal.is_none() || cx.aws.cluster.peek().is_none())
+        .seen(Kubernetes, format!("The controller assumes {role_arn}"))
+        .seen(Eks, format!("Cluster {} is in account {ours}", cx.cluster_name()))
+        .shown_by(failure)
+        .fix(format!(
+            "Set eks.amazonaws.com/role-arn, in the Helm value serviceAccount.annotations, to this cluster's role in \
+             {ours}, and restart."
+        ))
+        .run(restart(cx))
+        .fix(format!("Do not add this cluster's OIDC provider to {theirs}, unless Karpenter is meant to launch there."))
+        .causing([Effect::NoCredentials]),
     );
     Ok(())
 }

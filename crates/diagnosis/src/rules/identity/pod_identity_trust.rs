@@ -11,8 +11,8 @@ pub const RULE: Rule = Rule {
     area: Area::Identity,
     page: Page {
         meaning: "EKS may not assume the associated role, or that role may not assume the association's target role.",
-        proof: "The trust policy is evaluated for `sts:AssumeRole` and `sts:TagSession`, with the session tags \
-            that EKS sends.",
+        proof: "The trust policy is evaluated for `sts:AssumeRole` and `sts:TagSession`, with the session tags that \
+                EKS sends.",
         fix: "Let the role trust `pods.eks.amazonaws.com` for both actions.",
         example: "The trust policy of karpenter-controller refuses Pod Identity: no statement grants sts:TagSession.",
     },
@@ -60,19 +60,29 @@ fn distrusts(cx: &Context, association: &Association, role: &Role, caller: Princ
     Ok(iam::trust_refusal(role, &requests)?.map(|why| {
         let kind = if matches!(caller, Principal::Service(_)) { "Service" } else { "AWS" };
         let statement = json!({"Effect": "Allow", "Principal": {kind: caller.name()}, "Action": ACTIONS});
-        Cause::confirmed(format!("IamRole/{}", role.name), format!("The trust policy of {} does not let {} assume it.", role.name, caller.name()))
-            .seen(Iam, why)
-            .seen(Eks, format!("Association {} binds {} to it", association.id, association.account()))
-            .fix(format!("Let it trust {} for sts:AssumeRole and sts:TagSession, and remove any Deny that matches. This keeps its other statements:", caller.name()))
-            .run_if(iam::trust_remedy(role, statement, &requests).map(|remedy| remedy.trusted_by(role)))
-            .causing([Effect::NoCredentials])
+        Cause::confirmed(
+            format!("IamRole/{}", role.name),
+            format!("The trust policy of {} does not let {} assume it.", role.name, caller.name()),
+        )
+        .seen(Iam, why)
+        .seen(Eks, format!("Association {} binds {} to it", association.id, association.account()))
+        .fix(format!(
+            "Let it trust {} for sts:AssumeRole and sts:TagSession, and remove any Deny that matches. This keeps its \
+             other statements:",
+            caller.name()
+        ))
+        .run_if(iam::trust_remedy(role, statement, &requests).map(|remedy| remedy.trusted_by(role)))
+        .causing([Effect::NoCredentials])
     }))
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::PodIdentityRefused).then(|| {
         Cause::likely(super::role_subject(cx), "EKS may not assume the controller's associated role.")
-            .fix(format!("Check that the role exists, and that its trust policy allows {SERVICE} both sts:AssumeRole and sts:TagSession."))
+            .fix(format!(
+                "Check that the role exists, and that its trust policy allows {SERVICE} both sts:AssumeRole and \
+                 sts:TagSession."
+            ))
             .causing([Effect::NoCredentials])
     })
 }

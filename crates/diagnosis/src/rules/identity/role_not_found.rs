@@ -6,8 +6,8 @@ pub const RULE: Rule = Rule {
     reason: "ControllerRoleNotFound",
     area: Area::Identity,
     page: Page {
-        meaning: "The role that the controller is bound to does not exist, as after Terraform recreated it with a \
-            new suffix.",
+        meaning: "The role that the controller is bound to does not exist, as after Terraform recreated it with a new \
+                  suffix.",
         proof: "IAM has no role of that name, or the annotation is not a role's ARN.",
         fix: "Point the annotation or association at the role that exists, and restart.",
         example: "The controller is bound to KarpenterController-20240527, which does not exist.",
@@ -29,10 +29,15 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let cause = match name {
             None => Cause::confirmed(subject, format!("The controller is bound to {arn}, which is not a role's ARN.")),
             Some(name) => match cx.aws.roles.known(arn)? {
-                None => Cause::confirmed(subject, format!("The controller is bound to {name}, which does not exist.")).seen(Iam, format!("IAM has no role {name}")),
+                None => Cause::confirmed(subject, format!("The controller is bound to {name}, which does not exist."))
+                    .seen(Iam, format!("IAM has no role {name}")),
                 // Whether STS minds a wrong path is not documented, so it takes a refusal too.
                 Some(role) if !role.arn.eq_ignore_ascii_case(arn) && cx.seen(Sign::WebIdentityRefused).is_some() => {
-                    Cause::likely(subject, format!("The controller is bound to {arn}, but the role's ARN is {}.", role.arn)).seen(Iam, format!("The role is {}", role.arn))
+                    Cause::likely(
+                        subject,
+                        format!("The controller is bound to {arn}, but the role's ARN is {}.", role.arn),
+                    )
+                    .seen(Iam, format!("The role is {}", role.arn))
                 }
                 Some(_) => return Ok(None),
             },
@@ -40,7 +45,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         Ok(Some(
             cause
                 .seen(source, format!("The {place} names {arn}"))
-                .fix(format!("Put the present role's whole ARN in the {place}, and restart. Take it from an output rather than typing it: a generated suffix changes when the role is recreated."))
+                .fix(format!(
+                    "Put the present role's whole ARN in the {place}, and restart. Take it from an output rather than \
+                     typing it: a generated suffix changes when the role is recreated."
+                ))
                 .run(sh!("aws iam list-roles --query {}", "Roles[?contains(RoleName, `arpenter`)].Arn"))
                 .run(restart(cx))
                 .causing([Effect::NoCredentials]),

@@ -5,10 +5,10 @@ pub const RULE: Rule = Rule {
     area: Area::Interruption,
     page: Page {
         meaning: "A NodePool uses Spot and no interruption queue is set, so Spot nodes are reclaimed without being \
-            drained. Always a Warning.",
+                  drained. Always a Warning.",
         proof: "A pool admits Spot, and `INTERRUPTION_QUEUE` is empty.",
-        fix: "Create the queue and its rules, and set `settings.interruptionQueue`. If Node Termination Handler \
-            does this job, `ignore` the finding.",
+        fix: "Create the queue and its rules, and set `settings.interruptionQueue`. If Node Termination Handler does \
+              this job, `ignore` the finding.",
         example: "NodePool default uses Spot, and no interruption queue is set.",
     },
     prove: Some(prove),
@@ -24,10 +24,20 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         cx.pools()?.into_iter().filter(|pool| pool.admits_capacity("spot")).map(|pool| &pool.name).collect();
     if !pools.is_empty() {
         proof.add(
-            Cause::confirmed(cx.subject(), format!("NodePool {} uses Spot, and no interruption queue is set, so nodes are reclaimed without being drained.", list(pools, 3)))
-                .warning()
-                .seen(Kubernetes, "INTERRUPTION_QUEUE is not set")
-                .fix("Create the queue and its EventBridge rules, and set the Helm value settings.interruptionQueue to its name."),
+            Cause::confirmed(
+                cx.subject(),
+                format!(
+                    "NodePool {} uses Spot, and no interruption queue is set, so nodes are reclaimed without being \
+                     drained.",
+                    list(pools, 3)
+                ),
+            )
+            .warning()
+            .seen(Kubernetes, "INTERRUPTION_QUEUE is not set")
+            .fix(
+                "Create the queue and its EventBridge rules, and set the Helm value settings.interruptionQueue to its \
+                 name.",
+            ),
         );
     }
     Ok(())

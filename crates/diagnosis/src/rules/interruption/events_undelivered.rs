@@ -8,10 +8,10 @@ pub const RULE: Rule = Rule {
     area: Area::Interruption,
     page: Page {
         meaning: "The queue exists, but no interruption reaches it, so nodes are reclaimed without being drained. \
-            Always a Warning.",
+                  Always a Warning.",
         proof: "No EventBridge rule targets the queue, or its policy refuses `events.amazonaws.com`.",
-        fix: "Create the rules of Karpenter's CloudFormation template or Terraform module, and let EventBridge \
-            send to the queue.",
+        fix: "Create the rules of Karpenter's CloudFormation template or Terraform module, and let EventBridge send \
+              to the queue.",
         example: "No EventBridge rule targets the interruption queue demo.",
     },
     prove: Some(prove),
@@ -32,7 +32,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         proof.add(
             undelivered(format!("No EventBridge rule targets the interruption queue {name}"))
                 .seen(Eventbridge, format!("No rule of the default bus targets {}", queue.arn))
-                .fix("Add rules for Spot interruption warnings, rebalance recommendations, instance state changes and AWS Health events, as Karpenter's CloudFormation template has them."),
+                .fix(
+                    "Add rules for Spot interruption warnings, rebalance recommendations, instance state changes and \
+                     AWS Health events, as Karpenter's CloudFormation template has them.",
+                ),
         );
         return Ok(());
     }

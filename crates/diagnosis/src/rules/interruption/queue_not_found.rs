@@ -6,11 +6,11 @@ pub const RULE: Rule = Rule {
     reason: "InterruptionQueueNotFound",
     area: Area::Interruption,
     page: Page {
-        meaning: "The interruption queue does not exist, or is given as an ARN or URL. Releases 0.33 to 1.3 panic; \
-            on others it is a Warning, as they run without interruption handling.",
+        meaning: "The interruption queue does not exist, or is given as an ARN or URL. Releases 0.33 to 1.3 panic; on \
+                  others it is a Warning, as they run without interruption handling.",
         proof: "`INTERRUPTION_QUEUE` against SQS.",
-        fix: "Set `settings.interruptionQueue` to the queue's name. CloudFormation names it after the cluster, \
-            and Terraform's module `Karpenter-<cluster>`.",
+        fix: "Set `settings.interruptionQueue` to the queue's name. CloudFormation names it after the cluster, and \
+              Terraform's module `Karpenter-<cluster>`.",
         example: "The interruption queue demo does not exist.",
     },
     prove: Some(prove),
@@ -49,7 +49,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn advice(cx: &Context) -> String {
     format!(
-        "Set the Helm value settings.interruptionQueue to the queue's name, or create the queue. CloudFormation names it {0}, and Terraform's module Karpenter-{0}.",
+        "Set the Helm value settings.interruptionQueue to the queue's name, or create the queue. CloudFormation names \
+         it {0}, and Terraform's module Karpenter-{0}.",
         cx.cluster_name()
     )
 }

@@ -5,9 +5,9 @@ pub const RULE: Rule = Rule {
     area: Area::Network,
     page: Page {
         meaning: "The controller looks names up through CoreDNS, and CoreDNS waits for a node that only the \
-            controller could launch. The errors blame STS or credentials.",
+                  controller could launch. The errors blame STS or credentials.",
         proof: "The controller has `dnsPolicy: ClusterFirst`, kube-dns has no ready endpoint, and CoreDNS is \
-            unschedulable.",
+                unschedulable.",
         fix: "Set `dnsPolicy: Default`, or give CoreDNS a place outside Karpenter.",
         example: "The controller needs cluster DNS, and CoreDNS is waiting for a node.",
     },
@@ -20,7 +20,10 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     (symptom.is(Sign::DnsDown) && is_waiting).then(|| {
         Cause::confirmed(cx.subject(), "The controller needs cluster DNS, and CoreDNS is waiting for a node.")
             .seen(Kubernetes, "The controller has dnsPolicy ClusterFirst")
-            .fix("Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver. Or let CoreDNS tolerate the nodes that the controller runs on.")
+            .fix(
+                "Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver. Or let CoreDNS tolerate \
+                 the nodes that the controller runs on.",
+            )
             .fix("IAM and VPC endpoints are not at fault, whatever the errors say.")
             .causing([Effect::NoDns])
     })

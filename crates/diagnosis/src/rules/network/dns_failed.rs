@@ -4,12 +4,11 @@ pub const RULE: Rule = Rule {
     reason: "DnsResolutionFailed",
     area: Area::Network,
     page: Page {
-        meaning: "The controller cannot resolve an AWS service's name. This is not a missing endpoint: no address \
-            was ever dialled.",
-        proof: "Its log has a recurring `lookup` error, or cluster DNS has no ready pod, and no deadlock was \
-            found.",
+        meaning: "The controller cannot resolve an AWS service's name. This is not a missing endpoint: no address was \
+                  ever dialled.",
+        proof: "Its log has a recurring `lookup` error, or cluster DNS has no ready pod, and no deadlock was found.",
         fix: "For a timeout, check CoreDNS and the way to it on port 53. For `no such host`, check the region, \
-            private hosted zones and resolver rules.",
+              private hosted zones and resolver rules.",
         example: "The controller cannot resolve sts.us-west-2.amazonaws.com.",
     },
     prove: None,
@@ -32,11 +31,19 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let cause = super::logged_cut(symptom, format!("Host/{host}"), format!("The controller cannot resolve {host}."));
     Some(if symptom.quote.contains("no such host") {
         cause
-            .fix(format!("The resolver has no record of it. Check the name and region, and any private hosted zone or resolver rule that covers it. In a VPC without public DNS it needs a {} endpoint.", cx.endpoint_service(symptom.service()?)))
+            .fix(format!(
+                "The resolver has no record of it. Check the name and region, and any private hosted zone or resolver \
+                 rule that covers it. In a VPC without public DNS it needs a {} endpoint.",
+                cx.endpoint_service(symptom.service()?)
+            ))
             .causing([Effect::ShowsFor(Sign::LookupFailed, host.into())])
     } else {
         cause
-            .fix("The resolver does not answer. If CoreDNS is Pending for want of a Karpenter node, set the Helm value dnsPolicy to Default. Otherwise check CoreDNS, and that security groups pass port 53 between the nodes.")
+            .fix(
+                "The resolver does not answer. If CoreDNS is Pending for want of a Karpenter node, set the Helm value \
+                 dnsPolicy to Default. Otherwise check CoreDNS, and that security groups pass port 53 between the \
+                 nodes.",
+            )
             .run(sh!("kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide"))
             .causing([Effect::NoDns])
     })

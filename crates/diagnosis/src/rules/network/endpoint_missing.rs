@@ -6,13 +6,13 @@ pub const RULE: Rule = Rule {
     area: Area::Network,
     page: Page {
         meaning: "A service that the controller or its nodes need has no VPC endpoint, and their subnet has no other \
-            way to it. There is one finding for each service, so that all can be fixed at once.",
-        proof: "The needed services follow from the release, the identity and the classes. With no route out and \
-            no proxy, a missing endpoint is proven before anything logs it. If EC2 cannot be read, a timeout \
-            on a public address makes it likely.",
+                  way to it. There is one finding for each service, so that all can be fixed at once.",
+        proof: "The needed services follow from the release, the identity and the classes. With no route out and no \
+                proxy, a missing endpoint is proven before anything logs it. If EC2 cannot be read, a timeout on a \
+                public address makes it likely.",
         fix: "Create the endpoint, with private DNS and TCP 443 open to the subnets.",
         example: "There is no com.amazonaws.us-west-2.sts endpoint, which the controller needs to get credentials by \
-            IRSA.",
+                  IRSA.",
     },
     prove: Some(prove),
     infer: Some(infer),
@@ -37,15 +37,25 @@ fn create(cx: &Context, cause: Cause, service: &str, paths: &[&Path]) -> Cause {
     let (name, client) = (cx.endpoint_service(service), &paths[0].client);
     match service {
         "iam" => cause.fix(
-            "IAM has an endpoint only in its home region. The usual way is to do without: use spec.instanceProfile in place of spec.role, and set the Helm value settings.isolatedVPC, which stops the clean-up from 1.8.3.",
+            "IAM has an endpoint only in its home region. The usual way is to do without: use spec.instanceProfile in \
+             place of spec.role, and set the Helm value settings.isolatedVPC, which stops the clean-up from 1.8.3.",
         ),
-        "s3" => cause.fix("Create a gateway endpoint, or add the subnets' route tables to the one that exists:").run(sh!(
-            "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Gateway --route-table-ids {}",
-            client.subnet.vpc, name, crate::model::network::table_of(cx, &client.subnet.id).map_or("<route table>", |table| &table.id),
-        )),
+        "s3" => {
+            cause.fix("Create a gateway endpoint, or add the subnets' route tables to the one that exists:").run(sh!(
+                "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Gateway \
+                 --route-table-ids {}",
+                client.subnet.vpc,
+                name,
+                crate::model::network::table_of(cx, &client.subnet.id).map_or("<route table>", |table| &table.id),
+            ))
+        }
         _ => cause.fix("Create it, with a security group that admits TCP 443 from the VPC:").run(sh!(
-            "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Interface --private-dns-enabled --subnet-ids {} --security-group-ids {}",
-            client.subnet.vpc, name, client.subnet.id, client.groups.iter().flatten().next().map_or("<group>", String::as_str),
+            "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Interface \
+             --private-dns-enabled --subnet-ids {} --security-group-ids {}",
+            client.subnet.vpc,
+            name,
+            client.subnet.id,
+            client.groups.iter().flatten().next().map_or("<group>", String::as_str),
         )),
     }
 }
@@ -59,10 +69,16 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         format!("Calls to {service} time out on a public address: the VPC probably lacks a {name} endpoint."),
     );
     Some(if service == "iam" {
-        cause.fix("In a private cluster, use spec.instanceProfile in place of spec.role, and set the Helm value settings.isolatedVPC. Otherwise check the subnet's route out.")
+        cause.fix(
+            "In a private cluster, use spec.instanceProfile in place of spec.role, and set the Helm value \
+             settings.isolatedVPC. Otherwise check the subnet's route out.",
+        )
     } else {
         cause
-            .fix("Check that the endpoint exists with private DNS on. If the subnet should have a way out instead, check its NAT or transit gateway, firewall or proxy.")
+            .fix(
+                "Check that the endpoint exists with private DNS on. If the subnet should have a way out instead, \
+                 check its NAT or transit gateway, firewall or proxy.",
+            )
             .run(sh!("aws ec2 describe-vpc-endpoints --filters {}", format!("Name=service-name,Values={name}")))
     })
 }

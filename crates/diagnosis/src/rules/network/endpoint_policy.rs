@@ -12,9 +12,9 @@ pub const RULE: Rule = Rule {
     area: Area::Network,
     page: Page {
         meaning: "The policy of a VPC endpoint refuses one of the controller's calls. The error reads like an IAM \
-            denial, but the role is not at fault.",
-        proof: "The controller's requests are evaluated against the policy of the endpoint that they pass through, \
-            or AWS's denial names that policy.",
+                  denial, but the role is not at fault.",
+        proof: "The controller's requests are evaluated against the policy of the endpoint that they pass through, or \
+                AWS's denial names that policy.",
         fix: "Allow the controller's role in the endpoint's policy.",
         example: "The policy of the ec2 endpoint vpce-1 refuses ec2:CreateFleet.",
     },
@@ -80,10 +80,16 @@ fn refuses_the_token(cx: &Context, endpoint: &str, policy: &[Policy]) -> Known<O
     let Binding::Irsa { role_arn, audience } = cx.binding()? else { return Ok(None) };
     let request = iam::irsa_request(cx, cx.aws.roles.require(role_arn)?, &cx.controller()?.account(), audience)?;
     Ok(iam::why_refused(&request, Layer::Identity, &evaluate(policy, &request)).map(|why| {
-        Cause::confirmed("VpcEndpoint/sts", format!("The policy of the sts endpoint {endpoint} refuses {}.", request.action))
-            .seen(Ec2, why.replace("identity-based policy", "statement"))
-            .fix(format!("Allow that action on {role_arn} to the principal *, as the call is not signed. The role's trust policy is not at fault."))
-            .causing([Effect::NoCredentials])
+        Cause::confirmed(
+            "VpcEndpoint/sts",
+            format!("The policy of the sts endpoint {endpoint} refuses {}.", request.action),
+        )
+        .seen(Ec2, why.replace("identity-based policy", "statement"))
+        .fix(format!(
+            "Allow that action on {role_arn} to the principal *, as the call is not signed. The role's trust policy \
+             is not at fault."
+        ))
+        .causing([Effect::NoCredentials])
     }))
 }
 

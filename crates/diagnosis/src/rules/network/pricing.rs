@@ -9,10 +9,10 @@ pub const RULE: Rule = Rule {
     reason: "PricingUnavailable",
     area: Area::Network,
     page: Page {
-        meaning: "Karpenter cannot refresh prices, and uses those built into its release. Nodes still launch, so \
-            this is always a Warning.",
+        meaning: "Karpenter cannot refresh prices, and uses those built into its release. Nodes still launch, so this \
+                  is always a Warning.",
         proof: "The role may not read prices, the subnet has no way to the pricing API, or the log says that \
-            refreshing fails.",
+                refreshing fails.",
         fix: "In a VPC with no way out, set `settings.isolatedVPC`. Otherwise grant the action.",
         example: "Prices cannot be refreshed, as there is no way to the pricing API. Built-in prices are used.",
     },
@@ -64,7 +64,8 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     let (why, fix) = match symptom.denial() {
         Some(_) => (
             "the call is denied",
-            "Allow pricing:GetProducts and ec2:DescribeSpotPriceHistory. An organization policy that limits regions often denies the first, which is served from another region.",
+            "Allow pricing:GetProducts and ec2:DescribeSpotPriceHistory. An organization policy that limits regions \
+             often denies the first, which is served from another region.",
         ),
         None => ("the calls fail", ISOLATE),
     };

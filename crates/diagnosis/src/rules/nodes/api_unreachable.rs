@@ -9,9 +9,9 @@ pub const RULE: Rule = Rule {
     area: Area::Nodes,
     page: Page {
         meaning: "Nodes cannot reach the Kubernetes API: no security group rule lets them, or the endpoint is public \
-            only and they have no allowed way to it.",
-        proof: "The groups that the class selects against the control plane's on TCP 443; for a public endpoint, \
-            the subnet's way out against `publicAccessCidrs`.",
+                  only and they have no allowed way to it.",
+        proof: "The groups that the class selects against the control plane's on TCP 443; for a public endpoint, the \
+                subnet's way out against `publicAccessCidrs`.",
         fix: "Also select the cluster's security group, or turn private endpoint access on.",
         example: "Nodes of EC2NodeClass default cannot reach the Kubernetes API: sg-1 admits only sg-1 on TCP 443.",
     },
@@ -50,7 +50,8 @@ fn obstacle(cx: &Context, cluster: &Cluster, client: &Client) -> Known<Option<(S
         (
             why,
             format!(
-                "Add the cluster's security group {group} to spec.securityGroupSelectorTerms, or let it admit TCP 443 from the nodes' group."
+                "Add the cluster's security group {group} to spec.securityGroupSelectorTerms, or let it admit TCP 443 \
+                 from the nodes' group."
             ),
         )
     } else {

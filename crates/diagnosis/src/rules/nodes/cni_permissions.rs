@@ -10,9 +10,9 @@ pub const RULE: Rule = Rule {
     area: Area::Nodes,
     page: Page {
         meaning: "The identity that `aws-node` really has cannot manage network interfaces, so nodes stay NotReady \
-            and no pod starts on them. On a managed node group this keeps Karpenter itself Pending.",
-        proof: "For running nodes, the identity in the `aws-node` pod's environment; for future nodes, what a new \
-            pod would get. Its policies are evaluated, whatever they are called.",
+                  and no pod starts on them. On a managed node group this keeps Karpenter itself Pending.",
+        proof: "For running nodes, the identity in the `aws-node` pod's environment; for future nodes, what a new pod \
+                would get. Its policies are evaluated, whatever they are called.",
         fix: "Attach `AmazonEKS_CNI_Policy` to that role, or its IPv6 counterpart.",
         example: "aws-node acts as system-nodes, which may not call ec2:CreateNetworkInterface.",
     },
@@ -66,7 +66,10 @@ fn bound(cx: &Context, binding: Binding) -> Known<Option<Cause>> {
         Cause::confirmed(format!("IamRole/{name}"), format!("aws-node is bound to {name}, which {problem}."))
             .seen(Kubernetes, &how)
             .seen(Iam, why)
-            .fix(format!("Bind {CNI_ACCOUNT} to a role that exists, trusts it and has the CNI's policy, then restart aws-node. The node's role is not used."))
+            .fix(format!(
+                "Bind {CNI_ACCOUNT} to a role that exists, trusts it and has the CNI's policy, then restart aws-node. \
+                 The node's role is not used."
+            ))
             .causing([Effect::NoPodNetwork])
     };
     let Some(role) = cx.aws.roles.known(arn)? else {
@@ -122,15 +125,27 @@ fn judge(cx: &Context, role: &Role, how: String) -> Known<Option<Cause>> {
             policy
         ))
     };
-    Ok(Some(cause.fix("If aws-node is meant to have a role of its own, its pods must be recreated to get it: kubectl -n kube-system rollout restart daemonset aws-node")))
+    Ok(Some(cause.fix(
+        "If aws-node is meant to have a role of its own, its pods must be recreated to get it: kubectl -n kube-system \
+         rollout restart daemonset aws-node",
+    )))
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::CniDenied).then(|| {
         let role = symptom.denial().and_then(|denial| denial.role.as_deref()).unwrap_or("aws-node");
-        Cause::likely(format!("IamRole/{role}"), format!("The VPC CNI is denied {}, so nodes get no pod network.", symptom.name().unwrap_or("its EC2 calls")))
-            .fix("Attach AmazonEKS_CNI_Policy to the role that aws-node really has: its own if the pod has AWS_ROLE_ARN or Pod Identity variables, else the node's.")
-            .causing([Effect::NoPodNetwork])
+        Cause::likely(
+            format!("IamRole/{role}"),
+            format!(
+                "The VPC CNI is denied {}, so nodes get no pod network.",
+                symptom.name().unwrap_or("its EC2 calls")
+            ),
+        )
+        .fix(
+            "Attach AmazonEKS_CNI_Policy to the role that aws-node really has: its own if the pod has AWS_ROLE_ARN or \
+             Pod Identity variables, else the node's.",
+        )
+        .causing([Effect::NoPodNetwork])
     })
 }
 

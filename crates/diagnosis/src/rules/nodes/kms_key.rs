@@ -5,19 +5,19 @@ pub const RULE: Rule = Rule {
     area: Area::Nodes,
     page: Page {
         meaning: "Instances launch and are terminated at once, because their volume's KMS key is disabled or closed \
-            to the controller. Karpenter logs nothing about it.",
-        proof: "The EC2 state reason of a claim's instance names KMS. `Client.InternalError` alone makes it \
-            likely.",
-        fix: "Enable the key, and let its policy admit the controller's role through EC2. The key may be the \
-            class's, the AMI's or the account's default.",
+                  to the controller. Karpenter logs nothing about it.",
+        proof: "The EC2 state reason of a claim's instance names KMS. `Client.InternalError` alone makes it likely.",
+        fix: "Enable the key, and let its policy admit the controller's role through EC2. The key may be the class's, \
+              the AMI's or the account's default.",
         example: "Instances of EC2NodeClass default die at launch: Client.InvalidKMSKey.InvalidState.",
     },
     prove: Some(prove),
     infer: Some(infer),
 };
 
-const FIX: &str = "Check that the key is enabled, and that it allows the controller's role kms:CreateGrant, kms:Decrypt, kms:DescribeKey, \
-    kms:GenerateDataKeyWithoutPlaintext and kms:ReEncrypt* through EC2. If the class names no key, look at the AMI's and the account's default:";
+const FIX: &str = "Check that the key is enabled, and that it allows the controller's role kms:CreateGrant, \
+                   kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext and kms:ReEncrypt* through EC2. \
+                   If the class names no key, look at the AMI's and the account's default:";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(&cx.k8s.claims.require()?.unfinished, |claim| {

@@ -6,11 +6,10 @@ pub const RULE: Rule = Rule {
     area: Area::Nodes,
     page: Page {
         meaning: "The cluster does not accept the node role, so instances launch and never become nodes. The \
-            controller logs nothing.",
+                  controller logs nothing.",
         proof: "The access entry and the `aws-auth` mapping, as the cluster's authentication mode counts them: \
-            absent, of the wrong type, written with a path, or shadowed by an entry.",
-        fix: "Create an access entry of type `EC2_LINUX`, or in `CONFIG_MAP` mode a mapping without the role's \
-            path.",
+                absent, of the wrong type, written with a path, or shadowed by an entry.",
+        fix: "Create an access entry of type `EC2_LINUX`, or in `CONFIG_MAP` mode a mapping without the role's path.",
         example: "KarpenterNodeRole-demo has no access entry, and in API mode aws-auth is ignored.",
     },
     prove: Some(prove),
@@ -64,8 +63,11 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
         .causing([Effect::NodesCannotJoin(Some(class.name.clone()))]);
     if mode == "CONFIG_MAP" {
         return Ok(Some(cause.fix("Map it in kube-system/aws-auth, without the role's path:").run(sh!(
-            "eksctl create iamidentitymapping --cluster {} --arn {} --username {} --group system:bootstrappers --group system:nodes",
-            cx.cluster_name(), pathless, "system:node:{{EC2PrivateDNSName}}",
+            "eksctl create iamidentitymapping --cluster {} --arn {} --username {} --group system:bootstrappers \
+             --group system:nodes",
+            cx.cluster_name(),
+            pathless,
+            "system:node:{{EC2PrivateDNSName}}",
         ))));
     }
     let kind = if class.family() == Some(crate::snapshot::Os::Windows) { "EC2_WINDOWS" } else { "EC2_LINUX" };

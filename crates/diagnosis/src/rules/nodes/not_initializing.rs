@@ -4,11 +4,11 @@ pub const RULE: Rule = Rule {
     reason: "NodeNotInitializing",
     area: Area::Nodes,
     page: Page {
-        meaning: "A node joined, but a startup taint stays or an expected resource never registers. Karpenter \
-            neither uses nor replaces such a node.",
+        meaning: "A node joined, but a startup taint stays or an expected resource never registers. Karpenter neither \
+                  uses nor replaces such a node.",
         proof: "The claim's `Initialized` condition, ten minutes after it registered.",
-        fix: "Repair the DaemonSet that should remove the taint or advertise the resource, or take the taint out \
-            of the NodePool.",
+        fix: "Repair the DaemonSet that should remove the taint or advertise the resource, or take the taint out of \
+              the NodePool.",
         example: "A node joined but does not initialize: a startup taint stays.",
     },
     prove: None,
@@ -19,11 +19,13 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     let (problem, fix) = match symptom.name().filter(|_| symptom.is(Sign::Uninitialized))? {
         "StartupTaintsExist" | "KnownEphemeralTaintsExist" => (
             "a startup taint stays",
-            "Check that the DaemonSet that removes this taint runs on the node and tolerates it. If nothing does, take it out of the NodePool's startupTaints.",
+            "Check that the DaemonSet that removes this taint runs on the node and tolerates it. If nothing does, \
+             take it out of the NodePool's startupTaints.",
         ),
         "ResourceNotRegistered" | "DRADriverPoolsNotPublished" => (
             "an expected resource never registers",
-            "Check the device plugin or driver for that resource on the node. For vpc.amazonaws.com/pod-eni, set ENABLE_POD_ENI=true on aws-node.",
+            "Check the device plugin or driver for that resource on the node. For vpc.amazonaws.com/pod-eni, set \
+             ENABLE_POD_ENI=true on aws-node.",
         ),
         _ => return None,
     };

@@ -5,7 +5,7 @@ pub const RULE: Rule = Rule {
     area: Area::Nodes,
     page: Page {
         meaning: "The instance profile that an EC2NodeClass names does not exist, holds no role, or is given as an \
-            ARN. Karpenter marks it ready without asking IAM.",
+                  ARN. Karpenter marks it ready without asking IAM.",
         proof: "IAM's answer for that name.",
         fix: "Put the name of a profile that holds the node role in `spec.instanceProfile`.",
         example: "EC2NodeClass/default names the instance profile nodes, which does not exist.",
@@ -18,28 +18,53 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(cx.classes()?, |class| {
         let Some(given) = &class.instance_profile else { return Ok(None) };
         let (source, problem, fix) = match given.rsplit_once('/') {
-            Some((_, name)) => (Kubernetes, "is an ARN or path where a name belongs", format!("Set spec.instanceProfile to {name}.")),
+            Some((_, name)) => {
+                (Kubernetes, "is an ARN or path where a name belongs", format!("Set spec.instanceProfile to {name}."))
+            }
             None => match cx.aws.instance_profiles.known(given)? {
-                None => (Iam, "does not exist", "Name a profile that exists. A role is not a profile, though the console creates one of the same name.".into()),
-                Some(None) => (Iam, "holds no role", "Add the node role to it with `aws iam add-role-to-instance-profile`.".into()),
+                None => (
+                    Iam,
+                    "does not exist",
+                    "Name a profile that exists. A role is not a profile, though the console creates one of the same \
+                     name."
+                        .into(),
+                ),
+                Some(None) => (
+                    Iam,
+                    "holds no role",
+                    "Add the node role to it with `aws iam add-role-to-instance-profile`.".into(),
+                ),
                 Some(Some(_)) => return Ok(None),
             },
         };
         let class_name = Some(class.name.clone());
         Ok(Some(
-            Cause::confirmed(class.subject(), format!("{} names the instance profile {given}, which {problem}.", class.subject()))
-                .seen(source, format!("{given} {problem}"))
-                .fix(fix)
-                .causing([Effect::Shows(Sign::ProfileInvalid), Effect::Stalls(class_name.clone()), Effect::NodesCannotJoin(class_name)]),
+            Cause::confirmed(
+                class.subject(),
+                format!("{} names the instance profile {given}, which {problem}.", class.subject()),
+            )
+            .seen(source, format!("{given} {problem}"))
+            .fix(fix)
+            .causing([
+                Effect::Shows(Sign::ProfileInvalid),
+                Effect::Stalls(class_name.clone()),
+                Effect::NodesCannotJoin(class_name),
+            ]),
         ))
     })
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::ProfileInvalid).then(|| {
-        Cause::likely(format!("InstanceProfile/{}", symptom.name().unwrap_or("node")), "EC2 refuses the instance profile: it does not exist, or is given as an ARN.")
-            .fix("Check spec.instanceProfile with `aws iam get-instance-profile`. For a profile that was just created, this passes by itself.")
-            .causing([Effect::Shows(Sign::ProfileInvalid), Effect::Stalls(None)])
+        Cause::likely(
+            format!("InstanceProfile/{}", symptom.name().unwrap_or("node")),
+            "EC2 refuses the instance profile: it does not exist, or is given as an ARN.",
+        )
+        .fix(
+            "Check spec.instanceProfile with `aws iam get-instance-profile`. For a profile that was just created, \
+             this passes by itself.",
+        )
+        .causing([Effect::Shows(Sign::ProfileInvalid), Effect::Stalls(None)])
     })
 }
 

@@ -8,10 +8,10 @@ pub const RULE: Rule = Rule {
     area: Area::Nodes,
     page: Page {
         meaning: "EC2 may not assume the node role, or the role may not describe instances or pull the cluster's \
-            add-ons from ECR.",
+                  add-ons from ECR.",
         proof: "Its trust policy and its policies are evaluated, whatever they are called.",
         fix: "Trust `ec2.amazonaws.com`, and attach `AmazonEKSWorkerNodePolicy` and \
-            `AmazonEC2ContainerRegistryPullOnly`.",
+              `AmazonEC2ContainerRegistryPullOnly`.",
         example: "The node role KarpenterNodeRole-demo may not call ecr:BatchGetImage.",
     },
     prove: Some(prove),
@@ -39,11 +39,18 @@ fn distrusts_ec2(role: &Role, partition: &str) -> Known<Option<Cause>> {
         return Ok(None);
     }
     Ok(iam::trust_refusal(role, &requests)?.map(|why| {
-        let statement = json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
-        Cause::confirmed(format!("IamRole/{}", role.name), format!("The node role {} does not trust EC2, so instances get no credentials.", role.name))
-            .seen(Iam, why)
-            .fix("Check that the class names the node role and not the controller's. If it does, let it trust ec2.amazonaws.com:")
-            .run_if(iam::trust_remedy(role, statement, &requests).map(|remedy| remedy.trusted_by(role)))
+        let statement =
+            json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
+        Cause::confirmed(
+            format!("IamRole/{}", role.name),
+            format!("The node role {} does not trust EC2, so instances get no credentials.", role.name),
+        )
+        .seen(Iam, why)
+        .fix(
+            "Check that the class names the node role and not the controller's. If it does, let it trust \
+             ec2.amazonaws.com:",
+        )
+        .run_if(iam::trust_remedy(role, statement, &requests).map(|remedy| remedy.trusted_by(role)))
     }))
 }
 

@@ -7,10 +7,10 @@ pub const RULE: Rule = Rule {
     area: Area::Permissions,
     page: Page {
         meaning: "No statement of the controller's role grants an action that this release needs in this \
-            configuration, usually because the policy was not upgraded with Karpenter. A Warning if only a \
-            side feature is lost.",
+                  configuration, usually because the policy was not upgraded with Karpenter. A Warning if only a side \
+                  feature is lost.",
         proof: "The requests that this release makes, with the real tags and names, are evaluated against every \
-            policy of the role.",
+                policy of the role.",
         fix: "Update the policy to this release's, or add the statements that the finding prints.",
         example: "karpenter-controller lacks iam:ListInstanceProfiles and ec2:DescribeInstanceStatus.",
     },
@@ -20,9 +20,11 @@ pub const RULE: Rule = Rule {
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Some(refused) = Refused::find(cx, proof, Fault::Missing)? else { return Ok(()) };
-    let cause = refused
-        .cause(cx, format!("{} lacks {}.", refused.role(), refused.actions()))
-        .fix(format!("Update the controller's policy to that of Karpenter {}, in Terraform or CloudFormation. This adds just what is lacking:", cx.version()?));
+    let cause = refused.cause(cx, format!("{} lacks {}.", refused.role(), refused.actions())).fix(format!(
+        "Update the controller's policy to that of Karpenter {}, in Terraform or CloudFormation. This adds just what \
+         is lacking:",
+        cx.version()?
+    ));
     proof.add(refused.granted(cause));
     Ok(())
 }
@@ -32,8 +34,19 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         Logged::by(symptom, &[Blocker::NoAllow, Blocker::Unstated]).filter(|logged| logged.action != "iam:PassRole")?;
     Some(
         logged
-            .cause(cx, format!("{} is not allowed {}: no statement grants it, or one does under a condition that does not fit.", logged.role(), logged.action))
-            .fix(format!("Look for {} in the role's policies. If it is absent, update the policy to this release's. If it is there, compare its resource and tag conditions with the cluster's name.", logged.action)),
+            .cause(
+                cx,
+                format!(
+                    "{} is not allowed {}: no statement grants it, or one does under a condition that does not fit.",
+                    logged.role(),
+                    logged.action
+                ),
+            )
+            .fix(format!(
+                "Look for {} in the role's policies. If it is absent, update the policy to this release's. If it is \
+                 there, compare its resource and tag conditions with the cluster's name.",
+                logged.action
+            )),
     )
 }
 

@@ -7,11 +7,11 @@ pub const RULE: Rule = Rule {
     area: Area::Permissions,
     page: Page {
         meaning: "A service control policy or resource control policy of the AWS organization refuses a call. A \
-            Warning while other launches succeed.",
+                  Warning while other launches succeed.",
         proof: "These policies cannot be read from a member account. AWS's denial names one, or keeps coming for a \
-            call that every visible policy allows.",
-        fix: "Ask the organization's administrators which condition fails. Often a tag, an encrypted volume or \
-            IMDSv2 on the EC2NodeClass meets it.",
+                call that every visible policy allows.",
+        fix: "Ask the organization's administrators which condition fails. Often a tag, an encrypted volume or IMDSv2 \
+              on the EC2NodeClass meets it.",
         example: "An organization policy denies ec2:RunInstances to karpenter-controller.",
     },
     prove: None,
@@ -31,7 +31,11 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         logged
             .cause(cx, message)
             .warning_if(cx.launched_since(symptom.first_seen) && !symptom.fatal)
-            .fix("Changing the role will not help. Ask the organization's administrators which service control policy matches; a required tag, volume encryption, region or instance type can be met in the EC2NodeClass or NodePool.")
+            .fix(
+                "Changing the role will not help. Ask the organization's administrators which service control policy \
+                 matches; a required tag, volume encryption, region or instance type can be met in the EC2NodeClass \
+                 or NodePool.",
+            )
             .fix(REVALIDATE),
     )
 }

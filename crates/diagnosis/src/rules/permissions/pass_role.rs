@@ -7,7 +7,7 @@ pub const RULE: Rule = Rule {
     area: Area::Permissions,
     page: Page {
         meaning: "The controller may not pass the node role to EC2. Karpenter reports this as \
-            `RunInstancesAuthCheckFailed`, although `ec2:RunInstances` is allowed.",
+                  `RunInstancesAuthCheckFailed`, although `ec2:RunInstances` is allowed.",
         proof: "`iam:PassRole` is evaluated on the real ARN of each class's role, path included.",
         fix: "Check that the class names the intended role, then allow passing that role alone.",
         example: "karpenter-controller may not pass the node role KarpenterNodeRole-demo.",
@@ -22,7 +22,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let cause = refused
         .cause(cx, format!("{} may not pass the node role {roles} (iam:PassRole).", refused.role()))
         .causing([Effect::Denies("iam:AddRoleToInstanceProfile".into())])
-        .fix("If the EC2NodeClass names the intended role, allow passing it. Do not allow every role: Karpenter could then launch instances as an administrator.");
+        .fix(
+            "If the EC2NodeClass names the intended role, allow passing it. Do not allow every role: Karpenter could \
+             then launch instances as an administrator.",
+        );
     proof.add(refused.granted(cause));
     Ok(())
 }
@@ -31,11 +34,10 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let logged =
         Logged::by(symptom, &[Blocker::NoAllow, Blocker::Unstated]).filter(|logged| logged.action == "iam:PassRole")?;
     let passed = logged.denial.resource.as_deref().unwrap_or("of the EC2NodeClass");
-    Some(
-        logged
-            .cause(cx, format!("{} may not pass the node role {passed}.", logged.role()))
-            .fix("Check that this role exists and is the intended one, and that the iam:PassRole statement names its whole ARN, path included."),
-    )
+    Some(logged.cause(cx, format!("{} may not pass the node role {passed}.", logged.role())).fix(
+        "Check that this role exists and is the intended one, and that the iam:PassRole statement names its whole \
+         ARN, path included.",
+    ))
 }
 
 #[cfg(test)]

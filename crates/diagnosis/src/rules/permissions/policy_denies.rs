@@ -7,7 +7,7 @@ pub const RULE: Rule = Rule {
     area: Area::Permissions,
     page: Page {
         meaning: "An explicit Deny in the role's own policies, or the association's session policy, refuses a call. \
-            No Allow overrides it.",
+                  No Allow overrides it.",
         proof: "The statement that denies, by evaluation.",
         fix: "Narrow the Deny, or make Karpenter's requests meet it, as with `spec.tags` for a required tag.",
         example: "A policy of karpenter-controller denies ec2:RunInstances.",
@@ -16,7 +16,8 @@ pub const RULE: Rule = Rule {
     infer: Some(infer),
 };
 
-const FIX: &str = "Narrow that statement, or widen the association's session policy. If it demands a tag, add the tag to the EC2NodeClass's spec.tags. Adding an Allow changes nothing.";
+const FIX: &str = "Narrow that statement, or widen the association's session policy. If it demands a tag, add the tag \
+                   to the EC2NodeClass's spec.tags. Adding an Allow changes nothing.";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Some(refused) = Refused::find(cx, proof, Fault::Denied)? else { return Ok(()) };

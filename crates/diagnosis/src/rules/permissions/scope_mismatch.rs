@@ -7,12 +7,12 @@ pub const RULE: Rule = Rule {
     area: Area::Permissions,
     page: Page {
         meaning: "The action is granted, but under a resource or condition that does not fit this cluster: another \
-            cluster's name in a tag, another queue, another region. AWS words this exactly like a missing \
-            action.",
-        proof: "The statement that comes closest, with the key, the value that it wants and the value that \
-            Karpenter sends.",
-        fix: "Regenerate the policy for this cluster and release. Do not remove the conditions: they keep \
-            Karpenter off instances that are not its own.",
+                  cluster's name in a tag, another queue, another region. AWS words this exactly like a missing \
+                  action.",
+        proof: "The statement that comes closest, with the key, the value that it wants and the value that Karpenter \
+                sends.",
+        fix: "Regenerate the policy for this cluster and release. Do not remove the conditions: they keep Karpenter \
+              off instances that are not its own.",
         example: "karpenter-controller is granted ec2:CreateFleet, but not for this cluster's requests.",
     },
     prove: Some(prove),
@@ -28,8 +28,16 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         .map(|mismatch| format!(": {mismatch}"))
         .unwrap_or_default();
     let cause = refused
-        .cause(cx, format!("{} is granted {}, but not for this cluster's requests{first}.", refused.role(), refused.actions()))
-        .fix(format!("Regenerate the policy for cluster {} and Karpenter {}; do not just remove its conditions. This adds statements that fit:", cx.cluster_name(), cx.version()?));
+        .cause(
+            cx,
+            format!("{} is granted {}, but not for this cluster's requests{first}.", refused.role(), refused.actions()),
+        )
+        .fix(format!(
+            "Regenerate the policy for cluster {} and Karpenter {}; do not just remove its conditions. This adds \
+             statements that fit:",
+            cx.cluster_name(),
+            cx.version()?
+        ));
     proof.add(refused.granted(cause));
     Ok(())
 }

@@ -10,10 +10,9 @@ pub const RULE: Rule = Rule {
     area: Area::Provisioning,
     page: Page {
         meaning: "No image matches a class's `amiSelectorTerms`. Karpenter says the same when SSM is denied or \
-            unreachable; those are other findings.",
+                  unreachable; those are other findings.",
         proof: "For an alias, AWS publishes no such SSM parameter. For other terms, EC2 has no such image.",
-        fix: "Choose a version that exists for this Kubernetes version and region. AL2 ends with Kubernetes \
-            1.32.",
+        fix: "Choose a version that exists for this Kubernetes version and region. AL2 ends with Kubernetes 1.32.",
         example: "AWS publishes no al2023@v20200101 image for Kubernetes 1.34.",
     },
     prove: Some(prove),
@@ -66,9 +65,15 @@ fn of_terms(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
     }
     let asked = list(&class.ami_terms, 4);
     Ok(cx.aws.image_matches.require(&class.name)?.is_empty().then(|| {
-        Cause::confirmed(class.subject(), format!("No image matches the amiSelectorTerms of {}: {asked}.", class.subject()))
-            .seen(Ec2, format!("EC2 shows this account no such image in {}", cx.region()))
-            .fix("Correct the terms. Image ids differ by region; a name without an owner is sought only in this account and Amazon's; and tags are not shared between accounts.")
+        Cause::confirmed(
+            class.subject(),
+            format!("No image matches the amiSelectorTerms of {}: {asked}.", class.subject()),
+        )
+        .seen(Ec2, format!("EC2 shows this account no such image in {}", cx.region()))
+        .fix(
+            "Correct the terms. Image ids differ by region; a name without an owner is sought only in this account \
+             and Amazon's; and tags are not shared between accounts.",
+        )
     }))
 }
 

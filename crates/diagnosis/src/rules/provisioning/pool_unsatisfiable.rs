@@ -6,12 +6,12 @@ pub const RULE: Rule = Rule {
     area: Area::Provisioning,
     page: Page {
         meaning: "A NodePool's requirements admit no instance type.",
-        proof: "Its requirements contradict each other, or Karpenter says that they filter everything out while \
-            its class is ready.",
-        fix: "Loosen the requirements, and check that the class has an image for the architecture and a subnet \
-            in the zones.",
+        proof: "Its requirements contradict each other, or Karpenter says that they filter everything out while its \
+                class is ready.",
+        fix: "Loosen the requirements, and check that the class has an image for the architecture and a subnet in the \
+              zones.",
         example: "NodePool/default admits no instance type: no value of node.kubernetes.io/instance-type meets all \
-            its requirements.",
+                  its requirements.",
     },
     prove: Some(prove),
     infer: Some(infer),
@@ -57,7 +57,10 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::PoolEmpty).then(|| {
         let pool = symptom.name().unwrap_or("unnamed");
         Cause::likely(format!("NodePool/{pool}"), "The pool's requirements filter out every instance type.")
-            .fix("Loosen spec.template.spec.requirements. Check that the types exist in this region, and that the class has an image for their architecture and a subnet in their zones.")
+            .fix(
+                "Loosen spec.template.spec.requirements. Check that the types exist in this region, and that the \
+                 class has an image for their architecture and a subnet in their zones.",
+            )
             .causing([Sign::PoolEmpty, Sign::PodsPending].map(|sign| Effect::ShowsFor(sign, pool.into())))
     })
 }

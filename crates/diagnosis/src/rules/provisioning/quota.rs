@@ -5,7 +5,7 @@ pub const RULE: Rule = Rule {
     area: Area::Provisioning,
     page: Page {
         meaning: "Launches hit an EC2 quota of the account. Karpenter reports it as a lack of capacity. A Warning \
-            once a later launch has succeeded.",
+                  once a later launch has succeeded.",
         proof: "A fleet error in the log or an Event names a quota.",
         fix: "Request a higher quota, or free some of it.",
         example: "Launches hit the account's quota: VcpuLimitExceeded.",
@@ -26,7 +26,10 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     Some(
         Cause::likely("ServiceQuota/ec2", format!("Launches hit the account's quota in {}: {code}.", cx.region()))
             .warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(last)))
-            .fix(format!("In Service Quotas, raise {quota}. Waiting or adding instance types will not help: EC2 has the capacity."))
+            .fix(format!(
+                "In Service Quotas, raise {quota}. Waiting or adding instance types will not help: EC2 has the \
+                 capacity."
+            ))
             .causing([Effect::Shows(Sign::Quota), Effect::Shows(Sign::NoCapacity), Effect::Stalls(None)]),
     )
 }

@@ -16,7 +16,10 @@ pub const RULE: Rule = Rule {
 
 fn exhausted(cause: Cause, class: Option<String>) -> Cause {
     cause
-        .fix("Add larger subnets and let the class select them. To free addresses now, lower WARM_ENI_TARGET or set WARM_IP_TARGET on aws-node.")
+        .fix(
+            "Add larger subnets and let the class select them. To free addresses now, lower WARM_ENI_TARGET or set \
+             WARM_IP_TARGET on aws-node.",
+        )
         .causing([Effect::Shows(Sign::SubnetFull), Effect::Shows(Sign::NoCapacity), Effect::Stalls(class)])
 }
 
@@ -57,7 +60,8 @@ pub mod tests {
     use super::RULE;
     use crate::testing::*;
 
-    const FLEET: &str = "insufficient capacity, InsufficientFreeAddressesInSubnet: There are not enough free addresses in subnet 'subnet-1'";
+    const FLEET: &str = "insufficient capacity, InsufficientFreeAddressesInSubnet: There are not enough free \
+                         addresses in subnet 'subnet-1'";
 
     pub fn fault(world: &mut Snapshot) {
         world.aws.subnets.edit()[0].free_addresses = 0;
