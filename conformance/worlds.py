@@ -1,7 +1,8 @@
 """Broken clusters and working look-alikes, for the acceptance runner's `--cases`.
 
-Each is modelled on the public report named beside it: `aws#N` is aws/karpenter-provider-aws, and `core#N` is
-kubernetes-sigs/karpenter. The log lines are written for these cases. The verdicts are model-labelled.
+Each has the symptom of the public report named beside it: `aws#N` is aws/karpenter-provider-aws, and `core#N` is
+kubernetes-sigs/karpenter. Where a report settles no cause, the case picks one that fits. The log lines are written
+for these cases, and the verdicts are model-labelled.
 """
 
 from aws import ACCOUNT, REGION
@@ -35,7 +36,9 @@ def own_spot_requests_cannot_be_tagged(w):  # core#1713
 def own_the_guide_names_a_queue_that_was_never_made(w):  # core#1799
     w.use_version("1.2.1", "v1.14.1", "policies/v1.2.8")
     w.queue = None
-    w.crashes("panic: AWS.SimpleQueueService.NonExistentQueue: The specified queue does not exist.\n\ngoroutine 1 [running]:")
+    w.crashes(
+        "panic: AWS.SimpleQueueService.NonExistentQueue: The specified queue does not exist.\n\ngoroutine 1 [running]:"
+    )
 
 
 @case("PermissionsBoundaryDenies", mentions=("eks:DescribeCluster",))
@@ -62,7 +65,7 @@ def own_the_url_of_the_cluster_before_it_was_recreated(w):  # aws#7558
 def own_coredns_is_gone_with_its_node(w):  # core#1890
     w.use_irsa()
     w.dns_ready = False
-    lookup = f"lookup sts.{REGION}.amazonaws.com on 172.20.0.10:53: read udp 10.0.1.101:35778->172.20.0.10:53: read: connection refused"
+    lookup = f"lookup sts.{REGION}.amazonaws.com on 172.20.0.10:53: read: connection refused"
     w.crashes(no_credentials(f'request send failed, Post "https://sts.{REGION}.amazonaws.com/": dial tcp: {lookup}'))
 
 
@@ -71,7 +74,9 @@ def own_spec_role_in_a_private_cluster(w):  # aws#5155
     w.go_private()
     w.node_class["role"] = w.node_class.pop("instanceProfile")
     w.claim, w.class_conditions = None, {"InstanceProfileReady": ("Unknown", "AwaitingReconciliation")}
-    w.logs("creating instance profile, " + unreachable("IAM: GetInstanceProfile", "iam.amazonaws.com", " 44.216.184.2:443"))
+    w.logs(
+        "creating instance profile, " + unreachable("IAM: GetInstanceProfile", "iam.amazonaws.com", " 44.216.184.2:443")
+    )
 
 
 @case("NodeRoleNotAuthorized", "NodeRolePermissionsMissing", "CniPermissionsMissing", "PassRoleDenied")
@@ -117,7 +122,9 @@ def own_quiet_tls_handshake_noise(w):  # aws#4738
 @case(warnings=("PricingUnavailable",))
 def own_quiet_prices_are_denied(w):  # aws#2145
     w.roles[CONTROLLER].custom = policy(*[s for s in statements(w) if "pricing" not in str(s["Action"])])
-    error = api_error("Pricing: GetProducts", "AccessDeniedException", denied(CONTROLLER, POD, "pricing:GetProducts"), 400)
+    error = api_error(
+        "Pricing: GetProducts", "AccessDeniedException", denied(CONTROLLER, POD, "pricing:GetProducts"), 400
+    )
     w.logs(f"updating pricing, {error}", "providers.pricing")
 
 
@@ -130,7 +137,11 @@ def own_quiet_alias_errors_beside_a_ready_class(w):  # aws#8985
 @case(warnings=("InterruptionQueueNotFound",))
 def own_quiet_a_wrong_queue_on_a_release_that_keeps_running(w):  # core#2490
     w.env["INTERRUPTION_QUEUE"] = "demo-events"
-    w.logs("creating sqs provider, " + api_error("SQS: GetQueueUrl", "AWS.SimpleQueueService.NonExistentQueue", "No such queue.", 400), "interruption")
+    w.logs(
+        "creating sqs provider, "
+        + api_error("SQS: GetQueueUrl", "AWS.SimpleQueueService.NonExistentQueue", "No such queue.", 400),
+        "interruption",
+    )
 
 
 @case(warnings=("ControllerUnschedulable",))

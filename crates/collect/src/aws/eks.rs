@@ -42,7 +42,7 @@ impl Session<'_> {
                 endpoint: cluster.endpoint.unwrap_or_default(),
                 issuer: issuer.map(|url| url.trim_start_matches("https://").into()),
                 authentication_mode: mode.map_or("CONFIG_MAP".into(), |mode| mode.as_str().into()),
-                auto_mode: cluster.compute_config.is_some_and(|compute| compute.enabled == Some(true)),
+
                 ipv6: cluster
                     .kubernetes_network_config
                     .is_some_and(|network| network.ip_family == Some(IpFamily::Ipv6)),

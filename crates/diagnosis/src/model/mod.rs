@@ -99,7 +99,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_auto_mode(&self) -> Known<bool> {
-        Ok(self.aws.cluster.peek().is_some_and(|cluster| cluster.auto_mode)
+        Ok(self.k8s.pools.peek().into_iter().flatten().any(|pool| pool.foreign)
             || self.k8s.nodes.peek().into_iter().flatten().any(|node| node.is("auto"))
             || self.k8s.crds.known(crds::AUTO_MODE)?.is_some())
     }

@@ -61,7 +61,6 @@ data! {
         /// Without `https://`.
         pub issuer: Option<String>,
         pub authentication_mode: String,
-        pub auto_mode: bool,
         pub ipv6: bool,
         pub vpc: String,
         pub subnets: Vec<String>,

@@ -1,0 +1,9 @@
+//! Input: the `mapRoles` of `aws-auth`.
+#![no_main]
+
+use karpenter_health_diagnosis::snapshot::AwsAuth;
+
+libfuzzer_sys::fuzz_target!(|input: &str| {
+    let auth = AwsAuth::parse(input);
+    assert!(auth.error.is_none() || auth.roles.is_empty());
+});
