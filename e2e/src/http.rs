@@ -21,12 +21,17 @@ impl Http {
 
     /// The body of a successful reply; any other is an error that quotes it.
     pub(crate) fn text(&self, method: &str, path: &str, body: Option<&Value>) -> Result<String> {
+        self.send(method, path, &body.map(Value::to_string).unwrap_or_default())
+    }
+
+    /// As [`Self::text`], with a body that is JSON text already.
+    pub(crate) fn send(&self, method: &str, path: &str, body: &str) -> Result<String> {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
             .header("Content-Type", content_type)
-            .body(body.map(Value::to_string).unwrap_or_default())?;
+            .body(body)?;
         let mut reply = self.agent.run(request).with_context(|| format!("{method} {path}"))?;
         let text = reply.body_mut().with_config().read_to_string()?;
         ensure!(reply.status().is_success(), "{method} {path}: {}: {text}", reply.status());

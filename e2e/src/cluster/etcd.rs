@@ -28,6 +28,21 @@ pub(super) enum Change {
     Delete(Key),
 }
 
+/// Changes as they go on the wire. Encoding them takes far longer than making them.
+pub struct Transaction(String);
+
+impl Transaction {
+    pub(super) fn of(changes: &[Change]) -> Self {
+        let operation = |change: &Change| match change {
+            Change::Put(key, value) => {
+                format!(r#"{{"request_put":{{"key":"{}","value":"{}"}}}}"#, key.0, base64(value.as_bytes()))
+            }
+            Change::Delete(key) => format!(r#"{{"request_delete_range":{{"key":"{}"}}}}"#, key.0),
+        };
+        Self(format!(r#"{{"success":[{}]}}"#, Vec::from_iter(changes.iter().map(operation)).join(",")))
+    }
+}
+
 pub struct Etcd {
     http: Http,
     _process: Process,
@@ -72,14 +87,11 @@ impl Etcd {
 
     /// Makes the changes, [`MAX_CHANGES`] to a transaction.
     pub(super) fn commit(&self, changes: &[Change]) -> Result<()> {
-        let operation = |change: &Change| match change {
-            Change::Put(key, value) => json!({"request_put": {"key": key.0, "value": base64(value.as_bytes())}}),
-            Change::Delete(key) => json!({"request_delete_range": {"key": key.0}}),
-        };
-        for batch in changes.chunks(MAX_CHANGES) {
-            self.call("txn", &json!({"success": batch.iter().map(operation).collect::<Vec<_>>()}))?;
-        }
-        Ok(())
+        changes.chunks(MAX_CHANGES).try_for_each(|batch| self.run(&Transaction::of(batch)))
+    }
+
+    pub fn run(&self, transaction: &Transaction) -> Result<()> {
+        self.http.send("POST", "/v3/kv/txn", &transaction.0).map(drop)
     }
 
     /// Forgets all history. Once the API server restarts, no watch can resume from before this.

@@ -16,10 +16,11 @@ use serde_json::Value;
 pub use self::audit::ApiRequest;
 use self::audit::AuditLog;
 use self::credentials::Credentials;
-pub use self::etcd::Etcd;
+pub use self::etcd::{Etcd, Transaction};
 pub use self::kubelet::Kubelet;
 pub use self::pod_logs::{ContainerLog, PodLogs};
 use self::store::Store;
+pub use self::store::transactions;
 use crate::http::Http;
 use crate::process::{Process, free_port};
 use crate::{tools, wait};
@@ -127,7 +128,7 @@ impl Cluster {
 
     /// Writes objects straight into etcd: unvalidated, with any age and status, thousands a second.
     pub fn plant(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
-        store::plant(&self.etcd, objects)
+        transactions(objects).try_for_each(|transaction| self.etcd.run(&transaction))
     }
 
     pub fn get(&self, path: &str) -> Result<Value> {

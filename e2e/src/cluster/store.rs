@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::etcd::{Change, Etcd, Key, MAX_CHANGES};
+use super::etcd::{Change, Etcd, Key, MAX_CHANGES, Transaction};
 
 /// Folders in which the API server keeps its own books.
 const BOOKKEEPING: [&str; 4] = ["apiregistration.k8s.io", "flowschemas", "prioritylevelconfigurations", "ranges"];
@@ -62,15 +62,13 @@ impl Store {
     }
 }
 
-pub(super) fn plant(etcd: &Etcd, objects: impl IntoIterator<Item = Value>) -> Result<()> {
+/// What [`super::Cluster::plant`] runs, for a caller that writes the same objects many times.
+pub fn transactions(objects: impl IntoIterator<Item = Value>) -> impl Iterator<Item = Transaction> {
     let mut changes = objects.into_iter().map(|object| Change::Put(Key::new(&path_of(&object)), object.to_string()));
-    loop {
-        let batch: Vec<_> = changes.by_ref().take(MAX_CHANGES).collect();
-        if batch.is_empty() {
-            return Ok(());
-        }
-        etcd.commit(&batch)?;
-    }
+    std::iter::from_fn(move || {
+        let batch = Vec::from_iter(changes.by_ref().take(MAX_CHANGES));
+        (!batch.is_empty()).then(|| Transaction::of(&batch))
+    })
 }
 
 fn at_generation(mut object: Value, generation: u64) -> Value {

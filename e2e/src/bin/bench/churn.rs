@@ -4,6 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use e2e::cluster::transactions;
 use e2e::product::DEFAULT_HEALTH;
 use e2e::{Rig, World};
 use serde_json::{Value, json};
@@ -22,10 +23,13 @@ pub fn measure(sheet: &mut Sheet) -> Result<()> {
     rig.wait_for_ready("True")?;
     rig.cluster.forget_requests()?;
 
+    let turns = ["True", "Unknown"].map(|ready| {
+        let objects = (0..NODES).flat_map(|number| [Some(fleet.node(number)), fleet.claim(number)]).flatten();
+        Vec::from_iter(transactions(objects.map(|object| turned(object, ready))))
+    });
     let started = Instant::now();
     for second in 1..=SECONDS {
-        rig.cluster.plant((0..NODES).map(|number| flapped(fleet.node(number), second)))?;
-        rig.cluster.plant((0..NODES).filter_map(|number| Some(flapped(fleet.claim(number)?, second))))?;
+        turns[second as usize % 2].iter().try_for_each(|transaction| rig.cluster.etcd.run(transaction))?;
         if second.is_multiple_of(10) {
             // With these requests, only the operator's own limit holds back its reads of AWS.
             let annotations = json!({"reconcile.fluxcd.io/requestedAt": second.to_string()});
@@ -57,11 +61,11 @@ pub fn measure(sheet: &mut Sheet) -> Result<()> {
     Ok(())
 }
 
-/// The node or claim with a `Ready` that turned in this second.
-fn flapped(mut object: Value, second: u32) -> Value {
+/// The node or claim with a `Ready` that has just turned to `status`.
+fn turned(mut object: Value, status: &str) -> Value {
     let conditions = object["status"]["conditions"].as_array_mut().into_iter().flatten();
     for ready in conditions.filter(|condition| condition["type"] == "Ready") {
-        ready["status"] = json!(if second.is_multiple_of(2) { "True" } else { "Unknown" });
+        ready["status"] = json!(status);
         ready["lastTransitionTime"] = json!(format!("{:.0}", jiff::Timestamp::now()));
     }
     object
