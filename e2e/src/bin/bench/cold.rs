@@ -65,8 +65,12 @@ fn one_by_one(rig: &Rig, aws: &[Vec<String>], kubernetes: &[String]) -> Result<D
     rig.aws.forget_calls()?;
     let started = Instant::now();
     for arguments in aws {
-        let ran = rig.command("aws").env("PATH", env::var_os("PATH").unwrap_or_default()).args(arguments).output();
-        ran.context("the baseline needs the AWS CLI, `aws`, on PATH")?;
+        let mut cli = rig.command("aws");
+        // Version 1 of the CLI sends SQS calls to the real AWS in spite of AWS_ENDPOINT_URL; it does obey the flag.
+        cli.env("PATH", env::var_os("PATH").unwrap_or_default()).args(["--endpoint-url", rig.aws.url()]);
+        let ran = cli.args(arguments).output().context("the baseline needs the AWS CLI, `aws`, on PATH")?;
+        let complaint = String::from_utf8_lossy(&ran.stderr);
+        ensure!(ran.status.success() || complaint.contains("when calling the"), "aws {arguments:?}: {complaint}");
     }
     for uri in kubernetes {
         rig.command(tools::tool("kubectl")?).args(["get", "--raw", uri]).output()?;
