@@ -6,7 +6,7 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1;
 use karpenter_health_diagnosis::{
     Fact, Facts,
-    karpenter::crds::{DATING_FIELDS, of_interest},
+    karpenter::crds::{lacking_fields, of_interest},
     snapshot::{AdmissionWebhook, Crd, Service, ServicePort},
 };
 use kube::api::ListParams;
@@ -37,7 +37,6 @@ pub async fn read(api: &Api<'_>) -> Facts<Crd> {
 fn describe(name: &str, crd: &Value) -> Crd {
     let versions = || items(&crd["spec"]["versions"]);
     let storage = versions().find(|version| version["storage"] == true).unwrap_or(&Value::Null);
-    let dating = DATING_FIELDS.iter().filter(|(of, ..)| *of == name).map(|(_, field, _)| *field);
     Crd {
         name: name.into(),
         terminating: crd["metadata"]["deletionTimestamp"].is_string(),
@@ -48,19 +47,8 @@ fn describe(name: &str, crd: &Value) -> Crd {
         storage: string(&storage["name"]),
         stored: items(&crd["status"]["storedVersions"]).map(string).collect(),
         conversion: service_of(&crd["spec"]["conversion"]["webhook"]),
-        lacks: dating.filter(|field| !keeps(&storage["schema"]["openAPIV3Schema"], field)).map(Into::into).collect(),
+        lacks: lacking_fields(name, &storage["schema"]["openAPIV3Schema"]),
     }
-}
-
-fn keeps(mut schema: &Value, path: &str) -> bool {
-    for field in path.split('.') {
-        schema = schema.get("items").unwrap_or(schema);
-        match schema["properties"].get(field) {
-            Some(inner) => schema = inner,
-            None => return schema["x-kubernetes-preserve-unknown-fields"] == true,
-        }
-    }
-    true
 }
 
 pub async fn admission_webhooks(api: &Api<'_>) -> Fact<Vec<AdmissionWebhook>> {
@@ -102,19 +90,4 @@ pub async fn services(api: &Api<'_>, crds: &Facts<Crd>, webhooks: &Fact<Vec<Admi
         (format!("{namespace}/{name}"), service)
     };
     join_all(named.into_iter().map(read)).await.into_iter().collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_field_is_kept_by_name_through_lists_or_by_an_open_schema() {
-        let amis = json!({"items": {"properties": {"id": {}}}});
-        let schema = json!({"properties": {"spec": {"x-kubernetes-preserve-unknown-fields": true}, "status": {"properties": {"amis": amis}}}});
-        let kept = ["spec.replicas", "status.amis.id", "status.amis.deprecated"].map(|path| keeps(&schema, path));
-        assert_eq!(kept, [true, true, false]);
-    }
 }

@@ -1,6 +1,9 @@
 //! Which CRDs a release needs, and the fields that date them: they state no version of their own.
 
+use std::collections::BTreeSet;
+
 use karpenter_health_api::Version;
+use serde_json::Value;
 
 use super::since;
 use crate::snapshot::Settings;
@@ -46,4 +49,36 @@ pub fn needed(version: Version, settings: &Settings) -> Vec<(&'static str, Optio
 
 pub fn api_version(version: Version) -> &'static str {
     if version >= since(1, 0) { "v1" } else { "v1beta1" }
+}
+
+/// The dating fields that this CRD's OpenAPI schema would drop.
+pub fn lacking_fields(crd: &str, schema: &Value) -> BTreeSet<String> {
+    let dating = DATING_FIELDS.iter().filter(|(of, ..)| *of == crd).map(|(_, field, _)| *field);
+    dating.filter(|field| !keeps(schema, field)).map(Into::into).collect()
+}
+
+fn keeps(mut schema: &Value, path: &str) -> bool {
+    for field in path.split('.') {
+        schema = schema.get("items").unwrap_or(schema);
+        match schema["properties"].get(field) {
+            Some(inner) => schema = inner,
+            None => return schema["x-kubernetes-preserve-unknown-fields"] == true,
+        }
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_field_is_kept_by_name_through_lists_or_by_an_open_schema() {
+        let amis = json!({"items": {"properties": {"id": {}}}});
+        let schema = json!({"properties": {"spec": {"x-kubernetes-preserve-unknown-fields": true}, "status": {"properties": {"amis": amis}}}});
+        let kept = ["spec.replicas", "status.amis.id", "status.amis.deprecated"].map(|path| keeps(&schema, path));
+        assert_eq!(kept, [true, true, false]);
+    }
 }

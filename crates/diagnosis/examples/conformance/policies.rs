@@ -1,6 +1,6 @@
-//! Judges the policies that Karpenter and the Terraform module publish. `UPSTREAM_DATA` names their folder.
+//! Judges the policies that Karpenter and the Terraform module publish.
 
-use std::{env, error::Error, fs, path::Path, process::ExitCode};
+use std::{error::Error, fs, path::Path};
 
 use karpenter_health_api::{Finding, Version};
 use karpenter_health_diagnosis::{
@@ -21,19 +21,16 @@ const TERRAFORM: [(&str, &[&str]); 4] = [
     ("v21.19.0", &["1.0.14", "1.14.1"]),
 ];
 
-fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let data = env::var("UPSTREAM_DATA").map_err(|_| "set UPSTREAM_DATA")?;
+pub fn failures(data: &Path) -> Result<Vec<String>, Box<dyn Error>> {
     let mut pairs = Vec::new();
-    for entry in fs::read_dir(Path::new(&data).join("policies"))? {
+    for entry in fs::read_dir(data.join("policies"))? {
         let path = entry?.path();
         pairs.push((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), path));
     }
     let official = pairs.len();
     for (name, releases) in TERRAFORM {
         pairs.extend(
-            releases
-                .iter()
-                .map(|release| (release.to_string(), Path::new(&data).join(format!("terraform-policies/{name}.json")))),
+            releases.iter().map(|release| (release.to_string(), data.join(format!("terraform-policies/{name}.json")))),
         );
     }
 
@@ -65,13 +62,12 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
             fail(format!("raises {finding:#?} with optional features"));
         }
     }
-    failures.iter().for_each(|failure| eprintln!("{failure}"));
     println!(
         "{official} official policies, {} Terraform pairings and {removals} removed actions: {} failures",
         pairs.len() - official,
         failures.len()
     );
-    Ok(if failures.is_empty() && official > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if official == 0 { Err("there are no policies".into()) } else { Ok(failures) }
 }
 
 fn is_official(path: &Path) -> bool {
