@@ -25,6 +25,14 @@ macro_rules! sh {
 }
 pub(crate) use sh;
 
+impl Command {
+    /// Adds the flag, unless it has no values.
+    pub fn with(self, flag: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let words: Vec<String> = values.into_iter().map(|value| text::word(value.as_ref())).collect();
+        if words.is_empty() { self } else { Self(format!("{} {flag} {}", self.0, words.join(" "))) }
+    }
+}
+
 impl Cause {
     pub fn confirmed(subject: impl Into<String>, message: impl AsRef<str>) -> Self {
         Self {

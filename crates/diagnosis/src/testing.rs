@@ -70,6 +70,9 @@ impl Checked {
         let finding = finding.unwrap_or_else(|| panic!("no {} in {findings:#?}", rule.reason));
         assert!(confidence.is_none_or(|confidence| finding.confidence == confidence), "{finding:#?}");
         assert!(!finding.evidence.is_empty() && !finding.fix.is_empty(), "{finding:#?}");
+        let is_regional = |line: &&str| line.starts_with("  aws ec2 ") || line.starts_with("  aws eks ");
+        let names_region = finding.fix.lines().filter(is_regional).all(|line| line.contains(" --region "));
+        assert!(names_region || self.0.karpenter.is_none(), "{finding:#?}");
         self
     }
 

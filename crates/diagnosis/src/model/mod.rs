@@ -125,15 +125,19 @@ impl<'a> Context<'a> {
         Arn::parse(arn).ok_or(Unknown::Blocked)
     }
 
+    pub fn known_region(&self) -> Option<&str> {
+        let logged =
+            || self.symptoms.iter().find_map(|seen| seen.service().and(seen.name()).and_then(symptom::region_of_host));
+        self.aws.region.as_deref().or_else(logged)
+    }
+
     /// For a message or a command, so there is always an answer. The same goes for the next three.
     pub fn cluster_name(&self) -> &'a str {
         self.aws.cluster_name.as_deref().unwrap_or("<cluster>")
     }
 
     pub fn region(&self) -> &str {
-        let logged =
-            || self.symptoms.iter().find_map(|seen| seen.service().and(seen.name()).and_then(symptom::region_of_host));
-        self.aws.region.as_deref().or_else(logged).unwrap_or("<region>")
+        self.known_region().unwrap_or("<region>")
     }
 
     pub fn deployment(&self) -> (&'a str, &'a str) {

@@ -5,6 +5,14 @@ use crate::{
     model::Context,
 };
 
+/// An `aws` command for the cluster's region: the reader's default region may hold a cluster of the same name.
+macro_rules! regional {
+    ($cx:expr, $($command:tt)+) => {
+        $crate::cause::sh!($($command)+).with("--region", $cx.known_region())
+    };
+}
+pub(crate) use regional;
+
 pub fn restart(cx: &Context) -> Command {
     let (namespace, name) = cx.deployment();
     sh!("kubectl -n {} rollout restart deployment {}", namespace, name)

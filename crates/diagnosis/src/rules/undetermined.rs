@@ -93,10 +93,10 @@ fn where_to_look(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
                     "Read the instance's console. `Connect timeout` is the network, `Unable to locate credentials` \
                      the role, and a nodeadm or early-boot-config error the user data.",
                 )
-                .run(sh!(
-                    "aws ec2 get-console-output --instance-id {} --latest --output text --region {}",
-                    instance.unwrap_or("<instance>"),
-                    cx.region()
+                .run(regional!(
+                    cx,
+                    "aws ec2 get-console-output --instance-id {} --latest --output text",
+                    instance.unwrap_or("<instance>")
                 ));
         }
         Sign::AliasUnresolved => {

@@ -44,7 +44,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                     ),
                 )
                 .fix("Install the agent. If it is installed, check that its tolerations and affinity admit this node.")
-                .run(sh!(
+                .run(regional!(
+                    cx,
                     "aws eks create-addon --cluster-name {} --addon-name eks-pod-identity-agent",
                     cx.cluster_name()
                 )),

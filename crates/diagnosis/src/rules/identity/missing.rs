@@ -68,7 +68,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
                 "Check that an association or an eks.amazonaws.com/role-arn annotation names the pods' exact \
                  namespace and ServiceAccount, which Helm derives from the release name. Then recreate the pods.",
             )
-            .run(sh!("aws eks list-pod-identity-associations --cluster-name {}", cx.cluster_name()))
+            .run(regional!(cx, "aws eks list-pod-identity-associations --cluster-name {}", cx.cluster_name()))
             .fix(keep_node_role_narrow(node_role.unwrap_or("instead")))
             .causing([Effect::ActsAsNode]),
     )

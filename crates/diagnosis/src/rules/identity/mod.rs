@@ -40,7 +40,8 @@ fn without_identity(cx: &Context, pod: &Pod, cause: Cause) -> Cause {
 }
 
 fn associate(cx: &Context, controller: &Controller, role: &str) -> Command {
-    sh!(
+    regional!(
+        cx,
         "aws eks create-pod-identity-association --cluster-name {} --namespace {} --service-account {} --role-arn {}",
         cx.cluster_name(),
         controller.namespace,

@@ -57,7 +57,11 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             "First check that the annotation names a role in the cluster's own account. Then compare the issuer with \
              the providers:",
         )
-        .run(sh!("aws eks describe-cluster --name {} --query cluster.identity.oidc.issuer", cx.cluster_name()))
+        .run(regional!(
+            cx,
+            "aws eks describe-cluster --name {} --query cluster.identity.oidc.issuer",
+            cx.cluster_name()
+        ))
         .run(sh!("aws iam list-open-id-connect-providers"))
         .causing([Effect::NoCredentials])
     })

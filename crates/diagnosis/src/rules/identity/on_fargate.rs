@@ -40,7 +40,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         cause = cause
             .seen(Eks, format!("Association {} binds {} to {role}", association.id, association.account()))
             .fix("Delete the association, as it wins over the annotation, and restart:")
-            .run(sh!(
+            .run(regional!(
+                cx,
                 "aws eks delete-pod-identity-association --cluster-name {} --association-id {}",
                 cx.cluster_name(),
                 association.id

@@ -31,7 +31,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         .fix("Let TCP 443 through from these subnets to the endpoint, or recreate it if it has failed.");
         if let Some(group) = endpoint.security_groups.first().filter(|_| why.contains(" admits ")) {
             for cidr in distinct(paths.iter().filter_map(|path| path.client.subnet.cidr)).into_iter().take(6) {
-                cause = cause.run(sh!(
+                cause = cause.run(regional!(
+                    cx,
                     "aws ec2 authorize-security-group-ingress --group-id {} --protocol tcp --port 443 --cidr {}",
                     group,
                     cidr

@@ -1,4 +1,6 @@
-use crate::model::network::{Path, Reach};
+use std::collections::BTreeMap;
+
+use crate::model::network::{Path, Reach, table_of};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -34,29 +36,31 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 }
 
 fn create(cx: &Context, cause: Cause, service: &str, paths: &[&Path]) -> Cause {
-    let (name, client) = (cx.endpoint_service(service), &paths[0].client);
+    let client = &paths[0].client;
+    let (name, vpc) = (cx.endpoint_service(service), &client.subnet.vpc);
+    let create = regional!(cx, "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {}", vpc, name);
+    let subnets = paths.iter().map(|path| &path.client.subnet).filter(|subnet| subnet.vpc == *vpc);
     match service {
         "iam" => cause.fix(
             "IAM has an endpoint only in its home region. The usual way is to do without: use spec.instanceProfile in \
              place of spec.role, and set the Helm value settings.isolatedVPC, which stops the clean-up from 1.8.3.",
         ),
         "s3" => {
-            cause.fix("Create a gateway endpoint, or add the subnets' route tables to the one that exists:").run(sh!(
-                "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Gateway \
-                 --route-table-ids {}",
-                client.subnet.vpc,
-                name,
-                crate::model::network::table_of(cx, &client.subnet.id).map_or("<route table>", |table| &table.id),
-            ))
+            let tables = subnets.map(|subnet| table_of(cx, &subnet.id).map_or("<route table>", |table| &table.id));
+            cause
+                .fix("Create a gateway endpoint, or add the subnets' route tables to the one that exists:")
+                .run(create.with("--vpc-endpoint-type Gateway --route-table-ids", distinct(tables)))
         }
-        _ => cause.fix("Create it, with a security group that admits TCP 443 from the VPC:").run(sh!(
-            "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {} --vpc-endpoint-type Interface \
-             --private-dns-enabled --subnet-ids {} --security-group-ids {}",
-            client.subnet.vpc,
-            name,
-            client.subnet.id,
-            client.groups.iter().flatten().next().map_or("<group>", String::as_str),
-        )),
+        _ => {
+            // An endpoint takes one subnet in each zone.
+            let by_zone: BTreeMap<_, _> = subnets.map(|subnet| (&subnet.zone, &subnet.id)).collect();
+            let group = client.groups.iter().flatten().next().map_or("<group>", String::as_str);
+            cause.fix("Create it, with a security group that admits TCP 443 from the VPC:").run(
+                create
+                    .with("--vpc-endpoint-type Interface --private-dns-enabled --subnet-ids", by_zone.into_values())
+                    .with("--security-group-ids", [group]),
+            )
+        }
     }
 }
 
@@ -79,7 +83,11 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
                 "Check that the endpoint exists with private DNS on. If the subnet should have a way out instead, \
                  check its NAT or transit gateway, firewall or proxy.",
             )
-            .run(sh!("aws ec2 describe-vpc-endpoints --filters {}", format!("Name=service-name,Values={name}")))
+            .run(regional!(
+                cx,
+                "aws ec2 describe-vpc-endpoints --filters {}",
+                format!("Name=service-name,Values={name}")
+            ))
     })
 }
 
@@ -103,6 +111,22 @@ pub mod tests {
                 .len(),
             2
         );
+    }
+
+    #[test]
+    fn one_command_mends_every_subnet() {
+        check(|world| {
+            world.go_private(&["s3", "ecr.api"]);
+            let first = world.aws.subnets.edit()[0].clone();
+            for (id, zone) in [("subnet-2", "us-west-2b"), ("subnet-3", "us-west-2b")] {
+                world.aws.subnets.edit().push(Subnet { id: id.into(), zone: zone.into(), ..first.clone() });
+            }
+            let main = world.aws.route_tables.edit()[0].clone();
+            let second = RouteTable { id: "rtb-9".into(), main: false, subnets: vec!["subnet-2".into()], ..main };
+            world.aws.route_tables.edit().push(second);
+        })
+        .proves(&RULE)
+        .mentions(&["--route-table-ids rtb-1 rtb-9", "--subnet-ids subnet-1 subnet-3 --security-group-ids"]);
     }
 
     #[test]

@@ -40,9 +40,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         proof.add(if endpoint.private_dns {
             cause.fix(format!("Turn on enableDnsSupport and enableDnsHostnames for {}.", paths[0].client.subnet.vpc))
         } else {
-            cause
-                .fix("Turn private DNS on; a second endpoint is not needed:")
-                .run(sh!("aws ec2 modify-vpc-endpoint --vpc-endpoint-id {} --private-dns-enabled", endpoint.id))
+            cause.fix("Turn private DNS on; a second endpoint is not needed:").run(regional!(
+                cx,
+                "aws ec2 modify-vpc-endpoint --vpc-endpoint-id {} --private-dns-enabled",
+                endpoint.id
+            ))
         });
     }
     Ok(())

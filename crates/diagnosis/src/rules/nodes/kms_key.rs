@@ -32,7 +32,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let classes = cx.classes()?;
         let keys = classes.iter().filter(|class| class.name == claim.class).flat_map(|class| &class.kms_keys);
         Ok(((names_kms || reason.contains("Client.InternalError")) && !outdone).then(|| {
-            unusable(&claim.class, reason)
+            unusable(cx, &claim.class, reason)
                 .likely_if(!names_kms)
                 .seen(Ec2, format!("{id} of NodeClaim {} ended with {reason}", claim.name))
                 .seen_all(Kubernetes, keys.map(|key| format!("The class encrypts with {key}")))
@@ -40,19 +40,19 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     })
 }
 
-fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom
         .is(Sign::KmsKey)
-        .then(|| unusable(symptom.class.as_deref().unwrap_or("unnamed"), "Client.InvalidKMSKey").likely_if(true))
+        .then(|| unusable(cx, symptom.class.as_deref().unwrap_or("unnamed"), "Client.InvalidKMSKey").likely_if(true))
 }
 
-fn unusable(class: &str, reason: &str) -> Cause {
+fn unusable(cx: &Context, class: &str, reason: &str) -> Cause {
     Cause::confirmed(
         format!("EC2NodeClass/{class}"),
         format!("Instances die at launch over their volume's key: {reason}"),
     )
     .fix(FIX)
-    .run(sh!("aws ec2 get-ebs-default-kms-key-id"))
+    .run(regional!(cx, "aws ec2 get-ebs-default-kms-key-id"))
     .causing([Effect::Shows(Sign::KmsKey), Effect::NodesCannotJoin(Some(class.into()))])
 }
 

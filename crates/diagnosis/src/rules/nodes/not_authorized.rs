@@ -79,13 +79,15 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
                 "Create the entry:"
             })
             .run_if(entry.map(|entry| {
-                sh!(
+                regional!(
+                    cx,
                     "aws eks delete-access-entry --cluster-name {} --principal-arn {}",
                     cx.cluster_name(),
                     entry.principal_arn
                 )
             }))
-            .run(sh!(
+            .run(regional!(
+                cx,
                 "aws eks create-access-entry --cluster-name {} --principal-arn {} --type {}",
                 cx.cluster_name(),
                 arn,
@@ -129,7 +131,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         .fix(
             "In API mode only an access entry of type EC2_LINUX counts. In aws-auth, the role's ARN must have no path.",
         )
-        .run(sh!("aws eks list-access-entries --cluster-name {}", cx.cluster_name()))
+        .run(regional!(cx, "aws eks list-access-entries --cluster-name {}", cx.cluster_name()))
         .causing([Effect::NodesCannotJoin(None)])
     })
 }

@@ -32,11 +32,9 @@ pub fn matches_nothing(
         Some(term) => {
             let tags: Vec<_> =
                 term.tags.iter().map(|(key, value)| serde_json::json!({"Key": key, "Value": value})).collect();
-            cause.fix(format!("Correct spec.{field}, or tag those that nodes should use. Case matters.")).run(sh!(
-                "aws ec2 create-tags --resources {} --tags {}",
-                "<ids>",
-                serde_json::json!(tags)
-            ))
+            cause
+                .fix(format!("Correct spec.{field}, or tag those that nodes should use. Case matters."))
+                .run(regional!(cx, "aws ec2 create-tags --resources {} --tags {}", "<ids>", serde_json::json!(tags)))
         }
         None => cause.fix(format!("Correct spec.{field}.")),
     }
