@@ -57,7 +57,7 @@ pub async fn read(api: &Api<'_>, crds: &Facts<Crd>) -> Fact<Claims> {
         Err(fact) => return fact,
     };
     let mut claims = Claims::default();
-    let scanned = api.scan(&all, ListParams::default().limit(500), |claim| {
+    let scanned = api.scan(&all, ListParams::default().limit(250), |claim| {
         add(&mut claims, claim);
         Wanted::More
     });
