@@ -1,31 +1,26 @@
 //! Runs the controller's requests through a role's policies.
 
-use iam_policy::{Arn, Decision, Layer, Mismatch, Permissions, Request};
-use karpenter_health_api::Source;
+use std::collections::BTreeSet;
 
-use super::{
-    Grant, needed_calls, permissions,
-    requests::{Ask, Launcher},
-    why_refused,
-};
+use iam_policy::{Decision, Layer, Mismatch, Permissions, Request};
+
+use super::{Grant, asks::asks, permissions, requests::Ask, why_refused};
 use crate::{
-    Gap, Known, Unknown,
-    karpenter::{
-        calls::{self, Loss},
-        releases,
-    },
+    Known, Unknown,
+    karpenter::{calls::Loss, releases},
     model::{Context, identity::Binding},
-    snapshot::{Association, NodeClass, Role},
-    symptom::Sign,
+    snapshot::{Association, Role},
 };
 
+/// It keeps only the distinct refusals: a hundred pools make thousands of requests.
 pub struct Audit<'a> {
     pub role: &'a Role,
+    association: Option<&'a Association>,
     pub permissions: Permissions,
     pub refusals: Vec<Refusal>,
-    pub allowed: Vec<Request>,
+    allowed: BTreeSet<String>,
     /// Actions whose answer depends on a value that is not known.
-    pub in_doubt: Vec<String>,
+    pub in_doubt: BTreeSet<String>,
 }
 
 pub struct Refusal {
@@ -70,21 +65,32 @@ impl<'a> Context<'a> {
 }
 
 impl<'a> Audit<'a> {
-    pub fn of(cx: &Context, role: &'a Role, association: Option<&Association>) -> Known<Self> {
+    pub fn of(cx: &Context, role: &'a Role, association: Option<&'a Association>) -> Known<Self> {
         let permissions = permissions(role, association.and_then(|association| association.session_policy.as_deref()))?;
-        let mut audit = Self { role, permissions, refusals: Vec::new(), allowed: Vec::new(), in_doubt: Vec::new() };
-        let arn = Arn::parse(&role.arn).ok_or(Unknown::Blocked)?;
+        let mut audit = Self {
+            role,
+            association,
+            permissions,
+            refusals: Vec::new(),
+            allowed: BTreeSet::new(),
+            in_doubt: BTreeSet::new(),
+        };
         let panics_without_queue = releases::panics_without_its_queue(cx.version()?);
-        for Ask { request, grant, loss } in asks(cx, &arn)? {
-            let request = as_caller(cx, request, role, association).with("aws:PrincipalAccount", &arn.account);
+        for Ask { request, grant, loss } in asks(cx, role, association, |_| true)? {
             let (layer, decision) = audit.permissions.evaluate(&request);
             let Some(why) = why_refused(&request, layer, &decision) else {
                 match decision {
-                    Decision::CannotTell { .. } => audit.in_doubt.push(request.action),
-                    _ => audit.allowed.push(request),
-                }
+                    Decision::CannotTell { .. } => audit.in_doubt.insert(request.action),
+                    _ => audit.allowed.insert(request.action),
+                };
                 continue;
             };
+            let is_same = |known: &Refusal| {
+                known.grant == grant && known.request.resource == request.resource && known.why == why
+            };
+            if audit.refusals.iter().any(is_same) {
+                continue;
+            }
             let is_essential = matches!(loss, Loss::Start | Loss::Nodes)
                 || (request.action == "sqs:GetQueueUrl" && panics_without_queue);
             let (fault, mismatches) = match (layer, decision) {
@@ -124,58 +130,16 @@ impl<'a> Audit<'a> {
     }
 
     pub fn allows(&self, action: &str) -> bool {
-        let is_it = |request: &Request| request.action.eq_ignore_ascii_case(action);
+        let is_it = |known: &String| known.eq_ignore_ascii_case(action);
         self.allowed.iter().any(is_it)
-            && !self.refusals.iter().any(|refusal| is_it(&refusal.request))
-            && !self.in_doubt.iter().any(|doubted| doubted.eq_ignore_ascii_case(action))
+            && !self.in_doubt.iter().any(is_it)
+            && !self.refusals.iter().any(|refusal| is_it(&refusal.request.action))
     }
-}
 
-fn asks(cx: &Context, role: &Arn) -> Known<Vec<Ask>> {
-    let unnamed = |what| Unknown::Gap(Gap::failed(Source::Eks, format!("The {what} is not known; set it in the spec")));
-    let cluster = cx.aws.cluster_name.as_deref().ok_or_else(|| unnamed("cluster's name"))?;
-    let region = cx.aws.region.as_deref().ok_or_else(|| unnamed("region"))?;
-    let (calls, version) = (needed_calls(cx)?, cx.version()?);
-    let stand_in = NodeClass { name: "default".into(), ..NodeClass::default() };
-    let classes = Some(cx.k8s.classes_in_use()).filter(|classes| !classes.is_empty()).unwrap_or(vec![&stand_in]);
-    let all_pools = cx.pools().unwrap_or_default();
-    let mut asks: Vec<Ask> = Vec::new();
-    for class in classes {
-        let mut pools: Vec<_> =
-            all_pools.iter().filter(|pool| pool.class == class.name).map(|pool| Some(*pool)).collect();
-        if pools.is_empty() {
-            pools.push(None);
-        }
-        for pool in pools {
-            let launcher = Launcher { cx, version, role, cluster, region, class, pool };
-            asks.extend(calls.iter().flat_map(|call| launcher.asks(call)));
-        }
+    /// The requests to one service that the role's own policies allow.
+    pub fn allowed_requests(&self, cx: &'a Context, service: &'a str) -> Known<impl Iterator<Item = Request>> {
+        let asks = asks(cx, self.role, self.association, move |action| action.split(':').next() == Some(service))?;
+        let is_allowed = |request: &Request| matches!(self.permissions.evaluate(request).1, Decision::Allowed(_));
+        Ok(asks.map(|ask| ask.request).filter(is_allowed))
     }
-    asks.extend(unlisted_denials(cx, role));
-    Ok(asks)
-}
-
-/// What the log says was denied to this role and the tables do not hold, as on a release newer than them.
-fn unlisted_denials(cx: &Context, role: &Arn) -> Vec<Ask> {
-    let denials = cx.symptoms.iter().filter(|symptom| symptom.lasting && symptom.is(Sign::Denied));
-    let ask = |symptom: &crate::symptom::Symptom| {
-        let (action, denial) = (symptom.name()?, symptom.denial()?);
-        let is_ours = denial.role.as_deref().zip(role.role_name()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
-        let resource = denial.resource.as_deref().unwrap_or("*");
-        (is_ours && calls::find(action).is_none()).then(|| Ask {
-            request: Request::new(action, resource),
-            grant: Grant::new(action, resource),
-            loss: if symptom.fatal { Loss::Start } else { Loss::Feature("a call seen in the log") },
-        })
-    };
-    denials.filter_map(ask).collect()
-}
-
-fn as_caller(cx: &Context, request: Request, role: &Role, association: Option<&Association>) -> Request {
-    let request = request.with("aws:PrincipalArn", &role.arn).with("aws:SecureTransport", "true");
-    let tags = association.map(|association| super::trust::session_tags(cx, association)).unwrap_or_default();
-    tags.into_iter().fold(request, |request, (key, value)| match value {
-        Some(value) => request.with(format!("aws:PrincipalTag/{key}"), value),
-        None => request.with_unknown_value(format!("aws:PrincipalTag/{key}")),
-    })
 }

@@ -1,5 +1,6 @@
 //! What a role may do, judged by its documents and never by their names.
 
+mod asks;
 mod audit;
 mod needs;
 mod remedy;

@@ -13,7 +13,7 @@ use crate::{
 type Conditions = BTreeMap<&'static str, BTreeMap<String, Vec<String>>>;
 type Names<'a> = BTreeSet<&'a str>;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Grant {
     action: String,
     resource: String,

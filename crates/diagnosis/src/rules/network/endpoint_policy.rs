@@ -35,21 +35,13 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             return refuses_the_token(cx, &endpoint.id, &policy);
         }
         let audit = cx.audit()?;
-        let requests = audit
-            .allowed
-            .iter()
-            .filter(|request| request.action.split(':').next() == Some(service) && request.action != "iam:PassRole");
-        let refused: Vec<(&String, String)> = requests
-            .filter_map(|request| {
-                let decision = evaluate(&policy, &request.clone().by(Principal::Role(audit.role.arn.clone())));
-                Some((
-                    &request.action,
-                    iam::why_refused(request, Layer::Identity, &decision)?
-                        .replace("identity-based policy", "statement"),
-                ))
-            })
-            .collect();
-        let actions = distinct(refused.iter().map(|(action, _)| *action));
+        let requests = audit.allowed_requests(cx, service)?.filter(|request| request.action != "iam:PassRole");
+        let refused = distinct(requests.filter_map(|request| {
+            let request = request.by(Principal::Role(audit.role.arn.clone()));
+            let why = iam::why_refused(&request, Layer::Identity, &evaluate(&policy, &request))?;
+            Some((request.action, why.replace("identity-based policy", "statement")))
+        }));
+        let actions = distinct(refused.iter().map(|(action, _)| action));
         let is_essential = |action: &&String| {
             calls::find(action).is_some_and(|call| matches!(call.without, Loss::Start | Loss::Nodes))
         };

@@ -59,6 +59,19 @@ pub mod tests {
     }
 
     #[test]
+    fn one_pool_among_many_is_denied_by_name() {
+        check(|world| {
+            let model = world.pool().clone();
+            let more = (0..20).map(|number| NodePool { name: format!("pool-{number}"), ..model.clone() });
+            world.kubernetes.pools.edit().extend(more);
+            let of_pool = json!({"StringEquals": {"aws:RequestTag/karpenter.sh/nodepool": "pool-17"}});
+            world.attach(CONTROLLER_ROLE, json!({"Sid": "Frozen", "Effect": "Deny", "Action": "ec2:CreateFleet", "Resource": "arn:aws:ec2:*:*:fleet/*", "Condition": of_pool}));
+        })
+        .proves(&RULE)
+        .mentions(&["Frozen"]);
+    }
+
+    #[test]
     fn the_class_has_the_tag() {
         check(|world| {
             fault(world);

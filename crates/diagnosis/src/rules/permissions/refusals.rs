@@ -18,8 +18,9 @@ pub struct Refused<'a> {
 impl<'a> Refused<'a> {
     pub fn find(cx: &'a Context, proof: &mut Proof, fault: Fault) -> Known<Option<Self>> {
         let audit = cx.audit()?;
-        let is_doubted =
-            |symptom: &Symptom| audit.in_doubt.iter().any(|action| Some(action.as_str()) == symptom.name());
+        let is_doubted = |symptom: &Symptom| {
+            symptom.name().is_some_and(|name| audit.in_doubt.iter().any(|action| action.eq_ignore_ascii_case(name)))
+        };
         // An action that is in doubt has a statement, so it is not missing.
         if fault != Fault::Missing && cx.symptoms.iter().any(is_doubted) {
             proof.unknowns.push(Unknown::Undecidable);

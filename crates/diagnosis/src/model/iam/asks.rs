@@ -1,0 +1,78 @@
+//! Everything that this controller will ask of AWS, made one pool at a time.
+
+use iam_policy::{Arn, Request};
+use karpenter_health_api::Source;
+
+use super::{
+    Grant, needed_calls,
+    requests::{Ask, Launcher},
+};
+use crate::{
+    Gap, Known, Unknown,
+    karpenter::calls::{self, Loss},
+    model::Context,
+    snapshot::{Association, NodeClass, Role},
+    symptom::{Sign, Symptom},
+};
+
+pub fn asks(
+    cx: &Context,
+    role: &Role,
+    association: Option<&Association>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Known<impl Iterator<Item = Ask>> {
+    let arn = Arn::parse(&role.arn).ok_or(Unknown::Blocked)?;
+    let unnamed = |what| Unknown::Gap(Gap::failed(Source::Eks, format!("The {what} is not known; set it in the spec")));
+    let cluster = cx.aws.cluster_name.as_deref().ok_or_else(|| unnamed("cluster's name"))?;
+    let region = cx.aws.region.as_deref().ok_or_else(|| unnamed("region"))?;
+    let (mut calls, version) = (needed_calls(cx)?, cx.version()?);
+    let (mut unlisted, account) = (unlisted_denials(cx, &arn), arn.account.clone());
+    calls.retain(|call| is_wanted(call.action));
+    unlisted.retain(|ask| is_wanted(&ask.request.action));
+
+    let stand_in = NodeClass { name: "default".into(), ..NodeClass::default() };
+    let pools = cx.pools().unwrap_or_default();
+    let launches = or_none(cx.k8s.classes_in_use()).flat_map(move |class| {
+        let name = class.map_or("default", |class| &class.name);
+        or_none(pools.iter().copied().filter(|pool| pool.class == name).collect()).map(move |pool| (class, pool))
+    });
+    let listed = launches.flat_map(move |(class, pool)| {
+        let launcher = Launcher { cx, version, role: &arn, cluster, region, class: class.unwrap_or(&stand_in), pool };
+        calls.iter().flat_map(|call| launcher.asks(call)).collect::<Vec<_>>()
+    });
+    Ok(listed.chain(unlisted).map(move |ask| Ask {
+        request: as_caller(cx, ask.request, role, association).with("aws:PrincipalAccount", &account),
+        ..ask
+    }))
+}
+
+/// A role is judged even before there is a class or a pool.
+fn or_none<T>(items: Vec<T>) -> impl Iterator<Item = Option<T>> {
+    let none = items.is_empty().then_some(None);
+    items.into_iter().map(Some).chain(none)
+}
+
+/// What the log says was denied to this role and the tables do not hold, as on a release newer than them.
+fn unlisted_denials(cx: &Context, role: &Arn) -> Vec<Ask> {
+    let denials = cx.symptoms.iter().filter(|symptom| symptom.lasting && symptom.is(Sign::Denied));
+    let ask = |symptom: &Symptom| {
+        let (action, denial) = (symptom.name()?, symptom.denial()?);
+        let is_ours = denial.role.as_deref().zip(role.role_name()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+        let resource = denial.resource.as_deref().unwrap_or("*");
+        (is_ours && calls::find(action).is_none()).then(|| Ask {
+            request: Request::new(action, resource),
+            grant: Grant::new(action, resource),
+            loss: if symptom.fatal { Loss::Start } else { Loss::Feature("a call seen in the log") },
+        })
+    };
+    denials.filter_map(ask).collect()
+}
+
+fn as_caller(cx: &Context, request: Request, role: &Role, association: Option<&Association>) -> Request {
+    let request = request.with("aws:PrincipalArn", &role.arn).with("aws:SecureTransport", "true");
+    let tags = association.map(|association| super::trust::session_tags(cx, association)).unwrap_or_default();
+    tags.into_iter().fold(request, |request, (key, value)| match value {
+        Some(value) => request.with(format!("aws:PrincipalTag/{key}"), value),
+        None => request.with_unknown_value(format!("aws:PrincipalTag/{key}")),
+    })
+}
