@@ -5,7 +5,7 @@ use crate::{
     model::Context,
 };
 
-/// An `aws` command for the cluster's region: the reader's default region may hold a cluster of the same name.
+/// A command for the cluster's region: the reader's default region may hold a cluster of the same name.
 macro_rules! regional {
     ($cx:expr, $($command:tt)+) => {
         $crate::cause::sh!($($command)+).with("--region", $cx.known_region())

@@ -62,7 +62,8 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
         .seen(source, format!("{name}, the role of {}, {problem}", class.subject()))
         .causing([Effect::NodesCannotJoin(Some(class.name.clone()))]);
     if mode == "CONFIG_MAP" {
-        return Ok(Some(cause.fix("Map it in kube-system/aws-auth, without the role's path:").run(sh!(
+        return Ok(Some(cause.fix("Map it in kube-system/aws-auth, without the role's path:").run(regional!(
+            cx,
             "eksctl create iamidentitymapping --cluster {} --arn {} --username {} --group system:bootstrappers \
              --group system:nodes",
             cx.cluster_name(),
