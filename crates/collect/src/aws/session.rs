@@ -6,7 +6,7 @@ use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_diagnosis::{Fact, Gap, snapshot::Kubernetes};
+use karpenter_health_diagnosis::{Fact, Gap, karpenter::calls::service_of, snapshot::Kubernetes};
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -119,7 +119,7 @@ impl<E: ProvideErrorMetadata + Error + 'static, R: std::fmt::Debug + 'static> Fr
 }
 
 fn source_of(action: &str) -> Source {
-    action.split(':').next().and_then(|service| service.parse().ok()).unwrap_or(Source::Eventbridge)
+    service_of(action).parse().unwrap_or(Source::Eventbridge)
 }
 
 impl Session<'_> {

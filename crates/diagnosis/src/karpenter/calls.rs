@@ -117,8 +117,12 @@ pub fn find(action: &str) -> Option<&'static Call> {
     CALLS.iter().find(|call| call.action.eq_ignore_ascii_case(action))
 }
 
+pub fn service_of(action: &str) -> &str {
+    action.split(':').next().unwrap_or_default()
+}
+
 impl Call {
     pub fn service(&self) -> &'static str {
-        self.action.split(':').next().unwrap_or_default()
+        service_of(self.action)
     }
 }

@@ -7,7 +7,10 @@ use iam_policy::{Decision, Layer, Mismatch, Permissions, Request};
 use super::{Grant, asks::asks, permissions, requests::Ask, why_refused};
 use crate::{
     Known, Unknown,
-    karpenter::{calls::Loss, releases},
+    karpenter::{
+        calls::{Loss, service_of},
+        releases,
+    },
     model::{Context, identity::Binding},
     snapshot::{Association, Role},
 };
@@ -138,7 +141,7 @@ impl<'a> Audit<'a> {
 
     /// The requests to one service that the role's own policies allow.
     pub fn allowed_requests(&self, cx: &'a Context, service: &'a str) -> Known<impl Iterator<Item = Request>> {
-        let asks = asks(cx, self.role, self.association, move |action| action.split(':').next() == Some(service))?;
+        let asks = asks(cx, self.role, self.association, move |action| service_of(action) == service)?;
         let is_allowed = |request: &Request| matches!(self.permissions.evaluate(request).1, Decision::Allowed(_));
         Ok(asks.map(|ask| ask.request).filter(is_allowed))
     }

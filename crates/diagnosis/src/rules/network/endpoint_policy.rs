@@ -87,7 +87,7 @@ fn refuses_the_token(cx: &Context, endpoint: &str, policy: &[Policy]) -> Known<O
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let logged = Logged::by(symptom, &[Blocker::Endpoint])?;
-    let service = logged.action.split(':').next()?;
+    let service = calls::service_of(logged.action);
     let cause = logged.cause(cx, format!("The policy of the {service} endpoint refuses {}.", logged.action));
     Some(
         Cause { subject: format!("VpcEndpoint/{service}"), ..cause }.fix(format!(
