@@ -21,6 +21,8 @@ mod verdict;
 
 pub use area::Area;
 pub use fact::{Fact, Facts, Gap, Known, Unknown};
+#[doc(hidden)]
+pub use model::iam::expected_requests;
 pub use rule::{Page, Rule};
 pub use rules::RULES;
 pub use snapshot::Snapshot;

@@ -86,6 +86,12 @@ impl Request {
         self
     }
 
+    /// The keys that are set, in lower case. `None` is a value that is not known.
+    #[doc(hidden)]
+    pub fn context(&self) -> &BTreeMap<String, Option<Vec<String>>> {
+        &self.context
+    }
+
     pub(crate) fn lookup(&self, key: &Key) -> Lookup<'_> {
         let covers_key = |pattern: &String| match pattern.strip_suffix('*') {
             Some(prefix) => key.lowercase.starts_with(prefix),

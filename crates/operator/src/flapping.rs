@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 const RELAPSE: Duration = Duration::from_secs(15 * 60);
 const HOLD: Duration = Duration::from_secs(5 * 60);
+const RETRY: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Default)]
 pub struct Flapping(HashMap<FindingKey, Record>);
@@ -21,6 +22,11 @@ impl Flapping {
     pub fn held(&self, now: Instant) -> Vec<FindingKey> {
         let is_held = |record: &Record| record.has_relapsed && now < record.last_seen + HOLD;
         self.0.iter().filter(|(_, record)| is_held(record)).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Those seen within the longest time that a kubelet or Karpenter waits before it tries again.
+    pub fn recent(&self, now: Instant) -> Vec<FindingKey> {
+        self.0.iter().filter(|(_, record)| now < record.last_seen + RETRY).map(|(key, _)| key.clone()).collect()
     }
 
     pub fn observe(&mut self, findings: &[Finding], now: Instant) {

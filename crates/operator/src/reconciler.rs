@@ -171,7 +171,12 @@ impl Reconciler {
         };
         let held =
             self.objects().get(&uid).filter(|_| !due.is_requested).map(|memory| memory.flapping.held(Instant::now()));
-        let history = History { previous: object.status.clone().unwrap_or_default(), held: held.unwrap_or_default() };
+        let recent = self.objects().get(&uid).map(|memory| memory.flapping.recent(Instant::now()));
+        let history = History {
+            previous: object.status.clone().unwrap_or_default(),
+            held: held.unwrap_or_default(),
+            recent: recent.unwrap_or_default(),
+        };
         let mut status = match &read {
             Ok(Some(snapshot)) => diagnose(snapshot, &object.spec, &history),
             Ok(None) => suspended(&object.spec, &history, Timestamp::now()),

@@ -1,12 +1,15 @@
 //! NodeClaims, summed up page by page, and those that vanished without registering.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+};
 
 use jiff::Timestamp;
 use karpenter_health_diagnosis::{
     Fact, Facts,
     karpenter::crds::NODE_CLAIMS,
-    snapshot::{Claims, Condition, Crd, Kubernetes, Labels, NodeClaim, condition},
+    snapshot::{Claims, Condition, Crd, Kubernetes, Labels, Launches, NodeClaim, condition},
     time::{EVIDENCE_WINDOW, GRACE, within},
 };
 use kube::api::ListParams;
@@ -74,6 +77,10 @@ fn add(claims: &mut Claims, Claim { mut metadata, spec, status }: Claim) {
     };
     claims.total += 1;
     claims.last_launch = claims.last_launch.max(reached("Launched"));
+    let joined = reached("Registered").and(reached("Launched"));
+    let is_spot = metadata.labels.get("karpenter.sh/capacity-type").is_some_and(|capacity| capacity == "spot");
+    let launches = Launches { last: reached("Launched"), joined, joined_on_spot: joined.filter(|_| is_spot) };
+    claims.launches.entry(pool.clone()).or_default().keep_latest(&launches);
     if let Some(joined) = reached("Registered") {
         let last = claims.last_registration.entry(pool.clone()).or_insert(joined);
         *last = joined.max(*last);
@@ -95,14 +102,24 @@ fn add(claims: &mut Claims, Claim { mut metadata, spec, status }: Claim) {
     }
 }
 
-/// Karpenter deletes a claim that does not register, and with it the only sign that nodes do not join.
+/// What leaves the cluster with a claim.
 #[derive(Default)]
-pub struct ClaimMemory(Mutex<Vec<NodeClaim>>);
+pub struct ClaimMemory {
+    /// Karpenter deletes a claim that does not register, and with it the only sign that nodes do not join.
+    unregistered: Mutex<Vec<NodeClaim>>,
+    /// A node may be consolidated away while the failure that it refuted is still in the log.
+    launches: Mutex<BTreeMap<String, Launches>>,
+}
 
 impl ClaimMemory {
     pub fn recall(&self, cluster: &mut Kubernetes, now: Timestamp) {
         let Fact::Present(claims) = &mut cluster.claims else { return };
-        let mut remembered = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
+        launches.retain(|_, known| known.last.is_some_and(|last| within(last, now, EVIDENCE_WINDOW)));
+        launches.iter().for_each(|(pool, known)| claims.launches.entry(pool.clone()).or_default().keep_latest(known));
+        launches.clone_from(&claims.launches);
+
+        let mut remembered = self.unregistered.lock().unwrap_or_else(PoisonError::into_inner);
         // A claim also leaves the sample by finishing, and then its pool has a later registration.
         let is_gone = |old: &NodeClaim| {
             !claims.unfinished.iter().any(|claim| claim.name == old.name)
@@ -144,6 +161,16 @@ mod tests {
         let mut later = healthy().kubernetes;
         memory.recall(&mut later, ago(-16));
         assert_eq!(later.claims.edit().unfinished, []);
+    }
+
+    #[test]
+    fn a_launch_is_remembered_after_its_node_is_gone() {
+        let (memory, mut before, mut after) = (ClaimMemory::default(), healthy().kubernetes, healthy().kubernetes);
+        let launches = Launches { last: Some(ago(3)), joined: Some(ago(3)), joined_on_spot: None };
+        before.claims.edit().launches.insert("default".into(), launches.clone());
+        memory.recall(&mut before, ago(2));
+        memory.recall(&mut after, ago(0));
+        assert_eq!(after.claims.edit().launches["default"], launches);
     }
 
     #[test]

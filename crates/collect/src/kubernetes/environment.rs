@@ -82,6 +82,8 @@ impl<'a> Environment<'a> {
             isolated_vpc: self.is_on("ISOLATED_VPC") == Some(true),
             eks_control_plane: self.is_on("EKS_CONTROL_PLANE") == Some(true),
             zonal_shift: self.is_on("ENABLE_ZONAL_SHIFT") == Some(true),
+            dry_runs: (!has_hidden_variables && self.variable("DISABLE_DRY_RUN") != Some(None))
+                .then(|| self.is_on("DISABLE_DRY_RUN") != Some(true)),
             assume_role_arn: self.option("ASSUME_ROLE_ARN"),
             disable_webhook: self.is_on("DISABLE_WEBHOOK"),
             feature_gates: self.option("FEATURE_GATES"),

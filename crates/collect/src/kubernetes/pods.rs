@@ -44,6 +44,9 @@ pub fn describe(pod: &v1::Pod, container: &Container) -> Option<Pod> {
         uid: pod.uid().unwrap_or_default(),
         created: time(pod.metadata.creation_timestamp.as_ref()),
         node: spec.node_name.clone(),
+        scheduled: condition(pod, "PodScheduled")
+            .filter(|placed| placed.status == "True")
+            .and_then(|placed| Some(placed.last_transition_time.as_ref()?.0)),
         ip: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
         host_network: spec.host_network == Some(true),
         own_interface: pod.annotations().contains_key("vpc.amazonaws.com/pod-eni"),

@@ -92,7 +92,7 @@ impl Correlation {
         known.cause.effects.extend(lesser.effects);
     }
 
-    fn explains(&self, cx: &Context, symptom: &Symptom) -> bool {
+    pub fn explains(&self, cx: &Context, symptom: &Symptom) -> bool {
         self.explanations.iter().any(|explanation| explanation.explains(cx, symptom))
     }
 

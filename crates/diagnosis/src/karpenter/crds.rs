@@ -36,6 +36,9 @@ pub const DATING_FIELDS: &[(&str, &str, Version)] = &[
     (NODE_POOLS, "spec.replicas", since(1, 8)),
 ];
 
+/// Claims require this label from that release on, and most NodeClaim CRDs of 1.0 refuse it as restricted.
+pub(crate) const CLASS_LABEL: (&str, Version) = ("karpenter.k8s.aws/ec2nodeclass", since(1, 1));
+
 /// Every CRD that a check looks up.
 pub fn of_interest() -> impl Iterator<Item = &'static str> {
     MAIN.into_iter().chain(GATED.iter().map(|(name, ..)| *name)).chain([AUTO_MODE])
@@ -51,10 +54,20 @@ pub fn api_version(version: Version) -> &'static str {
     if version >= since(1, 0) { "v1" } else { "v1beta1" }
 }
 
-/// The dating fields that this CRD's OpenAPI schema would drop.
+/// The dating fields that this CRD's OpenAPI schema would drop, and the class's label if it would refuse that.
 pub fn lacking_fields(crd: &str, schema: &Value) -> BTreeSet<String> {
     let dating = DATING_FIELDS.iter().filter(|(of, ..)| *of == crd).map(|(_, field, _)| *field);
-    dating.filter(|field| !keeps(schema, field)).map(Into::into).collect()
+    let refused = (crd == NODE_CLAIMS && restricts(schema, CLASS_LABEL.0)).then_some(CLASS_LABEL.0);
+    dating.filter(|field| !keeps(schema, field)).chain(refused).map(Into::into).collect()
+}
+
+/// Whether a validation rule admits only listed keys of the label's domain as requirements, and not this one.
+fn restricts(schema: &Value, label: &str) -> bool {
+    let key = &schema["properties"]["spec"]["properties"]["requirements"]["items"]["properties"]["key"];
+    let mut rules =
+        key["x-kubernetes-validations"].as_array().into_iter().flatten().filter_map(|each| each["rule"].as_str());
+    let domain = label.split('/').next().unwrap_or_default();
+    rules.any(|rule| rule.contains(&format!("\"{domain}/")) && !rule.contains(label))
 }
 
 fn keeps(mut schema: &Value, path: &str) -> bool {

@@ -44,6 +44,11 @@ pub fn panics_without_its_queue(karpenter: Version) -> bool {
     (since(0, 33)..since(1, 4)).contains(&karpenter)
 }
 
+/// It tries each class's launch as a dry run, with an empty `karpenter.sh/nodepool` tag.
+pub(crate) fn validates_by_dry_run(karpenter: Version) -> bool {
+    karpenter >= since(1, 3)
+}
+
 /// From 1.4 only the last segment of `spec.role` is used, so a path or a whole ARN works.
 pub fn strips_role_paths(karpenter: Version) -> bool {
     karpenter >= since(1, 4)

@@ -10,6 +10,7 @@ use super::{
     record::{Line, Message, Record, is_routine},
 };
 use crate::{
+    snapshot::About,
     symptom::{Reading, classify},
     text,
 };
@@ -17,6 +18,8 @@ use crate::{
 /// Past this, the errors that nothing recognises are dropped first, oldest first.
 pub const MAX_ENTRIES: usize = 128;
 const MAX_TEXT_BYTES: usize = 4000;
+/// Past this, an error counts as being about no pool or class in particular.
+const MAX_SUBJECTS: usize = 32;
 const MAX_SHAPES: usize = 4096;
 
 /// The distinct errors of one log, in bounded memory.
@@ -66,6 +69,7 @@ impl Digest {
 
     pub fn forget_before(&mut self, time: Timestamp) {
         self.entries.retain(|_, entry| entry.last_seen >= time);
+        self.entries.values_mut().for_each(|entry| entry.last_seen_about.retain(|(_, last)| *last >= time));
     }
 
     /// Grows when the log says something that could change a verdict: an error is new, or starts to recur.
@@ -96,6 +100,7 @@ impl Digest {
         entry.count += 1;
         entry.last_seen = entry.last_seen.max(record.time);
         entry.order = self.errors;
+        entry.note(message.about, record.time);
         self.news += u64::from(resumed || entry.is_recurring() != was_recurring);
     }
 
@@ -117,6 +122,16 @@ impl Digest {
 }
 
 impl LogEntry {
+    fn note(&mut self, about: About, time: Timestamp) {
+        let seen = &mut self.last_seen_about;
+        let has_room = seen.len() < MAX_SUBJECTS || seen.iter().any(|(known, _)| *known == about);
+        let about = if has_room { about } else { About::Unnamed };
+        match seen.iter_mut().find(|(known, _)| *known == about) {
+            Some((_, last)) => *last = time.max(*last),
+            None => seen.push((about, time)),
+        }
+    }
+
     /// A burst is not a recurrence.
     pub fn is_recurring(&self) -> bool {
         self.count > 1 && !crate::time::within(self.first_seen, self.last_seen, crate::time::minutes(1))

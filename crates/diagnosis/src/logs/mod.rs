@@ -10,6 +10,8 @@ pub use digest::{Digest, MAX_ENTRIES};
 use jiff::Timestamp;
 pub use lines::{LineSplitter, MAX_LINE_BYTES};
 
+use crate::snapshot::About;
+
 crate::snapshot::data! {
     /// One error and its repeats.
     pub struct LogEntry {
@@ -20,6 +22,8 @@ crate::snapshot::data! {
         pub last_seen: Timestamp,
         /// Its last occurrence's position among the log's errors.
         pub order: u64,
+        /// When it was last logged about each pool or class. A snapshot of 0.1 does not say.
+        pub last_seen_about: Vec<(About, Timestamp)>,
     }
 }
 

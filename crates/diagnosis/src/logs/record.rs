@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::text::regex;
+use crate::{snapshot::About, text::regex};
 
 const MAX_LINES: usize = 24;
 const TIME: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9:]+)";
@@ -31,6 +31,8 @@ static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex(r#"\\+(u[0-9a-fA-F]{4}|[ntr"/])"#));
+static NAMED: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"NodePool=([a-z0-9.-]+)|(?:NodeClaim|nodeclaims)\.karpenter\.sh "([a-z0-9.-]+)""#));
 static ROUTINE: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("INFO"), Finder::new("DEBUG")]);
 /// The one cause that Karpenter logs below the error level.
 static EMPTY_POOL: LazyLock<Finder> = LazyLock::new(|| Finder::new("filtered out all"));
@@ -84,6 +86,7 @@ pub struct Message {
     pub text: String,
     /// It was logged as an error, rather than merely mentioning one.
     pub is_error: bool,
+    pub about: About,
 }
 
 #[derive(Deserialize)]
@@ -98,8 +101,14 @@ struct Fields<'a> {
     logger: Option<String>,
     #[serde(rename = "aws-error-code")]
     code: Option<String>,
-    #[serde(rename = "NodePool", alias = "nodepool")]
+    #[serde(rename = "NodePool")]
     pool: Option<Value>,
+    /// Some lines have the pool in both spellings.
+    nodepool: Option<Value>,
+    #[serde(rename = "NodeClaim")]
+    claim: Option<Value>,
+    #[serde(rename = "EC2NodeClass")]
+    class: Option<Value>,
 }
 
 impl Record {
@@ -129,7 +138,10 @@ impl Record {
         let wrapped = full.len() > 1 && full.iter().all(|line| line.width == full[0].width && line.width >= 60);
         let lines: Vec<&str> = self.lines.iter().map(|line| line.text.as_str()).collect();
         let raw = lines.join(if wrapped { "" } else { " " });
-        from_json(&raw).unwrap_or_else(|| Message { is_error: ERROR_LEVEL.is_match(&raw), text: unescape(&raw) })
+        from_json(&raw).unwrap_or_else(|| {
+            let text = unescape(&raw);
+            Message { is_error: ERROR_LEVEL.is_match(&raw), about: named_in(&text), text }
+        })
     }
 }
 
@@ -142,11 +154,28 @@ fn from_json(raw: &str) -> Option<Message> {
     if let Some(code) = fields.code.filter(|code| !text.contains(code)) {
         text += &format!(" ({code})");
     }
-    if let Some(pool) = fields.pool.as_ref().and_then(|pool| pool.get("name").unwrap_or(pool).as_str()) {
+    if let Some(pool) = name(&fields.pool).or(name(&fields.nodepool)) {
         text += &format!(" (NodePool={pool})");
     }
     let is_error = ["error", "fatal", "panic", "dpanic"].iter().any(|level| fields.level.eq_ignore_ascii_case(level));
-    Some(Message { text, is_error })
+    let of_class = || name(&fields.class).map(|class| About::Class(class.into()));
+    let about = name(&fields.claim).map(About::claim).or_else(of_class).unwrap_or_else(|| named_in(&text));
+    Some(Message { text, is_error, about })
+}
+
+/// Karpenter logs an object as its name, or as a reference that holds the name.
+fn name(object: &Option<Value>) -> Option<&str> {
+    object.as_ref().and_then(|object| object.get("name").unwrap_or(object).as_str())
+}
+
+/// The pool that an error's words name, if they name just one.
+fn named_in(text: &str) -> About {
+    let mut named = NAMED.captures_iter(text).map(|found| match found.extract() {
+        (whole, [pool]) if whole.starts_with("NodePool") => About::Pool(pool.into()),
+        (_, [claim]) => About::claim(claim),
+    });
+    let first = named.next().unwrap_or_default();
+    if named.all(|other| other == first) { first } else { About::Unnamed }
 }
 
 /// For JSON that is cut, pretty-printed, nested in other JSON, or trails a console line.

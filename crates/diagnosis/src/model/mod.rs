@@ -15,7 +15,9 @@ use crate::{
     Gap, Known, Unknown,
     correlate::Effect,
     karpenter::{crds, releases::OLDEST},
-    snapshot::{Aws, Cluster, Controller, Kubernetes, NodeClass, NodePool, Origin, Pod, Snapshot, principal_pod},
+    snapshot::{
+        About, Aws, Cluster, Controller, Kubernetes, NodeClass, NodePool, Origin, Pod, Snapshot, principal_pod,
+    },
     symptom::{self, Sign, Symptom},
 };
 
@@ -85,7 +87,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn has_ready_pod(&self) -> bool {
-        self.pods().is_ok_and(|pods| pods.iter().any(|pod| pod.ready && !pod.is_crash_looping(self.now)))
+        self.pods().is_ok_and(|pods| pods.iter().any(|pod| pod.ready && !self.k8s.keeps_crashing(pod, self.now)))
     }
 
     pub fn classes(&self) -> Known<Vec<&'a NodeClass>> {
@@ -168,8 +170,16 @@ impl<'a> Context<'a> {
         self.seen(sign).map_or(Ok(()), |_| Err(Unknown::Undecidable))
     }
 
-    pub fn launched_since(&self, time: Timestamp) -> bool {
-        self.k8s.claims.peek().and_then(|claims| claims.last_launch).is_some_and(|launch| launch > time)
+    /// Whether every pool that the symptom names has launched since `time`. If it names none, any pool counts.
+    pub fn launched_since(&self, symptom: &Symptom, time: Timestamp) -> bool {
+        let Some(claims) = self.k8s.claims.peek() else { return false };
+        let has_launched = |about: &About| match about {
+            About::Pool(pool) if !claims.launches.is_empty() => {
+                claims.launches.get(pool).is_some_and(|launches| launches.last > Some(time))
+            }
+            _ => true,
+        };
+        claims.last_launch > Some(time) && symptom.about.iter().all(has_launched)
     }
 
     pub fn pods_are_waiting(&self) -> bool {

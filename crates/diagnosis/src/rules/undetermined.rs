@@ -64,10 +64,10 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
         _ if symptom.fatal && cx.is_pasted() => Some(true),
         _ if !is_current => None,
         Sign::Unregistered => Some(true),
-        Sign::LaunchFailing => Some(!cx.is_pasted() && !cx.launched_since(symptom.first_seen)),
+        Sign::LaunchFailing => Some(!cx.is_pasted() && !cx.launched_since(symptom, symptom.first_seen)),
         // A denial that names nothing cannot be checked against a fix.
         Sign::Denied if symptom.name().is_none() && symptom.quote.contains("fleet") => {
-            Some(!cx.launched_since(symptom.first_seen))
+            Some(!cx.launched_since(symptom, symptom.first_seen))
         }
         _ => Some(symptom.class.is_some() && symptom.clue.sign != Sign::NodeNotReady && cx.pods_are_waiting()),
     }

@@ -41,6 +41,8 @@ data! {
         pub isolated_vpc: bool,
         pub eks_control_plane: bool,
         pub zonal_shift: bool,
+        /// Whether it may validate a class by a dry run of a launch. None if that is not known.
+        pub dry_runs: Option<bool>,
         pub assume_role_arn: Option<String>,
         pub disable_webhook: Option<bool>,
         pub feature_gates: Option<String>,
@@ -56,6 +58,8 @@ data! {
         pub uid: String,
         pub created: Timestamp,
         pub node: Option<String>,
+        /// When it got its node.
+        pub scheduled: Option<Timestamp>,
         pub ip: Option<IpAddr>,
         pub host_network: bool,
         /// It has security groups of its own.
@@ -151,8 +155,13 @@ impl Pod {
             || (self.restarts >= 2 && self.last_exit.as_ref().is_some_and(died_young))
     }
 
+    /// A pod that has long waited for a node can only begin to start once it has one.
+    pub(crate) fn able_to_start_since(&self) -> Timestamp {
+        self.scheduled.unwrap_or(self.created)
+    }
+
     pub fn is_starting(&self, now: Timestamp) -> bool {
-        within(self.created, now, GRACE)
+        within(self.able_to_start_since(), now, GRACE)
     }
 }
 

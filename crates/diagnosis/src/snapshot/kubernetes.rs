@@ -146,6 +146,19 @@ impl Kubernetes {
         if used.is_empty() && self.pools.gap().is_none() { classes().collect() } else { used }
     }
 
+    /// Whether an instance was launched since this controller pod's present container started, which proves its start.
+    pub(crate) fn has_launched(&self, pod: &Pod) -> bool {
+        let last_launch = self.claims.peek().and_then(|claims| claims.last_launch);
+        pod.ready && pod.running_since.is_some_and(|start| last_launch > Some(start))
+    }
+
+    /// As [`Pod::is_crash_looping`], unless the present container has got as far as launching an instance.
+    pub(crate) fn keeps_crashing(&self, pod: &Pod, now: Timestamp) -> bool {
+        // Running out of memory is no failure to start, so a good start does not refute it.
+        let ran_out_of_memory = pod.last_exit.as_ref().is_some_and(|exit| exit.reason == "OOMKilled");
+        pod.is_crash_looping(now) && (ran_out_of_memory || !self.has_launched(pod))
+    }
+
     pub fn controller_nodes(&self) -> impl Iterator<Item = &Node> {
         let hosts =
             |node: &&Node| self.pods.peek().into_iter().flatten().any(|pod| pod.node.as_ref() == Some(&node.name));

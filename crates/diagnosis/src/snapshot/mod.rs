@@ -1,5 +1,6 @@
 //! Everything that one check read, as plain data that is free of secrets.
 
+mod about;
 mod aws;
 mod controller;
 mod file;
@@ -7,6 +8,8 @@ mod kubernetes;
 mod resources;
 mod vpc;
 
+#[doc(hidden)]
+pub use about::About;
 pub use aws::*;
 pub use controller::*;
 pub use file::{FORMAT_VERSION, MAX_SNAPSHOT_BYTES, SnapshotError};

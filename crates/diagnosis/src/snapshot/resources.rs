@@ -86,6 +86,16 @@ data! {
         pub last_launch: Option<Timestamp>,
         /// By NodePool.
         pub last_registration: std::collections::BTreeMap<String, Timestamp>,
+        /// By NodePool. A snapshot of 0.1 has none.
+        pub launches: std::collections::BTreeMap<String, Launches>,
+    }
+
+    /// When a pool last launched an instance.
+    pub struct Launches {
+        pub last: Option<Timestamp>,
+        /// Of those that went on to join the cluster.
+        pub joined: Option<Timestamp>,
+        pub joined_on_spot: Option<Timestamp>,
     }
 
     pub struct NodeClaim {
@@ -148,6 +158,15 @@ impl Condition {
 
 pub fn condition<'a>(conditions: &'a [Condition], name: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.r#type == name)
+}
+
+impl Launches {
+    #[doc(hidden)]
+    pub fn keep_latest(&mut self, other: &Self) {
+        self.last = self.last.max(other.last);
+        self.joined = self.joined.max(other.joined);
+        self.joined_on_spot = self.joined_on_spot.max(other.joined_on_spot);
+    }
 }
 
 impl NodeClaim {

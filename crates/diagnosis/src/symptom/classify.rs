@@ -40,6 +40,7 @@ const PHRASES: &[(Sign, &str)] = &[
         Sign::UnknownField,
         r#"(?:NodePool|EC2NodeClass|NodeClaim).*strict decoding error: unknown field|label domain "karpenter\.k8s\.aws" is restricted"#,
     ),
+    (Sign::ClaimInvalid, r#"NodeClaim\.karpenter\.sh "?[\w.-]+"? is invalid.*(?:is restricted|Unsupported value)"#),
     (Sign::ConversionFailed, r"conversion webhook for karpenter"),
     (Sign::AdmissionFailed, r#"failed calling webhook "?([\w.-]*karpenter\.(?:sh|k8s\.aws))"#),
     (Sign::StoredVersionRefused, r"must appear in spec\.versions|convert CR from an invalid group/version: karpenter"),

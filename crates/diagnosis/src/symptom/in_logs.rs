@@ -1,11 +1,12 @@
 //! Symptoms in the controller's logs, and in Events.
 
+use jiff::Timestamp;
 use karpenter_health_api::Source;
 
-use super::{Clue, Reading, Sign, Symptom, classify};
+use super::{Clue, Reading, Sign, Symptom, classify, refutation::Step};
 use crate::{
     logs::LogEntry,
-    snapshot::{Event, Origin, Pod, Snapshot},
+    snapshot::{About, Event, Kubernetes, Origin, Pod, Snapshot},
     text,
     time::{EVIDENCE_WINDOW, within},
 };
@@ -19,7 +20,7 @@ pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
     }
     let events = snapshot.kubernetes.events.peek().into_iter().flatten();
     for event in events.filter(|event| within(event.last_seen, snapshot.taken_at, EVIDENCE_WINDOW)) {
-        of_event(event).for_each(|symptom| merge(&mut symptoms, symptom));
+        of_event(&snapshot.kubernetes, event).for_each(|symptom| merge(&mut symptoms, symptom));
     }
     symptoms
 }
@@ -29,6 +30,7 @@ fn merge(symptoms: &mut Vec<Symptom>, new: Symptom) {
         Some(seen) => {
             seen.lasting |= new.lasting;
             seen.fatal |= new.fatal;
+            seen.about.extend(new.about);
             seen.first_seen = seen.first_seen.min(new.first_seen);
             seen.last_seen = seen.last_seen.max(new.last_seen);
         }
@@ -36,9 +38,21 @@ fn merge(symptoms: &mut Vec<Symptom>, new: Symptom) {
     }
 }
 
-fn of_log<'a>(snapshot: &Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry]) -> impl Iterator<Item = Symptom> + 'a {
+/// Leaves out what a later success has refuted. None if that is all of it.
+fn unrefuted(symptom: Symptom, error: &str, sightings: &[(About, Timestamp)], cluster: &Kubernetes) -> Option<Symptom> {
+    if sightings.is_empty() || symptom.fatal {
+        return Some(symptom);
+    }
+    let step = Step::of(&symptom.clue, error);
+    let stands =
+        |(about, time): &&(About, Timestamp)| !step.is_some_and(|step| step.has_succeeded_since(*time, about, cluster));
+    let (about, times): (Vec<About>, Vec<Timestamp>) = sightings.iter().filter(stands).cloned().unzip();
+    Some(Symptom { about, last_seen: Some(times.into_iter().max()?), ..symptom })
+}
+
+fn of_log<'a>(snapshot: &'a Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry]) -> impl Iterator<Item = Symptom> + 'a {
     let (now, pasted) = (snapshot.taken_at, snapshot.origin == Origin::PastedText);
-    let crashing = pod.is_some_and(|pod| pod.is_crash_looping(now));
+    let crashing = pod.is_some_and(|pod| snapshot.kubernetes.keeps_crashing(pod, now));
     let starting = pod.is_some_and(|pod| pod.is_starting(now));
     // What an earlier container logged is over, once a later one keeps running.
     let recovered = pod.and_then(|pod| pod.running_since).filter(|_| !crashing);
@@ -55,7 +69,7 @@ fn of_log<'a>(snapshot: &Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry]) ->
             Reading::Unrecognised => vec![Clue::new(Sign::Unrecognised, None)],
             Reading::Harmless => Vec::new(),
         };
-        clues.into_iter().map(move |clue| Symptom {
+        let symptoms = clues.into_iter().map(move |clue| Symptom {
             summary: if clue.sign == Sign::Unrecognised { text::shorten(&entry.text, 160) } else { clue.summary() },
             lasting: !starting && (pasted || fatal || entry.is_recurring() || clue.sign.counts_at_once()),
             clue,
@@ -65,17 +79,20 @@ fn of_log<'a>(snapshot: &Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry]) ->
             last_seen: Some(if pasted { now } else { entry.last_seen }),
             first_seen: entry.first_seen,
             fatal,
-        })
+            about: Vec::new(),
+        });
+        let sightings = if pasted { &[][..] } else { &entry.last_seen_about };
+        symptoms.filter_map(|symptom| unrefuted(symptom, &entry.text, sightings, &snapshot.kubernetes))
     })
 }
 
-fn of_event(event: &Event) -> impl Iterator<Item = Symptom> {
+fn of_event(cluster: &Kubernetes, event: &Event) -> impl Iterator<Item = Symptom> {
     let pool = event.object.strip_prefix("NodePool/").map(|pool| format!(" (NodePool={pool})")).unwrap_or_default();
     let clues = match classify(&format!("{}: {}{pool}", event.reason, event.message)) {
         Reading::Signs(clues) => clues,
         _ => Vec::new(),
     };
-    clues.into_iter().map(|clue| Symptom {
+    let symptoms = clues.into_iter().map(|clue| Symptom {
         summary: clue.summary(),
         lasting: event.count > 1
             || clue.sign.counts_at_once()
@@ -87,5 +104,8 @@ fn of_event(event: &Event) -> impl Iterator<Item = Symptom> {
         last_seen: Some(event.last_seen),
         first_seen: event.last_seen,
         fatal: false,
-    })
+        about: Vec::new(),
+    });
+    let sighting = [(About::object(&event.object), event.last_seen)];
+    symptoms.filter_map(move |symptom| unrefuted(symptom, &event.message, &sighting, cluster))
 }

@@ -41,6 +41,7 @@ impl Observer<'_> {
             last_seen: None,
             first_seen: since,
             fatal: false,
+            about: Vec::new(),
         })
     }
 
@@ -61,7 +62,8 @@ impl Observer<'_> {
             if let Some((clue, state)) = self.trouble(pod) {
                 // A restart begins a new start-up.
                 let restarted = pod.running_since.max(pod.last_exit.as_ref().map(|exit| exit.finished));
-                let since = restarted.filter(|_| clue.sign == Sign::ControllerUnready).unwrap_or(pod.created);
+                let since =
+                    restarted.filter(|_| clue.sign == Sign::ControllerUnready).unwrap_or(pod.able_to_start_since());
                 self.add(clue, since, None, format!("Pod {}/{} {state}", controller.namespace, pod.name));
             }
         }
@@ -70,10 +72,10 @@ impl Observer<'_> {
     fn trouble(&self, pod: &Pod) -> Option<(Clue, String)> {
         let waiting = pod.waiting.as_ref().map(|waiting| format!("{}: {}", waiting.reason, waiting.message));
         Some(if let Some(why) = &pod.unschedulable {
-            (Clue::new(Sign::ControllerPending, None), format!("is unschedulable: {why}"))
+            (Clue::new(Sign::ControllerPending, None), format!("is unschedulable: {}", self.with_taint(why)))
         } else if pod.is_waiting_for(&["ImagePullBackOff", "ErrImagePull", "InvalidImageName"]) {
             (Clue::new(Sign::ImagePull, Some(&pod.image)), format!("is in {}", waiting?))
-        } else if pod.is_crash_looping(self.now) {
+        } else if self.cluster.keeps_crashing(pod, self.now) {
             let exit = pod.last_exit.as_ref().map(|exit| format!(", last with code {} ({})", exit.code, exit.reason));
             (Clue::new(Sign::CrashLoop, None), format!("keeps exiting{}", exit.unwrap_or_default()))
         } else if !pod.ready {
@@ -86,6 +88,18 @@ impl Observer<'_> {
         })
     }
 
+    /// Recent schedulers no longer say which taint was not tolerated, so a node that is not Ready is named.
+    fn with_taint(&self, why: &str) -> String {
+        let mut nodes = self.cluster.nodes.peek().into_iter().flatten();
+        match nodes
+            .find(|node| node.pool.is_none() && !node.is_ready())
+            .filter(|_| why.contains("untolerated taint(s)"))
+        {
+            Some(node) => format!("{why} Node {} is not-ready.", node.name),
+            None => why.into(),
+        }
+    }
+
     fn dns(&mut self) {
         let needed = self.cluster.controller.peek().is_some_and(|controller| controller.uses_cluster_dns)
             && self.cluster.pods.peek().into_iter().flatten().any(|pod| pod.node.is_some())
@@ -93,9 +107,10 @@ impl Observer<'_> {
             && !self.cluster.controller_nodes().any(|node| node.is("auto"));
         let Some(dns) = self.cluster.dns.peek().filter(|dns| needed && dns.ready_endpoints == 0) else { return };
         // Without pods, something else serves the address, as a node-local cache does.
-        if let Some(since) = dns.pods.iter().map(|pod| pod.created).min() {
+        if let Some(since) = dns.pods.iter().map(Pod::able_to_start_since).min() {
             let why = dns.pods.iter().find_map(|pod| pod.unschedulable.as_ref());
-            let why = why.map(|why| format!(", and CoreDNS is unschedulable: {why}")).unwrap_or_default();
+            let why =
+                why.map(|why| format!(", and CoreDNS is unschedulable: {}", self.with_taint(why))).unwrap_or_default();
             let quote = format!("Service kube-system/kube-dns has no ready endpoint{why}");
             self.add(Clue::new(Sign::DnsDown, None), since, None, quote);
         }

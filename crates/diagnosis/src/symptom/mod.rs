@@ -5,6 +5,7 @@ mod denial;
 mod host;
 mod in_logs;
 mod in_state;
+mod refutation;
 mod sign;
 
 pub use classify::{Reading, classify};
@@ -14,7 +15,10 @@ use jiff::Timestamp;
 use karpenter_health_api::{Evidence, Source};
 pub use sign::Sign;
 
-use crate::{snapshot::Snapshot, text, time};
+use crate::{
+    snapshot::{About, Snapshot},
+    text, time,
+};
 
 /// What a piece of error text says.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +45,8 @@ pub struct Symptom {
     pub first_seen: Timestamp,
     /// It is what the controller said as it exited.
     pub fatal: bool,
+    /// What it was logged or reported about, less those for which it is refuted.
+    pub about: Vec<About>,
 }
 
 impl Clue {

@@ -35,6 +35,7 @@ signs! {
     /// Names the API version.
     KindNotServed: Crds, "an API is not served";
     UnknownField: Crds, "a field is unknown to its CRD";
+    ClaimInvalid: Crds, "the NodeClaim CRD refuses Karpenter's claims";
     /// Names the Service, as `namespace/name`.
     ConversionMisdirected: Crds, "the conversion webhook's Service is missing";
     ConversionFailed: Crds, "the conversion webhook fails";
@@ -155,6 +156,7 @@ impl Sign {
                 | ClusterNotFound
                 | CniDenied
                 | StoredVersionRefused
+                | ClaimInvalid
                 | ConversionMisdirected
                 | PricingFailed
                 | KubernetesVersion

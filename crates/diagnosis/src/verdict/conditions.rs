@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use karpenter_health_api::{Finding, KarpenterHealthSpec, Source};
 
-use super::findings::Found;
+use super::{History, findings::Found, starting::is_starting};
 use crate::{Area, Gap, Unknown, correlate::Correlation, model::Context, snapshot::image_version, text};
 
 const READY: &str = "Ready";
@@ -48,6 +48,7 @@ pub fn derive(
     found: &[Found],
     today: &Correlation,
     upgraded: Option<&Correlation>,
+    history: &History,
 ) -> Vec<Condition> {
     let unknowns = |area: Option<Area>| -> Vec<&Unknown> {
         today
@@ -57,13 +58,13 @@ pub fn derive(
             .map(|(_, unknown)| unknown)
             .collect()
     };
-    let mut conditions = vec![ready(cx, spec, found, &unknowns(None)).of(READY)];
+    let mut conditions = vec![ready(cx, spec, found, &unknowns(None), is_starting(cx, today, history)).of(READY)];
     conditions.extend(Area::ALL.map(|area| of_area(cx, area, found, &unknowns(Some(area))).of(&area.condition())));
     conditions.extend(upgraded.map(|run| upgrade(cx, found, run).of(UPGRADE_READY)));
     conditions
 }
 
-fn ready(cx: &Context, spec: &KarpenterHealthSpec, found: &[Found], unknowns: &[&Unknown]) -> Row {
+fn ready(cx: &Context, spec: &KarpenterHealthSpec, found: &[Found], unknowns: &[&Unknown], is_starting: bool) -> Row {
     let findings = || found.iter().map(|found| &found.finding);
     let warnings = findings().filter(|finding| !finding.ignored && finding.target_version.is_none()).count();
     let warned = match warnings {
@@ -85,7 +86,7 @@ fn ready(cx: &Context, spec: &KarpenterHealthSpec, found: &[Found], unknowns: &[
             })
         })
         .or_else(|| awaiting_rollout(cx, spec))
-        .or_else(|| starting(cx))
+        .or_else(|| is_starting.then(|| row("Unknown", "Starting", "The controller is still starting.")))
         .or_else(|| not_applicable(cx))
         .or_else(|| unavailable(unknowns))
         .or_else(|| gaps(unknowns).next().map(partly))
@@ -174,16 +175,4 @@ fn awaiting_rollout(cx: &Context, spec: &KarpenterHealthSpec) -> Option<Row> {
         None => return None,
     };
     Some(row("Unknown", "AwaitingRollout", message))
-}
-
-/// A new pod that is ready and quiet has nothing to wait for.
-fn starting(cx: &Context) -> Option<Row> {
-    let (controller, pods) = (cx.controller().ok()?, cx.pods().ok()?);
-    let troubled = |symptom: &crate::symptom::Symptom| symptom.source == Source::Logs && !symptom.lasting;
-    let is_new = cx.pod().is_ok_and(|pod| pod.is_starting(cx.now));
-    let not_up = controller.replicas > 0
-        && !pods.iter().any(|pod| pod.ready)
-        && cx.symptoms.iter().all(|symptom| !symptom.lasting || symptom.clue.sign.area() != Area::Controller);
-    (not_up || (is_new && cx.symptoms.iter().any(troubled)))
-        .then(|| row("Unknown", "Starting", "The controller is still starting."))
 }

@@ -5,14 +5,19 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus, Source};
 
 use super::findings::Found;
-use crate::{Area, Gap, Rule, Unknown, correlate::Correlation, model::Context};
+use crate::{Area, Gap, Rule, Unknown, correlate::Correlation, model::Context, rules::undetermined};
 
 #[derive(Default)]
 pub struct History {
     pub previous: KarpenterHealthStatus,
     /// Findings that come and go, and stay listed although this check may not see them.
     pub held: Vec<FindingKey>,
+    /// Findings that were seen so recently that Karpenter may not have tried again since.
+    #[doc(hidden)]
+    pub recent: Vec<FindingKey>,
 }
+
+const RECOVERING: &str = "This looks repaired, and Karpenter has not recovered yet. It was: ";
 
 impl History {
     pub(super) fn carry_over(
@@ -47,12 +52,27 @@ impl History {
                         breaks: Vec::new(),
                     });
                 }
+                None if self.recent.contains(&old.key()) => self.await_recovery(found, old),
                 None => {}
             }
         }
         for Found { finding, .. } in found {
             finding.stale |= cx.snapshot.reused.iter().any(|gap| cites(finding, gap));
         }
+    }
+
+    /// Symptoms outlast their cause until Karpenter's next try. Meanwhile they are still that cause's, and no riddle.
+    fn await_recovery(&self, found: &mut Vec<Found>, old: &Finding) {
+        let is_leftover = |Found { finding: new, .. }: &mut Found| {
+            let has_no_new_symptom = new.explains.iter().all(|symptom| old.explains.contains(symptom));
+            self.is_guess_at(new, old) && (has_no_new_symptom || new.reason == undetermined::RULE.reason)
+        };
+        let Some(severity) = found.extract_if(.., is_leftover).map(|leftover| leftover.finding.severity).min() else {
+            return;
+        };
+        let message = format!("{RECOVERING}{}", old.message.trim_start_matches(RECOVERING));
+        let finding = Finding { stale: true, severity, message, ..old.clone() };
+        found.push(Found { finding, area: self.area_of(old), breaks: Vec::new() });
     }
 
     /// Whether a new finding only guesses at symptoms that the old one explained.

@@ -4,6 +4,7 @@ mod conditions;
 mod findings;
 mod history;
 mod limits;
+mod starting;
 #[cfg(test)]
 mod tests;
 
@@ -35,7 +36,7 @@ pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &Histo
     history.carry_over(&mut found, &cx, spec, &today, upgraded.as_ref());
     findings::arrange(&mut found, spec, cx.now);
 
-    let conditions = conditions::derive(&cx, spec, &found, &today, upgraded.as_ref());
+    let conditions = conditions::derive(&cx, spec, &found, &today, upgraded.as_ref(), history);
     let mut status = KarpenterHealthStatus {
         last_check_time: Some(Time(cx.now)),
         karpenter: karpenter(&cx),

@@ -19,7 +19,7 @@ fn next(previous: &KarpenterHealthStatus, change: impl FnOnce(&mut Snapshot)) ->
     Checked(diagnose(
         &world,
         &KarpenterHealthSpec::default(),
-        &History { previous: previous.clone(), held: Vec::new() },
+        &History { previous: previous.clone(), ..History::default() },
     ))
 }
 
@@ -39,6 +39,64 @@ fn an_area_shows_whose_fault_it_is() {
         check(|world| world.kubernetes.controller = Fact::Absent).condition("NodesReady"),
         ("Unknown", "Blocked")
     );
+}
+
+#[test]
+fn a_new_controller_is_starting_until_it_has_resolved_its_classes() {
+    let new = |world: &mut Snapshot| world.pod().created = ago(1);
+    let unresolved = check(|world| {
+        new(world);
+        world.class().resolved.images.clear();
+    });
+    assert_eq!(unresolved.condition("Ready"), ("Unknown", "Starting"));
+    check(new).is_quiet();
+}
+
+#[test]
+fn a_new_controller_that_has_launched_is_past_starting() {
+    let noisy = |launched| {
+        check(|world| {
+            (world.pod().created, world.pod().running_since) = (ago(3), Some(ago(3)));
+            world.logs("cluster is waiting on sync for extended duration");
+            world.kubernetes.claims.edit().last_launch = Some(ago(launched));
+        })
+    };
+    assert_eq!(noisy(60).condition("Ready"), ("Unknown", "Starting"));
+    noisy(1).is_quiet();
+}
+
+#[test]
+fn a_new_controller_that_has_passed_is_starting_again_only_for_a_telling_error() {
+    let new = |world: &mut Snapshot| world.pod().created = ago(1);
+    let after = |error: &str| {
+        next(&check(new).0, |world| {
+            new(world);
+            world.logs(error);
+        })
+    };
+    after("cluster is waiting on sync for extended duration").is_quiet();
+    assert_eq!(after("VcpuLimitExceeded").condition("Ready"), ("Unknown", "Starting"));
+}
+
+#[test]
+fn symptoms_that_outlast_a_repair_stay_with_their_cause_for_a_while() {
+    let previous = check(|world| {
+        not_authorized::tests::fault(world);
+        world.launch_without_joining();
+    });
+    let mut repaired = healthy();
+    repaired.launch_without_joining();
+    let ready = |previous: &KarpenterHealthStatus, recent| {
+        let history = History { previous: previous.clone(), recent, ..History::default() };
+        Checked(diagnose(&repaired, &KarpenterHealthSpec::default(), &history))
+    };
+    let key = || vec![previous.0.findings[0].key()];
+
+    let waiting = ready(&ready(&previous.0, key()).0, key());
+    waiting.proves(&not_authorized::RULE);
+    assert!(waiting.0.findings[0].stale);
+    assert_eq!(waiting.0.findings[0].message.matches("looks repaired").count(), 1);
+    assert_eq!(ready(&waiting.0, Vec::new()).condition("Ready"), ("False", "Undetermined"));
 }
 
 #[test]
@@ -119,8 +177,11 @@ fn an_unrelated_gap_does_not_keep_a_fixed_finding() {
 
 #[test]
 fn suspending_keeps_the_findings() {
-    let status =
-        suspended(&KarpenterHealthSpec::default(), &History { previous: check(renamed).0, held: Vec::new() }, ago(0));
+    let status = suspended(
+        &KarpenterHealthSpec::default(),
+        &History { previous: check(renamed).0, ..History::default() },
+        ago(0),
+    );
     assert!(status.findings[0].stale && status.conditions.iter().all(|condition| condition.reason == "Suspended"));
 }
 

@@ -5,13 +5,16 @@ use karpenter_health_api::Source;
 
 use super::{
     Grant, needed_calls,
-    requests::{Ask, Launcher},
+    requests::{Ask, Launcher, Purpose},
 };
 use crate::{
     Gap, Known, Unknown,
-    karpenter::calls::{self, Loss},
+    karpenter::{
+        calls::{self, Loss},
+        releases,
+    },
     model::Context,
-    snapshot::{Association, NodeClass, Role},
+    snapshot::{Association, NodeClass, Role, Snapshot},
     symptom::{Sign, Symptom},
 };
 
@@ -32,18 +35,28 @@ pub fn asks(
 
     let stand_in = NodeClass { name: "default".into(), ..NodeClass::default() };
     let pools = cx.pools().unwrap_or_default();
+    let dry_runs = releases::validates_by_dry_run(version) && cx.controller()?.settings.dry_runs == Some(true);
     let launches = or_none(cx.k8s.classes_in_use()).flat_map(move |class| {
         let name = class.map_or("default", |class| &class.name);
-        or_none(pools.iter().copied().filter(|pool| pool.class == name).collect()).map(move |pool| (class, pool))
+        let pools = or_none(pools.iter().copied().filter(|pool| pool.class == name).collect());
+        pools.map(Purpose::Launch).chain(dry_runs.then_some(Purpose::DryRun)).map(move |purpose| (class, purpose))
     });
-    let listed = launches.flat_map(move |(class, pool)| {
-        let launcher = Launcher { cx, version, role: &arn, cluster, region, class: class.unwrap_or(&stand_in), pool };
+    let listed = launches.flat_map(move |(class, purpose)| {
+        let launcher =
+            Launcher { cx, version, role: &arn, cluster, region, class: class.unwrap_or(&stand_in), purpose };
         calls.iter().flat_map(|call| launcher.asks(call)).collect::<Vec<_>>()
     });
     Ok(listed.chain(unlisted).map(move |ask| Ask {
         request: as_caller(cx, ask.request, role, association).with("aws:PrincipalAccount", &account),
         ..ask
     }))
+}
+
+/// What the controller of this snapshot is expected to ask of AWS, for comparing with a real one.
+pub fn expected_requests(snapshot: &Snapshot) -> Vec<Request> {
+    let cx = Context::new(snapshot, None);
+    let asks = cx.audit().and_then(|audit| asks(&cx, audit.role, None, |_| true));
+    asks.into_iter().flatten().map(|ask| ask.request).collect()
 }
 
 /// A role is judged even before there is a class or a pool.
@@ -63,6 +76,7 @@ fn unlisted_denials(cx: &Context, role: &Arn) -> Vec<Ask> {
             request: Request::new(action, resource),
             grant: Grant::new(action, resource),
             loss: if symptom.fatal { Loss::Start } else { Loss::Feature("a call seen in the log") },
+            is_dry_run: false,
         })
     };
     denials.filter_map(ask).collect()

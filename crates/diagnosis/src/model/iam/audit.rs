@@ -79,7 +79,7 @@ impl<'a> Audit<'a> {
             in_doubt: BTreeSet::new(),
         };
         let panics_without_queue = releases::panics_without_its_queue(cx.version()?);
-        for Ask { request, grant, loss } in asks(cx, role, association, |_| true)? {
+        for Ask { request, grant, loss, is_dry_run } in asks(cx, role, association, |_| true)? {
             let (layer, decision) = audit.permissions.evaluate(&request);
             let Some(why) = why_refused(&request, layer, &decision) else {
                 match decision {
@@ -89,11 +89,16 @@ impl<'a> Audit<'a> {
                 continue;
             };
             let is_same = |known: &Refusal| {
-                known.grant == grant && known.request.resource == request.resource && known.why == why
+                known.grant == grant && known.request.resource == request.resource && (is_dry_run || known.why == why)
             };
             if audit.refusals.iter().any(is_same) {
                 continue;
             }
+            let why = if is_dry_run {
+                format!("{why}, in Karpenter's dry run, whose karpenter.sh/nodepool tag is empty")
+            } else {
+                why
+            };
             let is_essential = matches!(loss, Loss::Start | Loss::Nodes)
                 || (request.action == "sqs:GetQueueUrl" && panics_without_queue);
             let (fault, mismatches) = match (layer, decision) {

@@ -7,6 +7,7 @@ mod remedy;
 mod requests;
 mod trust;
 
+pub use asks::expected_requests;
 pub use audit::{Audit, Fault, Refusal};
 use iam_policy::{Decision, Layer, Permissions, Policy, Request};
 use karpenter_health_api::Source;

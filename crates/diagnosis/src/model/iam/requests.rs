@@ -23,6 +23,7 @@ pub struct Ask {
     pub request: Request,
     pub grant: Grant,
     pub loss: Loss,
+    pub is_dry_run: bool,
 }
 
 /// One pool launching from one class.
@@ -34,7 +35,15 @@ pub struct Launcher<'a, 's> {
     pub cluster: &'a str,
     pub region: &'a str,
     pub class: &'a NodeClass,
-    pub pool: Option<&'a NodePool>,
+    pub purpose: Purpose<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// For this pool, or for one that is yet to be made.
+    Launch(Option<&'a NodePool>),
+    /// Karpenter's validation of the class. It is for no pool, and leaves no instance.
+    DryRun,
 }
 
 impl Launcher<'_, '_> {
@@ -50,6 +59,7 @@ impl Launcher<'_, '_> {
                 created.chain([self.on_own(call, "launch-template")]).chain(self.launch_inputs(call)).collect()
             }
             Shape::Tags => self.tagging(call),
+            Shape::Owned("instance") if matches!(self.purpose, Purpose::DryRun) => Vec::new(),
             Shape::Owned(kind) => vec![self.on_own(call, kind)],
             Shape::PassRole => self.passing_role(call).into_iter().collect(),
             Shape::NewProfile | Shape::TagProfile | Shape::OwnedProfile => self.on_profile(call).into_iter().collect(),
@@ -81,12 +91,15 @@ impl Launcher<'_, '_> {
                 grant = grant.when("StringEquals", "aws:RequestedRegion", [self.region]);
             }
         }
-        Ask { request, grant, loss: call.without }
+        Ask { request, grant, loss: call.without, is_dry_run: matches!(self.purpose, Purpose::DryRun) }
     }
 
     fn tags(&self) -> Labels {
         let cluster_key = if self.version >= since(1, 0) { "eks:eks-cluster-name" } else { "karpenter.sh/managed-by" };
-        let pool = self.pool.map_or("default", |pool| &pool.name);
+        let pool = match self.purpose {
+            Purpose::Launch(pool) => pool.map_or("default", |pool| &pool.name),
+            Purpose::DryRun => "",
+        };
         let own = [(&*self.ownership(), "owned"), (cluster_key, self.cluster), (POOL, pool), (CLASS, &self.class.name)]
             .map(|(key, value)| (key.to_owned(), value.to_owned()));
         self.class.tags.clone().into_iter().chain(own).collect()
@@ -97,7 +110,8 @@ impl Launcher<'_, '_> {
     }
 
     fn created(&self, types: &'static [&'static str]) -> impl Iterator<Item = String> {
-        let spot = self.pool.is_some_and(|pool| pool.admits_capacity("spot")) && self.version >= since(0, 33);
+        let spot = matches!(self.purpose, Purpose::Launch(Some(pool)) if pool.admits_capacity("spot"))
+            && self.version >= since(0, 33);
         let types = types.iter().filter(move |kind| spot || **kind != "spot-instances-request");
         types.map(|kind| self.arn("ec2", &format!("{kind}/*")))
     }
@@ -182,6 +196,9 @@ impl Launcher<'_, '_> {
                 ask.grant = ask.grant.when("StringEquals", "ec2:CreateAction", creators.map(|(creator, _)| creator));
                 asks.push(ask);
             }
+        }
+        if matches!(self.purpose, Purpose::DryRun) {
+            return asks;
         }
         let mut late = self.on_own(call, "instance");
         for key in LATE_TAGS {

@@ -1,3 +1,5 @@
+use karpenter_health_api::Version;
+
 use crate::rules::prelude::*;
 use crate::{
     karpenter::{crds, since},
@@ -8,10 +10,11 @@ pub const RULE: Rule = Rule {
     reason: "CrdVersionSkew",
     area: Area::Crds,
     page: Page {
-        meaning: "The CRDs do not serve the API version that the controller uses. A Warning when they only lack its \
-                  newer fields, which the API server then drops or refuses.",
-        proof: "Each CRD's served versions, and the fields that date its schema, against the controller's release. \
-                Newer CRDs of the same API version are fine.",
+        meaning: "The CRDs do not serve the API version that the controller uses, or they refuse the NodeClaims that \
+                  it makes, so no node is launched. A Warning when they only lack its newer fields, which the API \
+                  server then drops or refuses.",
+        proof: "Each CRD's served versions, the fields that date its schema and the labels that a claim may \
+                require, against the controller's release; or the API server's refusal of a claim in the log. Newer CRDs of the same API version are fine.",
         fix: "Upgrade whichever side is old. Helm never upgrades the main chart's CRDs, and a chart taken from a git \
               tag names an older image.",
         example: "The CRDs are older than the controller: Karpenter 1.14.1 uses v1, and they serve only v1beta1.",
@@ -21,6 +24,7 @@ pub const RULE: Rule = Rule {
 };
 
 const SUBJECT: &str = "CustomResourceDefinition/nodepools.karpenter.sh";
+const UPGRADE_THEM: &str = "Helm does not upgrade the main chart's CRDs. Upgrade them with their own chart:";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let version = cx.version()?;
@@ -32,6 +36,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         version >= *from && installed.iter().any(|has| has.name == *crd && has.lacks.contains(*field))
     };
     let lacking: Vec<_> = crds::DATING_FIELDS.iter().filter(lacks).collect();
+
+    let (label, required_from) = crds::CLASS_LABEL;
+    let refuses_label = version >= required_from && installed.iter().any(|crd| crd.lacks.contains(label));
+    let refused_claim = cx.seen(Sign::ClaimInvalid);
 
     let cause = if let Some(crd) = unserved.first() {
         let skew = format!("Karpenter {version} uses {api}, and they serve only {}.", list(&crd.served, 4));
@@ -54,6 +62,15 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         cause
             .seen_all(Kubernetes, unserved.iter().map(|crd| format!("{} serves {}", crd.name, list(&crd.served, 4))))
             .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart])
+    } else if refuses_label || (refused_claim.is_some() && !lacking.is_empty()) {
+        let message = format!("The CRDs are older than Karpenter {version}, and refuse the NodeClaims that it makes.");
+        let of_label = format!("{} does not let a claim require {label}, as every claim does", crds::NODE_CLAIMS);
+        Cause::confirmed(SUBJECT, message)
+            .seen_all(Kubernetes, refuses_label.then_some(of_label))
+            .seen_all(Kubernetes, lacking.iter().take(3).map(describe_lack))
+            .fix(UPGRADE_THEM)
+            .run(super::install_crds(cx, version))
+            .causing([Effect::Shows(Sign::ClaimInvalid), Effect::Stalls(None)])
     } else if !lacking.is_empty() {
         // Without conditions a class never becomes ready.
         let is_fatal = lacking.iter().any(|(.., from)| *from == since(0, 37));
@@ -65,18 +82,20 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             ),
         )
         .warning_if(!is_fatal)
-        .seen_all(
-            Kubernetes,
-            lacking.iter().map(|(crd, field, from)| format!("{crd} lacks {field}, added in {}", from.without_patch())),
-        )
-        .fix("Helm does not upgrade the main chart's CRDs. Upgrade them with their own chart:")
+        .seen_all(Kubernetes, lacking.iter().map(describe_lack))
+        .fix(UPGRADE_THEM)
         .run(super::install_crds(cx, version))
         .causing([Effect::Stalls(None)])
     } else {
-        return Ok(());
+        // Not every release adds a field that dates its CRDs.
+        return cx.cannot_rule_out(Sign::ClaimInvalid);
     };
     proof.add(cause.causing([Effect::Shows(Sign::UnknownField)]));
     Ok(())
+}
+
+fn describe_lack((crd, field, from): &&(&str, &str, Version)) -> String {
+    format!("{crd} lacks {field}, added in {}", from.without_patch())
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
@@ -87,7 +106,9 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
         (Sign::KindNotServed, Some(api)) => format!(
             "The CRDs do not serve {api}: the controller or manifest is of another release, or they are absent."
         ),
-        (Sign::UnknownField, _) => "The CRDs are older than the resources that are applied to them.".into(),
+        (Sign::UnknownField | Sign::ClaimInvalid, _) => {
+            "The CRDs are older than the resources that are applied to them.".into()
+        }
         _ => return None,
     };
     Some(
@@ -104,7 +125,7 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
 #[cfg(test)]
 pub mod tests {
     use super::RULE;
-    use crate::testing::*;
+    use crate::{karpenter::crds, testing::*};
 
     pub fn fault(world: &mut Snapshot) {
         world.crd().served = vec!["v1beta1".into()];
@@ -135,6 +156,29 @@ pub mod tests {
             check_upgrade("1.8", |world| lack(world, "1.7.4")).condition("UpgradeReady"),
             ("False", RULE.reason)
         );
+    }
+
+    const REFUSAL: &str = r#"creating node claim, NodeClaim.karpenter.sh "default-x7k2p" is invalid: spec.requirements[2].operator: Unsupported value: "Gte""#;
+
+    #[test]
+    fn crds_that_refuse_every_claim_are_an_error_before_any_is_made() {
+        let refusing = |world: &mut Snapshot, version| {
+            world.run_version(version);
+            world.kubernetes.crds.edit(crds::NODE_CLAIMS).lacks.insert(crds::CLASS_LABEL.0.into());
+        };
+        check(|world| refusing(world, "1.1.2")).proves(&RULE).mentions(&["refuse the NodeClaims", "ec2nodeclass"]);
+        check(|world| refusing(world, "1.0.8")).is_quiet();
+    }
+
+    #[test]
+    fn a_refused_claim_makes_any_skew_an_error() {
+        check(|world| {
+            world.crd().lacks.insert("spec.replicas".into());
+            world.logs(REFUSAL);
+        })
+        .proves(&RULE)
+        .mentions(&["Unsupported value"]);
+        check(|world| world.logs(REFUSAL)).suspects(&RULE);
     }
 
     #[test]

@@ -61,6 +61,18 @@ pub mod tests {
     }
 
     #[test]
+    fn coredns_that_has_only_just_got_a_node_is_starting() {
+        let placed = |minutes| {
+            check(|world| {
+                let pod = Pod { created: ago(60), scheduled: Some(ago(minutes)), ..Pod::default() };
+                *world.kubernetes.dns.edit() = ClusterDns { ready_endpoints: 0, pods: vec![pod] };
+            })
+        };
+        placed(1).is_quiet();
+        placed(10).proves(&RULE);
+    }
+
+    #[test]
     fn a_name_has_no_record() {
         check(fault).suspects(&RULE).mentions(&["hosted zone"]);
     }

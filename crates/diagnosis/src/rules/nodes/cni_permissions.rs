@@ -171,6 +171,21 @@ pub mod tests {
     }
 
     #[test]
+    fn it_does_so_where_the_scheduler_names_no_taint() {
+        let pending = |is_node_ready: bool| {
+            check(|world| {
+                fault(world);
+                let pod = world.pod();
+                (pod.node, pod.ready) = (None, false);
+                pod.unschedulable = Some("0/2 nodes are available: 2 node(s) had untolerated taint(s).".into());
+                world.kubernetes.nodes.edit()[0].ready.take_if(|_| !is_node_ready);
+            })
+        };
+        pending(false).proves(&RULE).mentions(&["Pending"]);
+        pending(true).mentions(&["ControllerUnschedulable"]);
+    }
+
+    #[test]
     fn future_nodes_count_too() {
         check(|world| world.rewrite_policy(NODE_ROLE, "ec2:Assign*", "ec2:Get*")).proves(&RULE).mentions(&[NODE_ROLE]);
     }

@@ -30,7 +30,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     Some(
         logged
             .cause(cx, message)
-            .warning_if(cx.launched_since(symptom.first_seen) && !symptom.fatal)
+            .warning_if(cx.launched_since(symptom, symptom.first_seen) && !symptom.fatal)
             .fix(
                 "Changing the role will not help. Ask the organization's administrators which service control policy \
                  matches; a required tag, volume encryption, region or instance type can be met in the EC2NodeClass \

@@ -72,6 +72,20 @@ pub mod tests {
     }
 
     #[test]
+    fn a_policy_for_named_pools_fails_the_dry_run_which_names_none() {
+        let with = |dry_runs| {
+            check(|world| {
+                let of_others = json!({"StringNotEquals": {"aws:RequestTag/karpenter.sh/nodepool": "default"}});
+                world.attach(CONTROLLER_ROLE, json!({"Effect": "Deny", "Action": "ec2:CreateFleet", "Resource": "arn:aws:ec2:*:*:fleet/*", "Condition": of_others}));
+                world.controller().settings.dry_runs = dry_runs;
+            })
+        };
+        with(Some(true)).proves(&RULE).mentions(&["dry run"]);
+        with(Some(false)).is_quiet();
+        with(None).is_quiet();
+    }
+
+    #[test]
     fn the_class_has_the_tag() {
         check(|world| {
             fault(world);

@@ -1,5 +1,5 @@
 use crate::rules::prelude::*;
-use crate::snapshot::NodePool;
+use crate::snapshot::{About, NodePool};
 
 pub const RULE: Rule = Rule {
     reason: "NodePoolUnsatisfiable",
@@ -7,7 +7,7 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "A NodePool's requirements admit no instance type.",
         proof: "Its requirements contradict each other, or Karpenter says that they filter everything out while its \
-                class is ready.",
+                class is ready and EC2 has refused none of its launches.",
         fix: "Loosen the requirements, and check that the class has an image for the architecture and a subnet in the \
               zones.",
         example: "NodePool/default admits no instance type: no value of node.kubernetes.io/instance-type meets all \
@@ -53,8 +53,15 @@ fn contradiction(pool: &NodePool) -> Option<(&str, &[String])> {
         .map(|choice| (choice.key.as_str(), choice.values.as_slice()))
 }
 
-fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
-    symptom.is(Sign::PoolEmpty).then(|| {
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    // Karpenter counts only the offerings that EC2 has not refused lately, so a sold-out pool reads the same.
+    let is_this_pool =
+        |about: &About| !matches!(about, About::Pool(pool) if symptom.name().is_some_and(|name| name != pool));
+    let refuses_offerings = |failure: &Symptom| {
+        matches!(failure.clue.sign, Sign::NoCapacity | Sign::Quota | Sign::SubnetFull | Sign::SpotRoleRefused)
+            && failure.about.iter().any(is_this_pool)
+    };
+    (symptom.is(Sign::PoolEmpty) && !cx.symptoms.iter().any(refuses_offerings)).then(|| {
         let pool = symptom.name().unwrap_or("unnamed");
         Cause::likely(format!("NodePool/{pool}"), "The pool's requirements filter out every instance type.")
             .fix(
@@ -92,6 +99,19 @@ pub mod tests {
     fn karpenters_word_counts_too() {
         check(|world| world.logs("skipping, nodepool requirements filtered out all instance types (NodePool=default)"))
             .suspects(&RULE);
+    }
+
+    #[test]
+    fn a_pool_whose_offerings_were_refused_reads_the_same() {
+        let refused = |claim: &str| {
+            check(|world| {
+                world.logs("skipping, nodepool requirements filtered out all instance types (NodePool=default)");
+                let (object, message) = (format!("NodeClaim/{claim}"), "InsufficientInstanceCapacity".into());
+                world.kubernetes.events.edit().push(Event { object, message, last_seen: ago(1), ..Event::default() });
+            })
+        };
+        assert!(refused("default-x7k2p").0.findings.iter().all(|finding| finding.reason != RULE.reason));
+        refused("gpu-x7k2p").suspects(&RULE);
     }
 
     #[test]

@@ -25,7 +25,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     };
     Some(
         Cause::likely("ServiceQuota/ec2", format!("Launches hit the account's quota in {}: {code}.", cx.region()))
-            .warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(last)))
+            .warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(symptom, last)))
             .fix(format!(
                 "In Service Quotas, raise {quota}. Waiting or adding instance types will not help: EC2 has the \
                  capacity."

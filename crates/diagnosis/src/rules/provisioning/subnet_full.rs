@@ -51,7 +51,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             format!("Subnet/{}", symptom.name().unwrap_or("unnamed")),
             format!("Launches fail because {name} has too few free addresses."),
         );
-        exhausted(cause.warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(last))), None)
+        exhausted(cause.warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(symptom, last))), None)
     })
 }
 
