@@ -35,8 +35,11 @@ class Account:
         """Rebuilds the services whose part changed, and returns the ids that EC2 gave out."""
         before, self.wanted = self.wanted, {}  # after a failure, nothing counts as built
         if wanted["iam"] != before.get("iam"):
+            # Only a running Karpenter tags its profiles, and those outlast a change of the roles.
+            karpenters = {name: profile for name, profile in self.profiles().items() if profile.tags}
             iam_backends[ACCOUNT]["aws"].reset()
             self._build_iam(wanted["iam"], wanted["eks"]["issuer"])
+            self.profiles().update(karpenters)
         if wanted["network"] != before.get("network"):
             ec2_backends[ACCOUNT][REGION].reset()
             self.ids = Network(self._clients["ec2"], wanted["network"]).build()
@@ -46,6 +49,18 @@ class Account:
             self._build_interruption(wanted["interruption"])
         self.wanted = wanted
         return self.ids
+
+    def profiles(self) -> dict[str, Any]:
+        """moto's instance profiles, by name."""
+        return iam_backends[ACCOUNT]["aws"].instance_profiles
+
+    def role_in_profile(self, name: str) -> str | None:
+        profile = self.profiles().get(name)
+        return str(profile.roles[0].name) if profile and profile.roles else None
+
+    def instances(self) -> list[Json]:
+        reservations = self._clients["ec2"].describe_instances()["Reservations"]
+        return [instance for reservation in reservations for instance in reservation["Instances"]]
 
     def _build_iam(self, wanted: Json, issuer: str) -> None:
         iam = self._clients["iam"]

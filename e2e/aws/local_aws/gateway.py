@@ -14,7 +14,8 @@ from werkzeug.wrappers import Request, Response
 
 from . import cli, eks, faults
 from .account import Account
-from .protocol import Call, Json, json_reply
+from .live.front import Front
+from .protocol import Call, Json, access_key, json_reply
 
 LONG_AGO = "2024-01-01T00:00:00Z"
 
@@ -31,10 +32,18 @@ class Gateway:
         self._latency = 0.0
         self._faults: list[tuple[str, str]] = []
         self._faults_changed = threading.Condition()
+        # Karpenter's side of the account, in a rig that runs the real one.
+        self._live: Front | None = None
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)
-        response = json_reply(self._steer(request)) if request.path.startswith("/rig/") else self._serve(request)
+        if self._live and request.path.startswith(("/live/", "/latest/", "/v1/credentials")):
+            with self._account_lock:
+                response = self._live.serve_locally(request)
+        elif request.path.startswith("/rig/"):
+            response = json_reply(self._steer(request))
+        else:
+            response = self._serve(request)
         return response(environ, start_response)
 
     def _steer(self, request: Request) -> object:
@@ -42,7 +51,12 @@ class Gateway:
             case "PUT", "account":
                 with self._account_lock:
                     self._replies.clear()
-                    return self._account.apply(request.get_json())
+                    ids = self._account.apply(request.get_json())
+                    if self._live:
+                        self._live.hosts.follow(self._account.wanted["network"])
+                    return ids
+            case "PUT", "live":
+                self._live = Front(request.get_json(), self._account, self._account_lock, self._answer)
             case "PUT", "faults":
                 with self._faults_changed:
                     self._faults = request.get_json()
@@ -78,11 +92,12 @@ class Gateway:
         return response
 
     def _fault_for(self, call: Call, request: Request) -> str | None:
-        access_key = request.headers.get("Authorization", "").partition("Credential=")[2].partition("/")[0]
-        names = [call.name, f"{call.name}@{access_key}"]
+        names = [call.name, f"{call.name}@{access_key(request)}"]
         return next((fault for glob, fault in self._faults if fnmatch.filter(names, glob)), None)
 
     def _answer(self, call: Call, request: Request) -> Response:
+        if self._live and (response := self._live.compute.answer(call)):
+            return response
         if call.service == "eks":
             return eks.answer(call, self._account)
         if call.name == "ssm:GetParameter" and call.parameters["Name"].startswith("/aws/service/"):

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
+from moto.ec2.models import ec2_backends
 from moto.moto_api._internal import mock_random
 
-from . import REGION
+from . import ACCOUNT, REGION
 from .protocol import Json
 
 ANYWHERE = "0.0.0.0/0"
@@ -30,9 +31,21 @@ class Network:
         for service, endpoint in self._wanted["endpoints"].items():
             self._endpoint(service, endpoint, table, subnets)
         image = self._seeded("image").register_image(Name="amazon-eks-node-al2023-x86_64-standard-1.34-v20260101")
+        ec2_backends[ACCOUNT][REGION].amis[image["ImageId"]].architecture = "x86_64"  # RegisterImage drops it
+        self._strangers()
         ids = {"vpc": self._vpc, "subnets": subnets, "security_group": group, "image": image["ImageId"]}
         profiles = self._wanted["instances"]
         return ids | {"instances": [self._instance(number, profile, ids) for number, profile in enumerate(profiles)]}
+
+    def _strangers(self) -> None:
+        """What a mistaken selector may pick: a group that the control plane does not admit, and another VPC."""
+        self._security_group("unrelated")
+        if self._wanted["other_vpc_is_tagged"]:
+            vpc = self._seeded("other-vpc").create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+            # They are larger than the cluster's, so Karpenter prefers them.
+            for cidr, zone in (("10.9.0.0/22", "a"), ("10.9.4.0/22", "b")):
+                made = self._seeded(cidr).create_subnet(VpcId=vpc, CidrBlock=cidr, AvailabilityZone=REGION + zone)
+                self._tag([made["Subnet"]["SubnetId"]], self._wanted["subnet_tags"])
 
     def _seeded(self, name: str) -> Any:
         """The client, with the next id drawn from `name`, so that a thing keeps its id when rebuilt."""

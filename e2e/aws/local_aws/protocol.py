@@ -8,7 +8,9 @@ from typing import Any
 from urllib.parse import unquote
 from xml.sax.saxutils import escape
 
-import botocore.session
+from moto.core.parse import PROTOCOL_PARSERS
+from moto.core.serialize import SERIALIZERS
+from moto.core.utils import get_service_model
 from werkzeug.wrappers import Request, Response
 
 Json = dict[str, Any]
@@ -16,7 +18,11 @@ Json = dict[str, Any]
 
 @functools.cache
 def _model(service: str) -> Any:
-    return botocore.session.get_session().get_service_model(service)
+    return get_service_model(service)
+
+
+def access_key(request: Request) -> str:
+    return request.headers.get("Authorization", "").partition("Credential=")[2].partition("/")[0]
 
 
 @functools.cache
@@ -63,13 +69,33 @@ class Call:
         return self.service in ("ec2", "iam", "sts")
 
     @property
-    def input_shape(self) -> Any:
-        return _model(self.service).operation_model(self.action).input_shape
+    def _operation(self) -> Any:
+        return _model(self.service).operation_model(self.action)
+
+    @functools.cached_property
+    def input(self) -> Json:
+        """The parameters as boto3 takes them, where a form spells them as `Filter.1.Value.2`."""
+        if not self.speaks_xml:
+            return self.parameters
+        parser = PROTOCOL_PARSERS[_model(self.service).protocol](self._operation)
+        request: Any = {"values": self.parameters}
+        return dict(parser.parse(request))
 
     @property
     def page_token_name(self) -> str | None:
-        shape = self.input_shape
+        shape = self._operation.input_shape
         return next((name for name in ("NextToken", "nextToken", "Marker") if shape and name in shape.members), None)
+
+    def reply(self, result: Json) -> Response:
+        """`result` has the shape in which boto3 would return it."""
+        if not self.speaks_xml:
+            return json_reply(result)
+        serializer = SERIALIZERS[_model(self.service).protocol](self._operation)
+        return _xml_reply(str(serializer.serialize(result)["body"]), 200)
+
+    def denial(self, message: str) -> Response:
+        other = "AccessDenied" if self.speaks_xml or self.service == "sqs" else "AccessDeniedException"
+        return self.error(403, "UnauthorizedOperation" if self.service == "ec2" else other, message)
 
     def error(self, status: int, code: str, message: str) -> Response:
         if not self.speaks_xml:
