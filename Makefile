@@ -40,7 +40,7 @@ lint: tools ## Check formatting, clippy, Python and the workflows
 	cargo clippy --locked --workspace --test e2e --test node -- -D warnings
 	$(VENV)/bin/ruff check --config e2e/ruff.toml .
 	$(VENV)/bin/ruff format --config e2e/ruff.toml --check --exclude '*.md' .
-	$(VENV)/bin/mypy --config-file e2e/mypy.ini e2e/aws
+	$(VENV)/bin/mypy --config-file e2e/mypy.ini e2e/aws e2e/git_server.py
 ifneq ($(wildcard .github/workflows),)
 	$(TOOLS)/bin/actionlint
 endif
@@ -79,7 +79,7 @@ rig-tools: .tools/venv/installed $(if $(KUBEBUILDER_ASSETS),,.tools/bin/kube-api
 .tools/bin/kube-apiserver:
 	@e2e/install-tool control-plane
 
-.tools/bin/helm .tools/bin/actionlint:
+.tools/bin/actionlint .tools/bin/flux .tools/bin/helm:
 	@e2e/install-tool $(@F)
 
 .tools/venv/installed: e2e/requirements.txt
@@ -90,4 +90,4 @@ rig-tools: .tools/venv/installed $(if $(KUBEBUILDER_ASSETS),,.tools/bin/kube-api
 	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
-include $(wildcard packaging/*.mk)
+include e2e/live.mk $(wildcard packaging/*.mk)

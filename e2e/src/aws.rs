@@ -80,8 +80,8 @@ pub struct Instance {
 }
 
 pub struct Aws {
-    http: Http,
-    server: Process,
+    pub(crate) http: Http,
+    pub(crate) server: Process,
 }
 
 impl Aws {
@@ -139,7 +139,7 @@ impl Aws {
         self.steer("DELETE", "calls", None).map(drop)
     }
 
-    fn steer(&self, method: &str, route: &str, body: Option<&Value>) -> Result<Value> {
+    pub(crate) fn steer(&self, method: &str, route: &str, body: Option<&Value>) -> Result<Value> {
         self.http.json(method, &format!("/rig/{route}"), body).with_context(|| self.server.log_tail())
     }
 }

@@ -1,5 +1,8 @@
 //! Plain HTTP to a server on loopback.
 
+use std::io::{BufRead, BufReader};
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use ureq::Agent;
@@ -15,7 +18,11 @@ pub(crate) struct Http {
 
 impl Http {
     pub(crate) fn new(port: u16) -> Self {
-        let config = Agent::config_builder().proxy(None).http_status_as_error(false).timeout_global(Some(PATIENCE));
+        Self::with_timeout(port, PATIENCE)
+    }
+
+    pub(crate) fn with_timeout(port: u16, timeout: Duration) -> Self {
+        let config = Agent::config_builder().proxy(None).http_status_as_error(false).timeout_global(Some(timeout));
         Self { url: format!("http://127.0.0.1:{port}"), agent: config.build().into() }
     }
 
@@ -27,6 +34,10 @@ impl Http {
     /// As [`Self::text`], with a body that is JSON text already.
     pub(crate) fn send(&self, method: &str, path: &str, body: &str) -> Result<String> {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        self.send_as(content_type, method, path, body)
+    }
+
+    pub(crate) fn send_as(&self, content_type: &str, method: &str, path: &str, body: &str) -> Result<String> {
         let request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
@@ -36,6 +47,13 @@ impl Http {
         let text = reply.body_mut().with_config().read_to_string()?;
         ensure!(reply.status().is_success(), "{method} {path}: {}: {text}", reply.status());
         Ok(text)
+    }
+
+    /// The lines of a reply, as they arrive.
+    pub(crate) fn lines(&self, path: &str) -> Result<impl Iterator<Item = String> + use<>> {
+        let reply = self.agent.get(format!("{}{path}", self.url)).call()?;
+        ensure!(reply.status().is_success(), "GET {path}: {}", reply.status());
+        Ok(BufReader::new(reply.into_body().into_reader()).lines().map_while(Result::ok))
     }
 
     pub(crate) fn json(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {

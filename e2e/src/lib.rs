@@ -2,6 +2,7 @@
 //!
 //! A [`World`] says as plain data what the cluster and the account hold. A [`Rig`] makes a real
 //! kube-apiserver, a stand-in kubelet and moto hold it, and runs the binary, `kubectl` and `helm` there.
+//! In its [`live`] mode the real Karpenter runs there too.
 //!
 //! ```no_run
 //! use e2e::{Rig, World, scenarios};
@@ -18,6 +19,8 @@
 pub mod aws;
 pub mod cluster;
 mod http;
+pub mod live;
+pub mod narration;
 pub mod objects;
 pub mod process;
 pub mod product;

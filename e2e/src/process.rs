@@ -26,15 +26,21 @@ pub fn free_port() -> u16 {
 ///
 /// It waits for a pipe to close. Linux's parent-death signal would not do: it follows the spawning
 /// thread, which a shared rig outlives.
-pub(crate) struct OnExit(Child);
+pub struct OnExit(Child);
 
 impl OnExit {
-    pub(crate) fn run(script: &str) -> Result<Self> {
+    fn run(script: &str) -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &format!("read -r _; {script}")]);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // In a group of its own, it survives the Ctrl-C that it must clean up after.
         Ok(Self(shell.process_group(0).spawn()?))
+    }
+
+    pub fn remove(folder: &Path) -> Result<Self> {
+        let quoted = shlex::try_quote(folder.to_str().context("the temporary folder's name is not UTF-8")?)?;
+        // The pause lets the servers die first.
+        Self::run(&format!("sleep 1; rm -rf {quoted}"))
     }
 }
 
@@ -62,7 +68,7 @@ impl Process {
         Ok(process)
     }
 
-    fn spawn(command: &mut Command) -> Result<Self> {
+    pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
         let child = command.spawn().with_context(|| format!("starting {:?}", command.get_program()))?;
         let mut process = Self { child, reaper: None, log: None };
         process.reaper = Some(OnExit::run(&format!("kill -KILL {}", process.id()))?);
@@ -81,9 +87,7 @@ impl Process {
 
     /// The end of [`Self::log`], for an error message.
     pub fn log_tail(&self) -> String {
-        let log = self.log();
-        let lines: Vec<_> = log.lines().collect();
-        lines[lines.len().saturating_sub(20)..].join("\n")
+        tail(&self.log())
     }
 
     /// Waits until `probe` succeeds. Fails at once, with the log, if the program exits.
@@ -122,7 +126,7 @@ impl Process {
         self.wait(wait::PATIENCE)
     }
 
-    fn wait(&mut self, limit: Duration) -> Result<ExitStatus> {
+    pub(crate) fn wait(&mut self, limit: Duration) -> Result<ExitStatus> {
         wait::within(limit, "the program to end", || self.exit_status()?.context("it still runs"))
     }
 
@@ -149,6 +153,12 @@ impl Drop for Process {
         self.reaper = None;
         let _ = self.child.wait();
     }
+}
+
+/// The last lines of a log.
+pub fn tail(log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(20)..].join("\n")
 }
 
 /// What a finished command left.

@@ -25,7 +25,7 @@ pub struct Rig {
     pub ids: Ids,
     world: World,
     /// The moment from which ages count back, so that applying a world again changes no timestamp.
-    epoch: Timestamp,
+    pub(crate) epoch: Timestamp,
     logs: BTreeMap<String, ContainerLog>,
     folder: TempDir,
     _remover: OnExit,
@@ -46,9 +46,7 @@ impl Rig {
     /// A rig of the caller's own, which ends when dropped.
     pub fn start(world: &World) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("karpenter-health-rig-").tempdir()?;
-        let quoted = shlex::try_quote(folder.path().to_str().context("the temporary folder's name is not UTF-8")?)?;
-        // The pause lets the servers die first.
-        let _remover = OnExit::run(&format!("sleep 1; rm -rf {quoted}"))?;
+        let _remover = OnExit::remove(folder.path())?;
         let mut aws = Aws::spawn(folder.path())?;
         let cluster = Cluster::start(folder.path())?;
         aws.wait_until_up()?;
@@ -81,9 +79,15 @@ impl Rig {
         self.apply(&self.world.clone().with(edit))
     }
 
-    fn hold(&mut self, world: &World, wipe: bool) -> Result<()> {
+    /// Makes the account hold `world`, and leaves the cluster alone.
+    pub(crate) fn hold_account(&mut self, world: &World) -> Result<()> {
         self.ids = self.aws.apply(&world.account)?;
         self.world = world.clone();
+        Ok(())
+    }
+
+    fn hold(&mut self, world: &World, wipe: bool) -> Result<()> {
+        self.hold_account(world)?;
         let (objects, logs) = (self.scene().objects(), self.scene().logs());
         for (pod, log) in logs.iter().filter(|(pod, log)| self.logs.get(*pod) != Some(log)) {
             self.cluster.kubelet.set(pod, log.clone());

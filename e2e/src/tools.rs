@@ -16,15 +16,26 @@ pub fn tool(name: &str) -> Result<PathBuf> {
     installed(supplied.filter(|path| path.exists()).unwrap_or_else(|| repository().join(".tools/bin").join(name)))
 }
 
+/// What `e2e/programs/build` made: a Go program, or the CRDs of a Karpenter release.
+pub fn built(name: &str) -> Result<PathBuf> {
+    let path = repository().join(".tools/programs").join(name);
+    ensure!(path.exists(), "{} is missing: run `make .tools/programs/{name}`", path.display());
+    Ok(path)
+}
+
 /// The Python that has moto.
 pub fn python() -> Result<PathBuf> {
     installed(repository().join(".tools/venv/bin/python"))
 }
 
+/// Where Cargo builds.
+pub fn target() -> PathBuf {
+    repository().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
 /// The binary under test: `KARPENTER_HEALTH`, or else the debug build.
 pub fn binary() -> Result<PathBuf> {
-    let target = env::var_os("CARGO_TARGET_DIR").map_or_else(|| "target".into(), PathBuf::from);
-    let chosen = env::var_os("KARPENTER_HEALTH").map_or_else(|| target.join("debug/karpenter-health"), PathBuf::from);
+    let chosen = env::var_os("KARPENTER_HEALTH").map_or_else(|| target().join("debug/karpenter-health"), PathBuf::from);
     let path = repository().join(chosen);
     ensure!(path.exists(), "{} is missing: run `make build`, or set KARPENTER_HEALTH", path.display());
     Ok(path)

@@ -11,7 +11,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 
-pub(super) struct Credentials {
+use crate::live::AWS_HOSTS;
+
+pub(crate) struct Credentials {
     folder: PathBuf,
     server: String,
 }
@@ -34,7 +36,9 @@ impl Credentials {
         authority.distinguished_name.push(DnType::CommonName, "rig");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         let (server_key, signing_key) = (KeyPair::generate()?, KeyPair::generate()?);
-        let server = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&server_key, &authority)?;
+        // The live rig serves AWS's own host names with the same certificate.
+        let names = AWS_HOSTS.iter().map(|(_, host)| *host).chain(["127.0.0.1"]).map(String::from);
+        let server = CertificateParams::new(Vec::from_iter(names))?.signed_by(&server_key, &authority)?;
 
         let credentials = Self { folder: folder.to_owned(), server: format!("https://127.0.0.1:{port}") };
         let mut tokens = String::new();
@@ -56,7 +60,7 @@ impl Credentials {
         Ok(credentials)
     }
 
-    pub(super) fn server_tls(&self) -> Result<ServerConfig> {
+    pub(crate) fn server_tls(&self) -> Result<ServerConfig> {
         let certificate = CertificateDer::from_pem_file(self.folder.join("server.crt"))?;
         let key = PrivateKeyDer::from_pem_file(self.folder.join("server.key"))?;
         let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));

@@ -90,6 +90,13 @@ impl Etcd {
         changes.chunks(MAX_CHANGES).try_for_each(|batch| self.run(&Transaction::of(batch)))
     }
 
+    /// Returns false, and writes nothing, if the key was last changed at another revision.
+    pub(super) fn put_if_at(&self, revision: &str, key: &Key, value: &str) -> Result<bool> {
+        let unchanged = json!({"key": key.0, "target": "MOD", "mod_revision": revision});
+        let put = json!({"request_put": {"key": key.0, "value": base64(value.as_bytes())}});
+        Ok(self.call("txn", &json!({"compare": [unchanged], "success": [put]}))?["succeeded"] == true)
+    }
+
     pub fn run(&self, transaction: &Transaction) -> Result<()> {
         self.http.send("POST", "/v3/kv/txn", &transaction.0).map(drop)
     }
@@ -106,7 +113,7 @@ impl Etcd {
     }
 }
 
-fn base64(bytes: &[u8]) -> String {
+pub(crate) fn base64(bytes: &[u8]) -> String {
     const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let mut text = String::with_capacity(bytes.len().div_ceil(3) * 4);
     for group in bytes.chunks(3) {

@@ -16,11 +16,12 @@ use serde_json::Value;
 pub use self::audit::ApiRequest;
 use self::audit::AuditLog;
 use self::credentials::Credentials;
+pub(crate) use self::etcd::base64;
 pub use self::etcd::{Etcd, Transaction};
 pub use self::kubelet::Kubelet;
 pub use self::pod_logs::{ContainerLog, PodLogs};
-use self::store::Store;
 pub use self::store::transactions;
+use self::store::{Store, plural_of};
 use crate::http::Http;
 use crate::process::{Process, free_port};
 use crate::{tools, wait};
@@ -30,16 +31,26 @@ const ADMIN: &str = "admin";
 /// The user that the binary acts as, unless a test gives it another kubeconfig.
 const PRODUCT: &str = "karpenter-health";
 
+/// Where the API serves `object`.
+pub fn api_path(object: &Value) -> String {
+    let text = |field| object.pointer(field).and_then(Value::as_str);
+    let version = text("/apiVersion").unwrap_or_default();
+    let root = if version.contains('/') { "apis" } else { "api" };
+    let namespace = text("/metadata/namespace").map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    let (plural, name) = (plural_of(text("/kind").unwrap_or_default()), text("/metadata/name").unwrap_or_default());
+    format!("/{root}/{version}{namespace}/{plural}/{name}")
+}
+
 pub struct Cluster {
     pub kubelet: Kubelet,
     /// `kubectl proxy` spares the rig a TLS client, and outlasts a restart of the API server.
-    proxy: Http,
+    pub(crate) proxy: Http,
     _proxy_process: Process,
     api_server: Option<Process>,
     pub etcd: Etcd,
     store: Store,
     audit: AuditLog,
-    credentials: Credentials,
+    pub(crate) credentials: Credentials,
     folder: PathBuf,
     port: u16,
 }
@@ -112,9 +123,10 @@ impl Cluster {
     /// Makes the cluster hold `objects` in place of the last ones; with `wipe`, in place of everything.
     pub(crate) fn hold(&mut self, objects: &[Value], wipe: bool) -> Result<()> {
         self.store.replace(&self.etcd, objects, wipe)?;
-        if self.api_server.is_none() {
-            return Ok(());
-        }
+        if self.api_server.is_none() { Ok(()) } else { self.wait_for_crds() }
+    }
+
+    pub(crate) fn wait_for_crds(&self) -> Result<()> {
         wait::until("the CRDs to be served", || {
             self.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")?.iter().try_for_each(|crd| {
                 let [group, plural, version] = ["/spec/group", "/spec/names/plural", "/status/storedVersions/0"]
@@ -129,6 +141,17 @@ impl Cluster {
     /// Writes objects straight into etcd: unvalidated, with any age and status, thousands a second.
     pub fn plant(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
         transactions(objects).try_for_each(|transaction| self.etcd.run(&transaction))
+    }
+
+    /// As [`Self::plant`], for an object read from the API. Returns false if it has changed since.
+    pub(crate) fn overwrite(&self, object: Value) -> Result<bool> {
+        store::overwrite(&self.etcd, object)
+    }
+
+    /// Creates or updates an object as `kubectl apply --server-side` does.
+    pub fn apply(&self, object: &Value) -> Result<()> {
+        let path = format!("{}?fieldManager=rig&force=true", api_path(object));
+        self.proxy.send_as("application/apply-patch+yaml", "PATCH", &path, &object.to_string()).map(drop)
     }
 
     pub fn get(&self, path: &str) -> Result<Value> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub(super) type Line = (Timestamp, Arc<str>);
 
@@ -68,6 +68,27 @@ impl PodLogs {
             entry.log.previous = Some(std::mem::take(&mut entry.log.current));
             (entry.rotated, entry.stream) = (0, fastrand::u64(..));
         });
+    }
+
+    /// Gives a pod a running container with an empty log, and keeps the previous container's.
+    pub(crate) fn start_container(&self, pod: &str) {
+        let previous = self.lock().pods.get(pod).and_then(|entry| entry.log.previous.clone());
+        self.set(pod, ContainerLog { current: Vec::new(), previous, running: true });
+    }
+
+    /// Until the next container starts, its log is both the current one and the previous one.
+    pub(crate) fn end_container(&self, pod: &str) {
+        self.change_pod(pod, |entry| {
+            (entry.log.previous, entry.log.running) = (Some(entry.log.current.clone()), false);
+            entry.stream = fastrand::u64(..);
+        });
+    }
+
+    /// Stamps every line as written this much earlier.
+    pub(crate) fn move_back(&self, span: SignedDuration) {
+        for log in self.lock().pods.values_mut().map(|entry| &mut entry.log) {
+            log.current.iter_mut().chain(log.previous.iter_mut().flatten()).for_each(|(time, _)| *time -= span);
+        }
     }
 
     /// Ends the streams that follow a pod, and keeps its log.

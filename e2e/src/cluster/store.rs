@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::etcd::{Change, Etcd, Key, MAX_CHANGES, Transaction};
@@ -71,6 +71,20 @@ pub fn transactions(objects: impl IntoIterator<Item = Value>) -> impl Iterator<I
     })
 }
 
+pub(super) fn overwrite(etcd: &Etcd, mut object: Value) -> Result<bool> {
+    let version = object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("resourceVersion"));
+    let version = version.as_ref().and_then(Value::as_str).context("the object has no resourceVersion")?;
+    etcd.put_if_at(version, &Key::new(&path_of(&object)), &object.to_string())
+}
+
+pub(super) fn plural_of(kind: &str) -> String {
+    match kind.to_lowercase() {
+        kind if kind.ends_with('s') => kind + "es",
+        kind if kind.ends_with('y') => format!("{}ies", &kind[..kind.len() - 1]),
+        kind => kind + "s",
+    }
+}
+
 fn at_generation(mut object: Value, generation: u64) -> Value {
     object["metadata"]["generation"] = json!(generation);
     if let Some(observed) = object.pointer_mut("/status/observedGeneration") {
@@ -82,12 +96,10 @@ fn at_generation(mut object: Value, generation: u64) -> Value {
 /// Where the API server looks for `object`.
 fn path_of(object: &Value) -> String {
     let text = |field| object.pointer(field).and_then(Value::as_str).unwrap_or_default();
-    let plural = match text("/kind").to_lowercase() {
-        kind if kind == "node" => "minions".to_owned(),
-        kind if kind == "service" => "services/specs".to_owned(),
-        kind if kind.ends_with('s') => kind + "es",
-        kind if kind.ends_with('y') => format!("{}ies", &kind[..kind.len() - 1]),
-        kind => kind + "s",
+    let plural = match text("/kind") {
+        "Node" => "minions".to_owned(),
+        "Service" => "services/specs".to_owned(),
+        kind => plural_of(kind),
     };
     let group = text("/apiVersion").rsplit_once('/').map_or("", |(group, _)| group);
     let is_built_in = !group.contains('.') || (group.ends_with(".k8s.io") && group != "apiextensions.k8s.io");

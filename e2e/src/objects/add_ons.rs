@@ -53,8 +53,8 @@ impl Scene<'_> {
     }
 
     fn core_dns(&self) -> Vec<Value> {
-        let state =
-            if self.world.dns_ready && self.world.cni_ready { PodState::Running } else { PodState::Unschedulable };
+        let placed = if self.world.dns_crashes { PodState::CrashLooping } else { PodState::Running };
+        let state = if self.world.dns_ready && self.world.cni_ready { placed } else { PodState::Unschedulable };
         let spec = json!({"dnsPolicy": "Default", "containers": [container("coredns", "eks/coredns:v1.12.4")]});
         let workload = Workload::new("kube-system", "coredns", json!({"k8s-app": "kube-dns"}), spec, vec![state; 2]);
         let [deployment, replica_set] = self.deployment(&workload, "coredns-58f6d7");

@@ -44,7 +44,7 @@ impl Scene<'_> {
         objects
     }
 
-    fn serves_conversions(&self) -> bool {
+    pub(super) fn serves_conversions(&self) -> bool {
         self.world.controller.version.starts_with("1.0.")
     }
 
@@ -72,7 +72,7 @@ impl Scene<'_> {
                 "image": format!("{}/karpenter/controller:{}", controller.registry, controller.version),
                 "env": Vec::from_iter(env.into_iter().map(variable)),
                 "ports": Vec::from_iter(self.ports().iter().map(|(name, port)| json!({"name": name, "containerPort": port}))),
-                "resources": {"limits": {"memory": "1Gi"}},
+                "resources": {"requests": {"cpu": controller.cpu_request}, "limits": {"memory": controller.memory_limit}},
             }],
         });
         let labels = json!({"app.kubernetes.io/name": "karpenter", "app.kubernetes.io/instance": controller.release});
@@ -135,7 +135,7 @@ fn variable((name, value): (&str, &str)) -> Value {
 }
 
 /// Adds to a pod what the EKS webhook would.
-fn inject(spec: &mut Value, identity: &Identity) {
+pub(crate) fn inject(spec: &mut Value, identity: &Identity) {
     let (volume, audience, folder, token_variable, source) = match identity {
         Identity::NodeRole => return,
         Identity::Irsa(role) => (

@@ -17,8 +17,18 @@ impl Crds {
         match self {
             Crds::V1 => &["v1"],
             Crds::V1Beta1 => &["v1beta1"],
-            Crds::Converting => &["v1", "v1beta1"],
+            Crds::Converting | Crds::Unconverted => &["v1", "v1beta1"],
             Crds::Absent => &[],
+        }
+    }
+
+    pub(crate) fn conversion(self) -> Value {
+        let service = json!({"namespace": "kube-system", "name": "karpenter", "port": 8443});
+        let webhook = json!({"conversionReviewVersions": ["v1beta1", "v1"], "clientConfig": {"service": service}});
+        if self == Crds::Converting {
+            json!({"strategy": "Webhook", "webhook": webhook})
+        } else {
+            json!({"strategy": "None"})
         }
     }
 }
@@ -44,13 +54,6 @@ impl Scene<'_> {
                 "subresources": {"status": {}},
             })
         });
-        let conversion = if self.world.crds == Crds::Converting {
-            let service = json!({"namespace": "kube-system", "name": "karpenter", "port": 8443});
-            let webhook = json!({"conversionReviewVersions": ["v1beta1", "v1"], "clientConfig": {"service": service}});
-            json!({"strategy": "Webhook", "webhook": webhook})
-        } else {
-            json!({"strategy": "None"})
-        };
         let names =
             json!({"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase()});
         let body = json!({
@@ -59,7 +62,7 @@ impl Scene<'_> {
                 "names": names,
                 "scope": "Cluster",
                 "versions": Vec::from_iter(versions),
-                "conversion": conversion,
+                "conversion": self.world.crds.conversion(),
             },
             "status": {
                 "acceptedNames": names,

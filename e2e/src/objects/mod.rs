@@ -3,6 +3,7 @@
 mod add_ons;
 mod controller;
 mod crds;
+mod declared;
 mod nodes;
 mod provisioning;
 mod workloads;
@@ -12,6 +13,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+pub(crate) use self::controller::inject;
+pub(crate) use self::nodes::NO_NETWORK;
 use crate::aws::Ids;
 use crate::world::{SETTLED, World};
 
@@ -85,6 +88,6 @@ fn owned_by(owner: &Value) -> Value {
     }])
 }
 
-fn true_or_false(holds: bool) -> &'static str {
+pub(crate) fn true_or_false(holds: bool) -> &'static str {
     if holds { "True" } else { "False" }
 }

@@ -6,7 +6,7 @@ use super::{Scene, merged};
 use crate::aws::Instance;
 use crate::world::{Claim, REGION, SETTLED};
 
-const NO_NETWORK: &str = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady \
+pub(crate) const NO_NETWORK: &str = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady \
     message:Network plugin returns error: cni plugin not initialized";
 
 impl Instance {
@@ -25,7 +25,7 @@ impl Scene<'_> {
         &self.ids.instances[..if self.world.claim == Claim::Ready { 3 } else { 2 }]
     }
 
-    pub(super) fn nodes(&self) -> Vec<Value> {
+    pub(crate) fn nodes(&self) -> Vec<Value> {
         let (managed, launched) = self.joined().split_at(2);
         let managed = managed.iter().map(|each| self.node(each, json!({"eks.amazonaws.com/nodegroup": "system"})));
         managed.chain(launched.iter().map(|each| self.pool_node(each, "default"))).collect()
@@ -37,7 +37,7 @@ impl Scene<'_> {
         self.node(instance, labels)
     }
 
-    fn node(&self, instance: &Instance, own_labels: Value) -> Value {
+    pub(crate) fn node(&self, instance: &Instance, own_labels: Value) -> Value {
         let labels = json!({
             "kubernetes.io/arch": "amd64",
             "kubernetes.io/hostname": instance.node_name(),

@@ -13,6 +13,24 @@ pub struct Account {
     pub iam: Iam,
     pub network: Network,
     pub interruption: Interruption,
+    pub launches: Launches,
+}
+
+/// What goes wrong when a running Karpenter launches an instance.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Launches {
+    /// Every fleet fails with this.
+    pub fleet_error: Option<FleetError>,
+    /// Instances are terminated as soon as they are launched.
+    pub volume_key_disabled: bool,
+    /// Instances run, and never start their kubelet.
+    pub boot_hangs: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FleetError {
+    pub code: &'static str,
+    pub message: &'static str,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -45,6 +63,8 @@ pub struct Iam {
     /// The role in each profile.
     pub instance_profiles: BTreeMap<&'static str, &'static str>,
     pub oidc_provider: bool,
+    /// A service control policy. The product cannot read it, and a running Karpenter is held to it.
+    pub organization_policy: Option<Value>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -65,6 +85,8 @@ pub struct Network {
     pub endpoints: BTreeMap<&'static str, Endpoint>,
     pub subnet_tags: BTreeMap<&'static str, &'static str>,
     pub security_group_tags: BTreeMap<&'static str, &'static str>,
+    /// Whether the subnets of another VPC have [`Self::subnet_tags`] too.
+    pub other_vpc_is_tagged: bool,
     /// The instance profile of each instance.
     instances: [&'static str; 3],
 }
@@ -141,6 +163,7 @@ impl Default for Iam {
             roles: roles.map(|(name, role)| (name.to_owned(), role)).into(),
             instance_profiles: [(SYSTEM_ROLE, SYSTEM_ROLE), (NODE_PROFILE, NODE_ROLE)].into(),
             oidc_provider: true,
+            organization_policy: None,
         }
     }
 }
@@ -171,6 +194,7 @@ impl Default for Network {
             endpoints: BTreeMap::new(),
             subnet_tags: discovery.clone(),
             security_group_tags: discovery,
+            other_vpc_is_tagged: false,
             instances: [SYSTEM_ROLE, SYSTEM_ROLE, NODE_PROFILE],
         }
     }

@@ -10,7 +10,10 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-pub use self::account::{Account, Association, Egress, Eks, Endpoint, Iam, Interruption, Network, Role};
+pub use self::account::{
+    Account, Association, Egress, Eks, Endpoint, FleetError, Iam, Interruption, Launches, Network, Role,
+};
+use crate::objects::merged;
 
 pub const ACCOUNT: &str = "111122223333";
 pub const REGION: &str = "us-west-2";
@@ -43,7 +46,9 @@ pub struct World {
     pub claim: Claim,
     /// Without it, `aws-node` crashes and no node is Ready.
     pub cni_ready: bool,
+    /// Without it, CoreDNS has no node.
     pub dns_ready: bool,
+    pub dns_crashes: bool,
     pub pod_identity_agent: bool,
     /// The role ARNs that `aws-auth` maps as nodes.
     pub aws_auth: Vec<String>,
@@ -62,6 +67,9 @@ pub struct Controller {
     pub version: String,
     pub registry: String,
     pub env: BTreeMap<String, String>,
+    pub cpu_request: &'static str,
+    /// In mebibytes or gibibytes.
+    pub memory_limit: &'static str,
     /// One entry a replica, two at most.
     pub pods: Vec<PodState>,
     /// Which of them holds the Lease.
@@ -104,6 +112,8 @@ pub enum Crds {
     V1Beta1,
     /// As 1.0 ships them: v1 is stored, and v1beta1 is converted by `kube-system/karpenter`.
     Converting,
+    /// Those of 1.0, installed with the webhook off.
+    Unconverted,
     Absent,
 }
 
@@ -138,6 +148,7 @@ impl Default for World {
             claim: Claim::Ready,
             cni_ready: true,
             dns_ready: true,
+            dns_crashes: false,
             pod_identity_agent: true,
             aws_auth: vec![role_arn(SYSTEM_ROLE)],
             extra: Vec::new(),
@@ -155,6 +166,8 @@ impl Default for Controller {
             version: "1.14.1".into(),
             registry: "public.ecr.aws".into(),
             env: ["CLUSTER_NAME", "INTERRUPTION_QUEUE"].map(|name| (name.into(), CLUSTER.into())).into(),
+            cpu_request: "500m",
+            memory_limit: "1Gi",
             pods: vec![PodState::Running; 2],
             // Not the first, so that a reader has to ask the Lease.
             leader: 1,
@@ -223,9 +236,17 @@ impl World {
 
     /// Has the NodePool name the EC2NodeClass `name`. Only `default` exists.
     pub fn point_pool_at(&mut self, name: &str) {
-        if let Some(pool) = &mut self.node_pool {
-            pool["template"]["spec"]["nodeClassRef"]["name"] = json!(name);
-        }
+        self.edit_pool_template(json!({"nodeClassRef": {"name": name}}));
+    }
+
+    /// Merges `patch` into the spec of the NodePool's template.
+    pub fn edit_pool_template(&mut self, patch: Value) {
+        self.edit_pool(json!({"template": {"spec": patch}}));
+    }
+
+    /// Merges `patch` into the NodePool's spec.
+    pub fn edit_pool(&mut self, patch: Value) {
+        self.node_pool = self.node_pool.take().map(|pool| merged(pool, patch));
     }
 
     /// Has the controller log `line` several times over the last ten minutes.

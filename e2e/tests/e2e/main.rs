@@ -10,6 +10,7 @@ mod flux;
 mod healthy;
 mod identity;
 mod install;
+mod look_alikes;
 mod permissions;
 mod reconciler;
 mod reports;

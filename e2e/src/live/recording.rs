@@ -1,0 +1,56 @@
+//! What a scenario saw, kept in `e2e/recorded` so that `make test` can replay it without the live rig.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Live, Verdict};
+use crate::product::DEFAULT_HEALTH;
+use crate::{process, tools};
+
+/// A moment of a scenario: what the binary read then, and what it had to make of that.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub verdict: Verdict,
+    /// That of the `KarpenterHealth`.
+    pub spec: Value,
+    /// The file that `karpenter-health snapshot` wrote.
+    pub snapshot: Value,
+}
+
+impl Step {
+    pub(super) fn take(live: &Live, verdict: Verdict) -> Result<Self> {
+        let spec = live.rig.cluster.get(DEFAULT_HEALTH)?["spec"].take();
+        Ok(Self { verdict, spec, snapshot: serde_json::from_str(&live.snapshot()?)? })
+    }
+}
+
+impl Live<'_> {
+    /// What `karpenter-health snapshot` writes now.
+    pub fn snapshot(&self) -> Result<String> {
+        process::run(self.product()?.arg("snapshot"))?.success()
+    }
+
+    /// One for each verdict that was expected and given.
+    pub fn steps(&self) -> &[Step] {
+        &self.verdicts.steps
+    }
+}
+
+pub fn folder() -> PathBuf {
+    tools::repository().join("e2e/recorded")
+}
+
+/// Writes one step a line.
+pub fn write(file: &Path, steps: &[Step]) -> Result<()> {
+    fs::create_dir_all(file.parent().context("a recording needs a folder")?)?;
+    let lines = steps.iter().map(|step| Ok(serde_json::to_string(step)? + "\n"));
+    Ok(fs::write(file, lines.collect::<Result<String>>()?)?)
+}
+
+pub fn read(file: &Path) -> Result<Vec<Step>> {
+    fs::read_to_string(file)?.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+}
