@@ -69,6 +69,10 @@ fn values(value: &Value) -> BTreeSet<&str> {
 }
 
 fn without_id(resource: &str) -> &str {
+    // Karpenter ends an instance profile's name with a number that it makes up.
+    if resource.contains(":instance-profile/") {
+        return resource.trim_end_matches(|c: char| c.is_ascii_digit());
+    }
     let unnamed =
         resource.split_once('/').filter(|(kind, _)| UNNAMED.iter().any(|each| kind.ends_with(&format!(":{each}"))));
     unnamed.map_or(resource, |(kind, _)| kind)

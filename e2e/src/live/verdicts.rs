@@ -130,7 +130,11 @@ impl Live<'_> {
     pub fn ensure_nothing_else_was_said(&self) -> Result<()> {
         let (seen, expected) = (lock(&self.verdicts.seen), &self.verdicts.expected);
         let script = Vec::from_iter(expected.iter().map(|verdict| verdict.ready.as_str()));
-        ensure!(follows(&seen.changes, &script, seen.controllers.len()), "Ready went through {:?}, and not {script:?}", seen.changes);
+        ensure!(
+            follows(&seen.changes, &script, seen.controllers.len()),
+            "Ready went through {:?}, and not {script:?}",
+            seen.changes
+        );
         for (reason, finding) in &seen.findings {
             let is_expected =
                 expected.iter().any(|each| each.errors.contains(reason) || each.warnings.contains(reason));
@@ -142,7 +146,8 @@ impl Live<'_> {
 
 /// Whether `Ready` went through the script and nothing else, but for one `Starting` each time that Karpenter started.
 fn follows(changes: &[impl AsRef<str>], script: &[&str], starts: usize) -> bool {
-    let (starting, mut states): (Vec<&str>, Vec<&str>) = changes.iter().map(AsRef::as_ref).partition(|state| *state == STARTING);
+    let (starting, mut states): (Vec<&str>, Vec<&str>) =
+        changes.iter().map(AsRef::as_ref).partition(|state| *state == STARTING);
     // A restart may interrupt health. It may not interrupt an outage, which would end an alert.
     states.dedup_by(|state, before| state == before && !state.starts_with("False"));
     let mut script = script.to_vec();

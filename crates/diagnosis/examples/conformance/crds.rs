@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, error::Error, fs, path::Path};
 
 use karpenter_health_api::Version;
-use karpenter_health_diagnosis::karpenter::crds::{DATING_FIELDS, api_version, lacking_fields, of_interest};
+use karpenter_health_diagnosis::karpenter::{
+    crds::{DATING_FIELDS, api_version, lacking_fields, of_interest},
+    since,
+};
 use serde_json::Value;
 
 pub fn failures(data: &Path) -> Result<Vec<String>, Box<dyn Error>> {
@@ -24,10 +27,12 @@ pub fn failures(data: &Path) -> Result<Vec<String>, Box<dyn Error>> {
 
 fn check(crd: &Value, version: Version) -> Result<(), String> {
     let name = of_interest().find(|name| crd["metadata"]["name"] == *name).ok_or("no check looks it up")?;
-    let newer = DATING_FIELDS.iter().filter(|(of, _, since)| *of == name && *since > version);
+    let newer = DATING_FIELDS.iter().filter(|(of, _, added)| *of == name && *added > version);
     let newer: BTreeSet<String> = newer.map(|(_, field, _)| field.to_string()).collect();
     let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
     let used = versions.find(|served| served["name"] == api_version(version)).unwrap_or(&Value::Null);
-    let lacking = lacking_fields(name, &used["schema"]["openAPIV3Schema"]);
+    let mut lacking = lacking_fields(name, &used["schema"]["openAPIV3Schema"]);
+    // A CRD may refuse a label that only later releases put on their claims.
+    lacking.retain(|lacked| !lacked.contains('/') || version >= since(1, 1));
     if lacking == newer { Ok(()) } else { Err(format!("it lacks {lacking:?}, and the table says {newer:?}")) }
 }

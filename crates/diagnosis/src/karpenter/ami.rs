@@ -6,22 +6,36 @@ use crate::snapshot::{NodeClass, Os};
 
 /// The SSM parameters of the class's alias for the standard variants. One that exists is enough.
 pub fn parameters(class: &NodeClass, kubernetes: Version) -> Vec<String> {
+    parameters_of(class, kubernetes, &[("x86_64", "standard"), ("arm64", "standard")])
+}
+
+/// The parameters that Karpenter tries besides, for the AL2023 images that drive accelerators.
+pub(crate) fn accelerated_parameters(class: &NodeClass, kubernetes: Version) -> Vec<String> {
+    let variants = [("x86_64", "nvidia"), ("x86_64", "neuron"), ("arm64", "nvidia")];
+    if class.family() == Some(Os::AL2023) { parameters_of(class, kubernetes, &variants) } else { Vec::new() }
+}
+
+fn parameters_of(class: &NodeClass, kubernetes: Version, variants: &[(&str, &str)]) -> Vec<String> {
     let Some((family, release)) = class.alias() else { return Vec::new() };
     let kubernetes = kubernetes.without_patch();
     let optimized = |folder: &str, image: String| {
         let image = if release == "latest" { "recommended".into() } else { format!("{image}-{kubernetes}-{release}") };
         format!("/aws/service/eks/optimized-ami/{kubernetes}/{folder}/{image}/image_id")
     };
-    let each_architecture = |path: &dyn Fn(&str) -> String| vec![path("x86_64"), path("arm64")];
+    let each_variant =
+        |path: &dyn Fn(&str, &str) -> String| variants.iter().map(|(arch, variant)| path(arch, variant)).collect();
     match Os::of_family(family) {
-        Some(Os::AL2023) => each_architecture(&|arch| {
-            optimized(&format!("amazon-linux-2023/{arch}/standard"), format!("amazon-eks-node-al2023-{arch}-standard"))
+        Some(Os::AL2023) => each_variant(&|arch, variant| {
+            optimized(
+                &format!("amazon-linux-2023/{arch}/{variant}"),
+                format!("amazon-eks-node-al2023-{arch}-{variant}"),
+            )
         }),
         Some(Os::AL2) => vec![
             optimized("amazon-linux-2", "amazon-eks-node".into()),
             optimized("amazon-linux-2-arm64", "amazon-eks-arm64-node".into()),
         ],
-        Some(Os::Bottlerocket) => each_architecture(&|arch| {
+        Some(Os::Bottlerocket) => each_variant(&|arch, _| {
             format!(
                 "/aws/service/bottlerocket/aws-k8s-{kubernetes}/{arch}/{}/image_id",
                 release.trim_start_matches('v')

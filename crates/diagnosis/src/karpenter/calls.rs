@@ -50,6 +50,8 @@ pub enum Shape {
     NewProfile,
     TagProfile,
     OwnedProfile,
+    /// Lists the instance profiles under the cluster's path, and under a class's.
+    ProfilePath,
     Parameter,
     Queue,
     Cluster,
@@ -65,6 +67,8 @@ pub enum Loss {
     Interruptions,
     /// A side feature, described here.
     Feature(&'static str),
+    /// Karpenter asks in case it may, and goes on without an answer.
+    Nothing,
 }
 
 const fn call(action: &'static str, since: Version, when: When, shape: Shape, without: Loss) -> Call {
@@ -73,6 +77,8 @@ const fn call(action: &'static str, since: Version, when: When, shape: Shape, wi
 
 pub const FLEET: &[&str] = &["fleet", "instance", "volume"];
 pub const INSTANCE: &[&str] = &["instance", "volume", "network-interface", "spot-instances-request"];
+
+const REMOVAL: &str = "the removal of nodes, whose instances keep running";
 
 #[rustfmt::skip]
 pub const CALLS: &[Call] = {
@@ -83,14 +89,14 @@ pub const CALLS: &[Call] = {
         call("ec2:DescribeImages",                 OLDEST,       Always,               Unscoped,                      Nodes),
         call("ec2:DescribeSubnets",                OLDEST,       Always,               Unscoped,                      Nodes),
         call("ec2:DescribeSecurityGroups",         OLDEST,       Always,               Unscoped,                      Nodes),
-        call("ec2:DescribeInstances",              OLDEST,       Always,               Unscoped,                      Nodes),
+        call("ec2:DescribeInstances",              OLDEST,       Always,               Unscoped,                      Feature(REMOVAL)),
         call("ec2:DescribeLaunchTemplates",        OLDEST,       Always,               Unscoped,                      Nodes),
         call("ec2:CreateLaunchTemplate",           OLDEST,       Always,               Creates(&["launch-template"]), Nodes),
         call("ec2:CreateFleet",                    OLDEST,       Always,               Launches(FLEET),               Nodes),
         call("ec2:RunInstances",                   OLDEST,       Always,               Launches(INSTANCE),            Nodes),
         call("ec2:CreateTags",                     OLDEST,       Always,               Tags,                          Nodes),
-        call("ec2:TerminateInstances",             OLDEST,       Always,               Owned("instance"),             Nodes),
-        call("ec2:DeleteLaunchTemplate",           OLDEST,       Always,               Owned("launch-template"),      Nodes),
+        call("ec2:TerminateInstances",             OLDEST,       Always,               Owned("instance"),             Feature(REMOVAL)),
+        call("ec2:DeleteLaunchTemplate",           OLDEST,       Always,               Owned("launch-template"),      Feature("launch-template clean-up")),
         call("iam:PassRole",                       OLDEST,       Always,               PassRole,                      Nodes),
         call("ssm:GetParameter",                   OLDEST,       When::AmiFromSsm,     Parameter,                     Nodes),
         call("eks:DescribeCluster",                OLDEST,       When::ClusterLookup,  Cluster,                       Start),
@@ -106,7 +112,7 @@ pub const CALLS: &[Call] = {
         call("ec2:DescribeSpotPriceHistory",       OLDEST,       Always,               Unscoped,                      Prices),
         call("pricing:GetProducts",                OLDEST,       When::Pricing,        Unscoped,                      Prices),
         call("ec2:DescribeCapacityReservations",   since(1, 3),  When::Reservations,   Unscoped,                      Nodes),
-        call("iam:ListInstanceProfiles",           since(1, 7),  When::ProfileCleanUp, Unscoped,                      Feature("instance-profile clean-up")),
+        call("iam:ListInstanceProfiles",           since(1, 7),  When::ProfileCleanUp, ProfilePath,                   Feature("instance-profile clean-up")),
         call("ec2:DescribePlacementGroups",        since(1, 11), When::PlacementGroup, Unscoped,                      Nodes),
         call("ec2:DescribeInstanceStatus",         since(1, 12), Always,               Unscoped,                      Feature("instance health checks")),
         call("arc-zonal-shift:GetManagedResource", since(1, 12), When::ZonalShift,     Cluster,                       Start),
@@ -124,5 +130,12 @@ pub fn service_of(action: &str) -> &str {
 impl Call {
     pub fn service(&self) -> &'static str {
         service_of(self.action)
+    }
+
+    /// Whether it only fills a class's status. Launches read that status, and it outlasts a refusal and a restart.
+    pub(crate) fn only_resolves_classes(&self, karpenter: Version) -> bool {
+        let looks_up = ["ec2:DescribeImages", "ec2:DescribeSubnets", "ec2:DescribeSecurityGroups", "ssm:GetParameter"];
+        let makes_profile = self.when == When::ManagedProfile && self.without == Loss::Nodes;
+        karpenter >= since(1, 0) && (looks_up.contains(&self.action) || makes_profile)
     }
 }

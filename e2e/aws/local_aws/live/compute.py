@@ -78,10 +78,12 @@ class Compute:
         """Why EC2 would launch nothing from this template, apart from a lack of permission."""
         profile = template["Data"]["IamInstanceProfile"]["Name"]
         if profile not in self._account.profiles():
-            message = f"Value ({profile}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name"
+            message = (
+                f"Value ({profile}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name"
+            )
             return {"code": "InvalidParameterValue", "message": message}
         if is_spot and "AWSServiceRoleForEC2Spot" not in self._account.wanted["iam"]["roles"]:
-            message = "The provided credentials do not have permission to create the service-linked role for EC2 Spot Instances."
+            message = "The provided credentials do not have permission to create the service-linked role for EC2 Spot."
             return {"code": "AuthFailure.ServiceLinkedRoleCreationNotPermitted", "message": message}
         return None
 

@@ -29,7 +29,9 @@ class Credentials:
         if not (role := bound.get(request.headers["Authorization"], "").rpartition("/")[2]):
             why = "The token included in the request has no service account role association for it."
             return Response(f"(ResourceNotFoundException): {why}, fault: client", 404)
-        if not all(self._iam.trusts(role, "pods.eks.amazonaws.com", f"sts:{each}") for each in ("AssumeRole", "TagSession")):
+        if not all(
+            self._iam.trusts(role, "pods.eks.amazonaws.com", f"sts:{each}") for each in ("AssumeRole", "TagSession")
+        ):
             why = "Unauthorized Exception! EKS does not have permissions to assume the associated role."
             return Response(f"(AccessDeniedException): {why}, fault: client", 400)
         return json_reply(self._issue(Session(role, f"eks-{eks['name']}-karpenter-0b1c2d3e")))

@@ -106,7 +106,10 @@ class Front:
     def _launch_refusal(self, session: Session, call: Call) -> str | None:
         needed = []
         for config in call.input["LaunchTemplateConfigs"]:
-            template, subnets = config["LaunchTemplateSpecification"], [each["SubnetId"] for each in config["Overrides"]]
+            template, subnets = (
+                config["LaunchTemplateSpecification"],
+                [each["SubnetId"] for each in config["Overrides"]],
+            )
             needed += self._permissions.of_launch(call.input, template, subnets, is_spot(call.input))
         why = self._refusal(session, call, needed)
         return why and EC2_PREAMBLE + why
@@ -117,7 +120,9 @@ class Front:
             service = permission.action.partition(":")[0]
             if service not in GLOBAL_SERVICES:
                 permission.context["aws:RequestedRegion"] = REGION
-            why = self._iam.refusal(session, permission, endpoint["policy"] if endpoint and service == call.service else None)
+            why = self._iam.refusal(
+                session, permission, endpoint["policy"] if endpoint and service == call.service else None
+            )
             self._checked[f"{permission} {why is None}"] = vars(permission) | {"allowed": why is None}
             if why:
                 return why

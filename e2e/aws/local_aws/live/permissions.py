@@ -45,7 +45,9 @@ class Permissions:
             case "ec2:CreateFleet":
                 return self._of_fleet(given)
             case "ec2:RunInstances":
-                subnets = [each["SubnetId"] for each in [given, *given.get("NetworkInterfaces", [])] if "SubnetId" in each]
+                subnets = [
+                    each["SubnetId"] for each in [given, *given.get("NetworkInterfaces", [])] if "SubnetId" in each
+                ]
                 return self.of_launch(given, given["LaunchTemplate"], subnets, is_spot=False)
             case "ec2:CreateTags":
                 return [self._on_instance(call.name, each, _requested(given["Tags"])) for each in given["Resources"]]

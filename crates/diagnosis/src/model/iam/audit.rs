@@ -79,7 +79,7 @@ impl<'a> Audit<'a> {
             in_doubt: BTreeSet::new(),
         };
         let panics_without_queue = releases::panics_without_its_queue(cx.version()?);
-        for Ask { request, grant, loss, is_dry_run } in asks(cx, role, association, |_| true)? {
+        for Ask { request, grant, loss, is_dry_run } in asks(cx, role, association, |_| true)?.filter(Ask::matters) {
             let (layer, decision) = audit.permissions.evaluate(&request);
             let Some(why) = why_refused(&request, layer, &decision) else {
                 match decision {
@@ -148,6 +148,6 @@ impl<'a> Audit<'a> {
     pub fn allowed_requests(&self, cx: &'a Context, service: &'a str) -> Known<impl Iterator<Item = Request>> {
         let asks = asks(cx, self.role, self.association, move |action| service_of(action) == service)?;
         let is_allowed = |request: &Request| matches!(self.permissions.evaluate(request).1, Decision::Allowed(_));
-        Ok(asks.map(|ask| ask.request).filter(is_allowed))
+        Ok(asks.filter(Ask::matters).map(|ask| ask.request).filter(is_allowed))
     }
 }

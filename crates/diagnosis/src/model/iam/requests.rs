@@ -11,12 +11,13 @@ use crate::{
         since,
     },
     model::Context,
-    snapshot::{Labels, NodeClass, NodePool},
+    snapshot::{Condition, Labels, NodeClass, NodePool, condition},
 };
 
 const POOL: &str = "karpenter.sh/nodepool";
 const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 const LATE_TAGS: [&str; 2] = ["Name", "karpenter.sh/nodeclaim"];
+const STALE_CLASS: Loss = Loss::Feature("updates of what EC2NodeClasses resolve, so a new class will not become ready");
 
 /// A request, the least grant that allows it, and what its refusal costs.
 pub struct Ask {
@@ -24,6 +25,12 @@ pub struct Ask {
     pub grant: Grant,
     pub loss: Loss,
     pub is_dry_run: bool,
+}
+
+impl Ask {
+    pub fn matters(&self) -> bool {
+        self.loss != Loss::Nothing
+    }
 }
 
 /// One pool launching from one class.
@@ -60,9 +67,16 @@ impl Launcher<'_, '_> {
             }
             Shape::Tags => self.tagging(call),
             Shape::Owned("instance") if matches!(self.purpose, Purpose::DryRun) => Vec::new(),
+            Shape::Owned("instance") => vec![with_late_tags(self.on_own(call, "instance"))],
             Shape::Owned(kind) => vec![self.on_own(call, kind)],
             Shape::PassRole => self.passing_role(call).into_iter().collect(),
-            Shape::NewProfile | Shape::TagProfile | Shape::OwnedProfile => self.on_profile(call).into_iter().collect(),
+            Shape::NewProfile | Shape::TagProfile | Shape::OwnedProfile => self.on_profile(call),
+            Shape::ProfilePath => {
+                let of_cluster = format!("karpenter/{}/{}/", self.region, self.cluster);
+                let of_class = self.class.role.as_ref().map(|_| self.profile_path());
+                let ask = |path: String| self.ask(call, &self.profile_arn(&path), "*");
+                [of_cluster].into_iter().chain(of_class).map(ask).collect()
+            }
             Shape::Parameter => self.parameters(call),
             Shape::Queue => {
                 let queue = self.cx.controller().ok().and_then(|controller| controller.settings.queue_name());
@@ -91,7 +105,9 @@ impl Launcher<'_, '_> {
                 grant = grant.when("StringEquals", "aws:RequestedRegion", [self.region]);
             }
         }
-        Ask { request, grant, loss: call.without, is_dry_run: matches!(self.purpose, Purpose::DryRun) }
+        let is_resolved = condition(&self.class.conditions, "Ready").is_some_and(Condition::is_true);
+        let loss = if is_resolved && call.only_resolves_classes(self.version) { STALE_CLASS } else { call.without };
+        Ask { request, grant, loss, is_dry_run: matches!(self.purpose, Purpose::DryRun) }
     }
 
     fn tags(&self) -> Labels {
@@ -153,12 +169,7 @@ impl Launcher<'_, '_> {
         if kind == "launch-template" && self.version < since(1, 1) {
             tags.insert("karpenter.k8s.aws/cluster".into(), self.cluster.into());
         }
-        let mut ask = self.owning(ask, "ec2", tags, POOL);
-        for key in LATE_TAGS.iter().filter(|_| kind == "instance") {
-            let request = ask.request.with_unknown_value(format!("aws:ResourceTag/{key}"));
-            ask.request = request.with_unknown_value(format!("ec2:ResourceTag/{key}"));
-        }
-        ask
+        self.owning(ask, "ec2", tags, POOL)
     }
 
     /// Their tags are not all known, so a condition on them cannot be told.
@@ -169,7 +180,9 @@ impl Launcher<'_, '_> {
         };
         let subnets = self.cx.subnets_of(self.class).unwrap_or_default();
         let here = |vpc: &str| self.cx.vpc().is_ok_and(|ours| ours == vpc);
-        let groups = self.cx.groups_of(self.class).unwrap_or_default();
+        // A fleet's groups are in its launch template, and only the RunInstances behind it is judged on them.
+        let groups =
+            self.cx.groups_of(self.class).ok().filter(|_| call.action != "ec2:CreateFleet").unwrap_or_default();
         let (account, class) = (self.role.account.as_str(), self.class);
         let reserves = class.uses_reservations && self.version >= since(1, 3);
         (subnets.iter().filter(|subnet| here(&subnet.vpc)).map(|subnet| input(&subnet.owner, "subnet", &subnet.id)))
@@ -224,36 +237,44 @@ impl Launcher<'_, '_> {
         Some(ask)
     }
 
-    fn on_profile(&self, call: &Call) -> Option<Ask> {
-        self.class.role.as_ref()?;
-        let (region, cluster) = (self.region, self.cluster);
-        let path = if self.version >= since(1, 7) {
-            format!("karpenter/{region}/{cluster}/{}/", self.class.uid)
-        } else {
-            String::new()
-        };
-        let name = self.class.resolved.instance_profile.clone().unwrap_or_else(|| format!("{cluster}_1234567890"));
-        let arn =
-            |name: &str| format!("arn:{}:iam::{}:instance-profile/{name}", self.role.partition, self.role.account);
-        let ask = self.ask(call, &arn(&format!("{path}{name}")), &arn("*"));
+    fn profile_path(&self) -> String {
+        let path = format!("karpenter/{}/{}/{}/", self.region, self.cluster, self.class.uid);
+        if self.version >= since(1, 7) { path } else { String::new() }
+    }
+
+    fn profile_arn(&self, name: &str) -> String {
+        format!("arn:{}:iam::{}:instance-profile/{name}", self.role.partition, self.role.account)
+    }
+
+    fn on_profile(&self, call: &Call) -> Vec<Ask> {
+        if self.class.role.is_none() {
+            return Vec::new();
+        }
+        let name = self.class.resolved.instance_profile.clone();
+        let name = name.unwrap_or_else(|| format!("{}_1234567890", self.cluster));
+        let ask_for = |name: &str| self.ask(call, &self.profile_arn(name), &self.profile_arn("*"));
+        let ask = ask_for(&format!("{}{name}", self.profile_path()));
         let mut tags = self.tags();
         tags.remove(POOL);
-        tags.insert("topology.kubernetes.io/region".into(), region.into());
-        Some(match call.shape {
-            Shape::NewProfile => self.creating(ask, tags, CLASS),
-            Shape::TagProfile => self.owning(self.creating(ask, tags.clone(), CLASS), "iam", tags, CLASS),
-            // It asks for a profile before that exists, when there are no tags to test.
+        tags.insert("topology.kubernetes.io/region".into(), self.region.into());
+        match call.shape {
+            Shape::NewProfile => vec![self.creating(ask, tags, CLASS)],
+            Shape::TagProfile => vec![self.owning(self.creating(ask, tags.clone(), CLASS), "iam", tags, CLASS)],
+            // It also asks for a profile before that exists, when there is no path and no tag to test.
             _ if call.action == "iam:GetInstanceProfile" => {
-                let grant = ask.grant.clone();
-                Ask { grant, ..self.owning(ask, "iam", tags, CLASS) }
+                let mut unborn = ask_for(&name);
+                unborn.request = unborn.request.without("aws:ResourceTag/*").without("iam:ResourceTag/*");
+                vec![Ask { grant: unborn.grant.clone(), ..self.owning(ask, "iam", tags, CLASS) }, unborn]
             }
-            _ => self.owning(ask, "iam", tags, CLASS),
-        })
+            _ => vec![self.owning(ask, "iam", tags, CLASS)],
+        }
     }
 
     fn parameters(&self, call: &Call) -> Vec<Ask> {
         let kubernetes = self.cx.k8s.version.peek();
-        let of_alias = kubernetes.and_then(|kubernetes| ami::parameters(self.class, *kubernetes).into_iter().next());
+        let of_alias = |list: fn(&NodeClass, Version) -> Vec<String>| {
+            kubernetes.into_iter().flat_map(move |kubernetes| list(self.class, *kubernetes))
+        };
         let named = self.class.ami_terms.iter().filter_map(|term| term.ssm_parameter.clone());
         let public = |path: &str| format!("arn:{}:ssm:{}::parameter{path}", self.role.partition, self.region);
         let ask = |name: String| {
@@ -264,6 +285,17 @@ impl Launcher<'_, '_> {
             let arn = if name.starts_with("arn:") { name } else { own };
             self.ask(call, &arn, &arn)
         };
-        of_alias.into_iter().chain(named).map(ask).collect()
+        let mut variants = of_alias(ami::parameters).chain(of_alias(ami::accelerated_parameters));
+        let needed: Vec<Ask> = variants.next().into_iter().chain(named).map(&ask).collect();
+        needed.into_iter().chain(variants.map(|name| Ask { loss: Loss::Nothing, ..ask(name) })).collect()
     }
+}
+
+/// An instance has these once its node has joined.
+fn with_late_tags(mut ask: Ask) -> Ask {
+    for key in LATE_TAGS {
+        let request = ask.request.with_unknown_value(format!("aws:ResourceTag/{key}"));
+        ask.request = request.with_unknown_value(format!("ec2:ResourceTag/{key}"));
+    }
+    ask
 }

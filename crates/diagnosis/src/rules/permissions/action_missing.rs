@@ -80,6 +80,45 @@ pub mod tests {
     }
 
     #[test]
+    fn launches_go_on_from_what_a_class_has_resolved() {
+        let resolved = |version: &'static str| {
+            check(move |world| {
+                fault(world);
+                world.run_version(version);
+                world.class().conditions.push(Condition {
+                    r#type: "Ready".into(),
+                    status: "True".into(),
+                    ..Condition::default()
+                });
+            })
+        };
+        resolved("1.14.1").warns(&RULE).mentions(&["a new class will not become ready"]);
+        resolved("0.36.2").proves(&RULE);
+    }
+
+    #[test]
+    fn cleaning_up_is_no_part_of_a_launch() {
+        for action in ["ec2:DeleteLaunchTemplate", "ec2:TerminateInstances"] {
+            check(|world| world.rewrite_policy(CONTROLLER_ROLE, action, "ec2:GetNothing"))
+                .warns(&RULE)
+                .mentions(&[action]);
+        }
+    }
+
+    #[test]
+    fn a_policy_that_is_as_narrow_as_the_real_requests() {
+        check(|world| {
+            world.rewrite_policy(CONTROLLER_ROLE, "security-group/*", "volume/none");
+            world.rewrite_policy(CONTROLLER_ROLE, "iam:ListInstanceProfiles", "iam:ListRoles");
+            let allow = |action, resource| json!({"Effect": "Allow", "Action": action, "Resource": resource});
+            let groups = allow("ec2:RunInstances", "arn:aws:ec2:*:*:security-group/*");
+            let profiles = allow("iam:ListInstanceProfiles", "arn:aws:iam::*:instance-profile/karpenter/*");
+            world.attach(CONTROLLER_ROLE, json!([groups, profiles]));
+        })
+        .is_quiet();
+    }
+
+    #[test]
     fn an_action_that_only_the_log_knows() {
         check(|world| world.logs(&denial(AS_CONTROLLER, "ec2:GetFuture", NO_ALLOW)))
             .warns(&RULE)
