@@ -1,0 +1,70 @@
+//! Why Karpenter does not look at a pod at all.
+
+use std::fmt;
+
+use crate::{Behaviour, PodNeeds, VolumePlacement, labels};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ignored {
+    /// It asks for a node without a NodePool.
+    OptsOut,
+    MatchesFields,
+    RestrictedLabel(String),
+    NoValidCapacityType,
+    UnusableVolume {
+        claim: String,
+        why: String,
+    },
+}
+
+impl PodNeeds {
+    pub fn why_ignored(&self, behaviour: &Behaviour) -> Option<Ignored> {
+        // Karpenter tests these before it relaxes anything, so only the first term counts.
+        let first = &self.choices()[0];
+        let lists_none = |key, is_valid: &dyn Fn(&str) -> bool| {
+            let listed = first.get(key).and_then(|allowed| allowed.listed());
+            listed.is_some_and(|values| !values.iter().any(|value| is_valid(value)))
+        };
+        let mut keys = self.selector.iter().chain(self.terms.iter().flatten()).map(|each| labels::stable(&each.key));
+        let unusable = self.volumes.iter().find_map(|volume| match &volume.placement {
+            VolumePlacement::Unusable(why) => {
+                Some(Ignored::UnusableVolume { claim: volume.claim.clone(), why: why.clone() })
+            }
+            _ => None,
+        });
+        if lists_none(labels::POOL, &|_| true) {
+            Some(Ignored::OptsOut)
+        } else if self.matches_fields {
+            Some(Ignored::MatchesFields)
+        } else if let Some(key) = keys.find(|key| is_restricted(key, behaviour)) {
+            Some(Ignored::RestrictedLabel(key.into()))
+        } else if lists_none(labels::CAPACITY_TYPE, &|value| ["on-demand", "spot", "reserved"].contains(&value)) {
+            Some(Ignored::NoValidCapacityType)
+        } else {
+            unusable
+        }
+    }
+}
+
+fn is_restricted(key: &str, behaviour: &Behaviour) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_under = |domains: &[&str]| domains.iter().any(|parent| domain.ends_with(parent));
+    let is_of_kubernetes = is_under(&["kubernetes.io", "k8s.io"])
+        && !is_under(&["node.kubernetes.io", "node-restriction.kubernetes.io", "kops.k8s.io"]);
+    !labels::is_well_known(key)
+        && (key == labels::HOSTNAME
+            || is_under(&["karpenter.sh", "karpenter.k8s.aws"])
+            || (behaviour.restricts_kubernetes_labels && is_of_kubernetes))
+}
+
+impl fmt::Display for Ignored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OptsOut => write!(f, "it asks for a node without the label {}", labels::POOL),
+            Self::MatchesFields => f.write_str("its node affinity has matchFields"),
+            Self::RestrictedLabel(key) => write!(f, "it selects the restricted label {key}"),
+            Self::NoValidCapacityType => write!(f, "it asks for no valid value of {}", labels::CAPACITY_TYPE),
+            Self::UnusableVolume { claim, why } => write!(f, "its volume claim {claim} {why}"),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Whether some instance type of the pool holds the pod, within the pool's limits.
+
+use std::collections::BTreeSet;
+
+use super::{Judge, Tally};
+use crate::{
+    InstanceType, Objection, PodNeeds, Resources, Shortfall,
+    node_size::{NodeSize, Sizer},
+    requirement::Constraints,
+    resources::{CPU, MEMORY, NODES, ONE, PODS, STORAGE},
+};
+
+/// Karpenter takes these from tables of its own.
+const UNLISTED_RESOURCES: [&str; 2] = ["vpc.amazonaws.com/pod-eni", "vpc.amazonaws.com/PrivateIPv4Address"];
+
+/// An instance type that the pool admits.
+pub struct Candidate<'a> {
+    size: NodeSize<'a>,
+    for_daemons: Resources,
+}
+
+impl Candidate<'_> {
+    fn free(&self, resource: &str) -> i64 {
+        self.size.allocatable(resource).saturating_sub(self.for_daemons.get(resource))
+    }
+
+    /// The resource of which it has the least share of what is asked, and that share.
+    fn scarcest<'r>(&self, requests: &[(&'r str, i64)]) -> (&'r str, f64) {
+        let shares = requests.iter().map(|(resource, asked)| (*resource, self.free(resource) as f64 / *asked as f64));
+        shares.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((PODS, 1.0))
+    }
+
+    fn holds(&self, requests: &[(&str, i64)], more_memory: i64) -> bool {
+        let extra = |resource: &str| if resource == MEMORY { more_memory } else { 0 };
+        requests.iter().all(|(resource, asked)| *asked <= self.free(resource).saturating_add(extra(resource)))
+    }
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn candidates(&self) -> Option<&[Candidate<'a>]> {
+        let catalogue = self.around.catalogue?;
+        Some(self.candidates.get_or_init(|| {
+            let sizer = Sizer::new(&self.pool.node, self.around.behaviour);
+            let daemons: Vec<_> = self.daemons.iter().map(|daemon| (daemon, daemon.choices())).collect();
+            let candidate = |instance_type| {
+                let mut for_daemons = Resources::default();
+                for (daemon, choices) in &daemons {
+                    let is_selected = || choices.iter().any(|choice| self.meets(instance_type, choice));
+                    if !self.around.behaviour.counts_daemons_by_type || is_selected() {
+                        for_daemons.add(&daemon.requests);
+                    }
+                }
+                Candidate { size: sizer.size(instance_type), for_daemons }
+            };
+            catalogue.iter().filter(|instance_type| self.meets(instance_type, &self.offer)).map(candidate).collect()
+        }))
+    }
+
+    fn meets(&self, instance_type: &InstanceType, constraints: &Constraints) -> bool {
+        constraints.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool.uses_reservations))
+    }
+
+    /// `both` is what the pod's `demand` leaves of the pool's offer.
+    pub(super) fn size_up(&self, pod: &PodNeeds, demand: &Constraints, both: &Constraints, tally: &mut Tally) {
+        let is_known = |resource: &str| {
+            [CPU, MEMORY, STORAGE, PODS].contains(&resource)
+                || !(self.around.behaviour.has_overlays || UNLISTED_RESOURCES.contains(&resource))
+        };
+        let (requests, unknown): (Vec<_>, Vec<_>) =
+            pod.requests.iter().filter(|(_, asked)| *asked > 0).partition(|(resource, _)| is_known(resource));
+        if let Some((resource, _)) = unknown.first() {
+            tally.doubt(true, &format!("which instance types have {resource}"));
+        }
+        tally.doubt(self.pool.node.is_incomplete, "what the kubelet's settings leave of a node");
+        tally.doubt(self.around.daemons.is_none(), "what DaemonSets take of a node");
+        let Some(candidates) = self.candidates() else {
+            tally.doubt(true, "which instance types there are");
+            return tally.objections.extend(self.limit_below(|resource| match resource {
+                NODES => ONE,
+                CPU | MEMORY => pod.requests.get(resource).max(1),
+                _ => pod.requests.get(resource),
+            }));
+        };
+
+        let narrowed: Vec<_> = both.iter().filter(|(key, _)| demand.get(key).is_some()).collect();
+        let is_selected = |candidate: &&Candidate| {
+            let instance_type = candidate.size.instance_type;
+            narrowed.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool.uses_reservations))
+        };
+        let selected = || candidates.iter().filter(is_selected);
+        let holding = || selected().filter(|candidate| candidate.holds(&requests, 0));
+        let limit_on = |candidate: &Candidate| self.limit_below(|resource| candidate.size.capacity(resource));
+        let Some(first) = holding().next() else {
+            return refuse_for_size(pod, &requests, selected(), tally);
+        };
+        let launchable = || holding().filter(|candidate| limit_on(candidate).is_none());
+        if launchable().next().is_none() {
+            return tally.objections.extend(limit_on(first));
+        }
+        for requirement in self.pool.requirements.iter().filter(|_| !self.around.behaviour.waives_min_values) {
+            let Some(wanted) = requirement.min_values else { continue };
+            let values = launchable().filter_map(|candidate| candidate.size.instance_type.label(&requirement.key));
+            // A label with several values for one type, such as the zone, has none here and is not counted.
+            let found = BTreeSet::from_iter(values).len();
+            if (1..wanted).contains(&found) {
+                tally.objections.push(Objection::MinValues { key: requirement.key.clone(), wanted, found });
+            }
+        }
+    }
+
+    /// The first limit that leaves less than a node would take.
+    fn limit_below(&self, taken: impl Fn(&str) -> i64) -> Option<Objection> {
+        let (resource, _) = self.pool.remaining().find(|(resource, remaining)| taken(resource) > *remaining)?;
+        let (limit, used) = (self.pool.limits.get(resource), self.pool.usage.get(resource));
+        Some(Objection::Limit { resource: resource.into(), limit, used })
+    }
+}
+
+fn refuse_for_size<'c>(
+    pod: &PodNeeds,
+    requests: &[(&str, i64)],
+    selected: impl Iterator<Item = &'c Candidate<'c>>,
+    tally: &mut Tally,
+) {
+    let scored = selected.map(|candidate| (candidate, candidate.scarcest(requests)));
+    match scored.max_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b)) {
+        None => tally.objections.push(Objection::NoInstanceType),
+        Some((nearest, _)) if nearest.holds(requests, nearest.size.guessed_memory()) => {
+            tally.doubt(true, "how much memory Karpenter has seen on real nodes");
+        }
+        Some((nearest, (resource, _))) => tally.objections.push(Objection::TooLarge(Shortfall {
+            instance_type: nearest.size.instance_type.name.clone(),
+            resource: resource.into(),
+            requested: pod.requests.get(resource),
+            allocatable: nearest.size.allocatable(resource),
+            for_daemons: nearest.for_daemons.get(resource),
+        })),
+    }
+}

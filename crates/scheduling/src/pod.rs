@@ -1,0 +1,181 @@
+//! What a pod needs of a node.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{Container, PodSpec},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Requirement, Resources, Taint, labels, requirement::Constraints, resources::PODS};
+
+/// The parts of a pod's spec that decide where it can run. Preferences never keep a pod waiting, so they are left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodNeeds {
+    pub selector: Vec<Requirement>,
+    /// The terms of its required node affinity, of which one must hold.
+    pub terms: Vec<Vec<Requirement>>,
+    pub matches_fields: bool,
+    pub tolerations: Vec<Toleration>,
+    /// They include one pod slot.
+    pub requests: Resources,
+    /// Each is `port/protocol`.
+    pub host_ports: Vec<String>,
+    pub volumes: Vec<Volume>,
+    pub spreads: Vec<Spread>,
+    /// It must run beside other pods, or away from them by more than a node.
+    pub depends_on_other_pods: bool,
+    pub has_resource_claims: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    pub key: String,
+    pub operator: String,
+    pub value: String,
+    pub effect: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Volume {
+    /// The name of its PersistentVolumeClaim.
+    pub claim: String,
+    pub placement: VolumePlacement,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VolumePlacement {
+    #[default]
+    NotRead,
+    /// One of these terms must hold. Without any, it can be anywhere.
+    Within(Vec<Vec<Requirement>>),
+    /// Karpenter ignores the pod, for this reason.
+    Unusable(String),
+}
+
+/// A topology spread constraint that must hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Spread {
+    pub key: String,
+    pub max_skew: u32,
+    pub min_domains: u32,
+    /// The matching pods in each domain, if they were counted.
+    pub counts: Option<BTreeMap<String, u32>>,
+}
+
+impl PodNeeds {
+    /// The placement of its volumes is not in a spec, and is left as not read.
+    pub fn of(pod_name: &str, spec: &PodSpec) -> Self {
+        let affinity = spec.affinity.clone().unwrap_or_default();
+        let required = affinity.node_affinity.and_then(|of| of.required_during_scheduling_ignored_during_execution);
+        let terms = required.unwrap_or_default().node_selector_terms;
+        let beside = affinity.pod_affinity.and_then(|of| of.required_during_scheduling_ignored_during_execution);
+        let apart = affinity.pod_anti_affinity.and_then(|of| of.required_during_scheduling_ignored_during_execution);
+        let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
+        let claims = spec.volumes.iter().flatten().filter_map(|volume| match &volume.persistent_volume_claim {
+            Some(source) => Some(source.claim_name.clone()),
+            None => volume.ephemeral.as_ref().map(|_| format!("{pod_name}-{}", volume.name)),
+        });
+        let spreads = spec.topology_spread_constraints.iter().flatten();
+        Self {
+            selector: spec
+                .node_selector
+                .iter()
+                .flatten()
+                .map(|(key, value)| Requirement::one_of(key, [value]))
+                .collect(),
+            terms: terms.iter().map(|term| term.match_expressions.iter().flatten().map(Into::into).collect()).collect(),
+            matches_fields: terms.iter().any(|term| term.match_fields.is_some()),
+            tolerations: (spec.tolerations.iter().flatten().cloned())
+                .map(|stated| Toleration {
+                    key: stated.key.unwrap_or_default(),
+                    operator: stated.operator.unwrap_or_default(),
+                    value: stated.value.unwrap_or_default(),
+                    effect: stated.effect.unwrap_or_default(),
+                })
+                .collect(),
+            requests: requests(spec),
+            host_ports: ports
+                .filter_map(|port| {
+                    let number = port.host_port.filter(|number| *number != 0)?;
+                    Some(format!("{number}/{}", port.protocol.as_deref().unwrap_or("TCP")))
+                })
+                .collect(),
+            volumes: claims.map(|claim| Volume { claim, placement: VolumePlacement::NotRead }).collect(),
+            spreads: spreads
+                .filter(|spread| spread.when_unsatisfiable == "DoNotSchedule")
+                .map(|spread| Spread {
+                    key: labels::stable(&spread.topology_key).into(),
+                    max_skew: spread.max_skew.unsigned_abs(),
+                    min_domains: spread.min_domains.unwrap_or(1).unsigned_abs(),
+                    counts: None,
+                })
+                .collect(),
+            depends_on_other_pods: beside.is_some_and(|terms| !terms.is_empty())
+                || apart.iter().flatten().any(|term| term.topology_key != labels::HOSTNAME),
+            has_resource_claims: spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()),
+        }
+    }
+
+    /// The NodePool that it asks for by name, if it names exactly one.
+    pub fn named_pool(&self) -> Option<String> {
+        let named = |choice: &Constraints| {
+            let names = choice.get(labels::POOL)?.listed()?;
+            names.first().filter(|_| names.len() == 1).cloned()
+        };
+        let choices = self.choices();
+        named(&choices[0]).filter(|name| choices.iter().all(|choice| named(choice).as_ref() == Some(name)))
+    }
+
+    /// Its selector with each of its terms. There is always at least one.
+    pub(crate) fn choices(&self) -> Vec<Constraints> {
+        let with = |term: &[Requirement]| Constraints::of(self.selector.iter().chain(term));
+        if self.terms.is_empty() { vec![with(&[])] } else { self.terms.iter().map(|term| with(term)).collect() }
+    }
+
+    /// A taint that only prefers is the last thing that Karpenter relaxes, so it keeps no pod away.
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        let covers = |toleration: &Toleration| {
+            (toleration.effect.is_empty() || toleration.effect == taint.effect)
+                && (toleration.key.is_empty() || toleration.key == taint.key)
+                && (toleration.operator == "Exists" || toleration.value == taint.value)
+        };
+        taint.effect == "PreferNoSchedule" || self.tolerations.iter().any(covers)
+    }
+}
+
+fn amounts(stated: Option<&BTreeMap<String, Quantity>>) -> Resources {
+    Resources::parse(stated.into_iter().flatten().map(|(name, quantity)| (name, &quantity.0)))
+}
+
+/// A limit stands in for a request that is not stated, as it will once a template has become a pod.
+fn requests_of(container: &Container) -> Resources {
+    let stated = container.resources.as_ref();
+    let mut requests = amounts(stated.and_then(|stated| stated.limits.as_ref()));
+    requests.replace_with(&amounts(stated.and_then(|stated| stated.requests.as_ref())));
+    requests
+}
+
+/// An init container runs beside the sidecars before it, and the main containers beside all of them.
+fn requests(spec: &PodSpec) -> Resources {
+    let (mut running, mut peak) = (Resources::default(), Resources::default());
+    for container in spec.init_containers.iter().flatten() {
+        let mut meanwhile = requests_of(container);
+        meanwhile.add(&running);
+        peak.raise_to(&meanwhile);
+        if container.restart_policy.as_deref() == Some("Always") {
+            running = meanwhile;
+        }
+    }
+    spec.containers.iter().for_each(|container| running.add(&requests_of(container)));
+    peak.raise_to(&running);
+    peak.replace_with(&amounts(spec.resources.as_ref().and_then(|of_pod| of_pod.requests.as_ref())));
+    peak.add(&amounts(spec.overhead.as_ref()));
+    peak.with(PODS, 1)
+}

@@ -1,0 +1,107 @@
+//! Amounts of resources.
+
+use std::collections::BTreeMap;
+
+use kube_quantity::ParsedQuantity;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const CPU: &str = "cpu";
+pub(crate) const MEMORY: &str = "memory";
+pub(crate) const STORAGE: &str = "ephemeral-storage";
+pub(crate) const PODS: &str = "pods";
+pub(crate) const NODES: &str = "nodes";
+
+/// Every amount is in thousandths of its unit, as Kubernetes counts CPU.
+pub(crate) const ONE: i64 = 1000;
+pub(crate) const MIB: i64 = ONE << 20;
+pub(crate) const GIB: i64 = ONE << 30;
+
+/// Thousandths of a unit, by the resource's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Resources(BTreeMap<String, i64>);
+
+/// None for text that is no quantity.
+pub(crate) fn parse(quantity: &str) -> Option<i64> {
+    // The library's arithmetic overflows on exponents and lengths that no real amount has.
+    let units = match quantity.trim().parse::<f64>() {
+        Ok(plain) => plain,
+        Err(_) if quantity.len() > 20 || quantity.contains(['e', 'E']) => return None,
+        Err(_) => ParsedQuantity::try_from(quantity.trim()).ok()?.to_bytes_f64()?,
+    };
+    Some((units * ONE as f64).round() as i64)
+}
+
+/// An amount as people write it for this resource.
+pub(crate) fn show(resource: &str, amount: i64) -> String {
+    match resource {
+        MEMORY | STORAGE if amount % GIB == 0 => format!("{}Gi", amount / GIB),
+        MEMORY | STORAGE => format!("{}Mi", amount / MIB),
+        _ => (amount as f64 / ONE as f64).to_string(),
+    }
+}
+
+impl Resources {
+    /// Leaves out what is no quantity, which the API server does not accept either.
+    pub fn parse<'a>(quantities: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        Self(quantities.into_iter().filter_map(|(name, text)| Some((name.clone(), parse(text)?))).collect())
+    }
+
+    /// Adds whole units of a resource.
+    pub fn with(mut self, resource: &str, count: u32) -> Self {
+        if count > 0 {
+            *self.0.entry(resource.into()).or_default() += i64::from(count) * ONE;
+        }
+        self
+    }
+
+    pub(crate) fn find(&self, resource: &str) -> Option<i64> {
+        self.0.get(resource).copied()
+    }
+
+    pub(crate) fn get(&self, resource: &str) -> i64 {
+        self.find(resource).unwrap_or(0)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.0.iter().map(|(name, amount)| (name.as_str(), *amount))
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+
+    pub(crate) fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    pub(crate) fn replace_with(&mut self, other: &Self) {
+        self.combine(other, |_, new| new);
+    }
+
+    fn combine(&mut self, other: &Self, combine: fn(i64, i64) -> i64) {
+        for (name, amount) in other.iter() {
+            let own = self.0.entry(name.into()).or_default();
+            *own = combine(*own, amount);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_as_people_write_them() {
+        let parsed = ["100m", "1.5", "2Gi", "129M", "1e3", "0.5Gi", "1Ti"].map(|text| parse(text).unwrap());
+        assert_eq!(parsed, [100, 1500, 2 * GIB, 129_000_000 * ONE, 1000 * ONE, 512 * MIB, 1024 * GIB]);
+    }
+
+    #[test]
+    fn nonsense_and_huge_amounts_do_not_panic() {
+        assert_eq!(["", "lots"].map(parse), [None; 2]);
+        for huge in ["999999999999999999Pi", "99999999999999Ei", "1e400"] {
+            assert!(parse(huge).is_none_or(|amount| amount == i64::MAX), "{huge}");
+        }
+    }
+}
