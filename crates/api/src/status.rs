@@ -99,6 +99,9 @@ pub struct Finding {
     /// The symptoms that follow from this cause and need no fix of their own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub explains: Vec<String>,
+    /// The NodePools that it keeps from giving nodes, or hampers. At most 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<String>,
     /// What to change. Lines indented by two spaces are commands or documents to paste.
     pub fix: String,
     /// The command that prints this reason's page.

@@ -1,52 +1,48 @@
-//! A finding as a rule states it, before correlation.
+//! What a rule says is wrong. The verdict turns it into a finding.
 
 use karpenter_health_api::{Confidence, Evidence, Severity, Source};
 
-use crate::{correlate::Effect, symptom::Symptom, text};
+use crate::{Area, Subject, command::Command, model::Effect, snapshot::Need, symptom::Symptom, text};
 
 #[derive(Clone, Debug)]
 pub struct Cause {
-    pub subject: String,
+    /// Correlation sets this and the area from the rule.
+    pub reason: &'static str,
+    pub area: Area,
+    pub subject: Subject,
     pub message: String,
     pub severity: Severity,
     pub confidence: Confidence,
     pub evidence: Vec<Evidence>,
     pub fix: Vec<String>,
     pub effects: Vec<Effect>,
-}
-
-/// A shell command. Every argument is quoted, so a name can never become syntax.
-pub struct Command(pub String);
-
-macro_rules! sh {
-    ($format:literal $(, $argument:expr)* $(,)?) => {
-        $crate::cause::Command(format!($format $(, $crate::text::word(&$argument.to_string()))*))
-    };
-}
-pub(crate) use sh;
-
-impl Command {
-    /// Adds the flag, unless it has no values.
-    pub fn with(self, flag: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let words: Vec<String> = values.into_iter().map(|value| text::word(value.as_ref())).collect();
-        if words.is_empty() { self } else { Self(format!("{} {flag} {}", self.0, words.join(" "))) }
-    }
+    /// The facts that are absent or were not read because of it. A rule that needs one is blocked by this cause.
+    pub hides: Vec<Need>,
+    /// It is inferred from a symptom that state cannot contradict, so it stands even if its rule finds nothing there.
+    pub is_beyond_state: bool,
+    /// It is a Warning only because nobody needs the pools that it stops.
+    pub is_idle: bool,
 }
 
 impl Cause {
-    pub fn confirmed(subject: impl Into<String>, message: impl AsRef<str>) -> Self {
+    pub fn confirmed(subject: impl Into<Subject>, message: impl AsRef<str>) -> Self {
         Self {
-            subject: text::shorten(&text::one_line(&subject.into()), 400),
+            reason: "",
+            area: Area::Controller,
+            subject: subject.into(),
             message: text::quote(message.as_ref(), 700),
             severity: Severity::Error,
             confidence: Confidence::Confirmed,
             evidence: Vec::new(),
             fix: Vec::new(),
             effects: Vec::new(),
+            hides: Vec::new(),
+            is_beyond_state: false,
+            is_idle: false,
         }
     }
 
-    pub fn likely(subject: impl Into<String>, message: impl AsRef<str>) -> Self {
+    pub fn likely(subject: impl Into<Subject>, message: impl AsRef<str>) -> Self {
         Self { confidence: Confidence::Likely, ..Self::confirmed(subject, message) }
     }
 
@@ -103,7 +99,16 @@ impl Cause {
         self
     }
 
-    pub fn is_error(&self) -> bool {
-        self.severity == Severity::Error
+    pub fn hiding(mut self, needs: &[Need]) -> Self {
+        self.hides.extend(needs);
+        self
+    }
+
+    pub fn beyond_state_if(self, is_beyond_state: bool) -> Self {
+        Self { is_beyond_state, ..self }
+    }
+
+    pub fn stops_nodes(&self) -> bool {
+        self.severity == Severity::Error || self.is_idle
     }
 }

@@ -24,15 +24,24 @@ pub struct Gap {
     /// Never attempted, as the source is known to be out of reach.
     pub skipped: bool,
     pub message: String,
+    /// It was skipped because the answer lies where this install cannot look, as behind a transit gateway. Such a
+    /// gap leaves its condition True, with the reason `PartiallyChecked`.
+    #[serde(rename = "outOfSight", default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_sight: bool,
 }
 
 impl Gap {
     pub fn failed(source: Source, message: impl Into<String>) -> Self {
-        Self { source, skipped: false, message: message.into() }
+        Self { source, skipped: false, message: message.into(), out_of_sight: false }
     }
 
     pub fn skipped(source: Source, message: impl Into<String>) -> Self {
-        Self { source, skipped: true, message: message.into() }
+        Self { skipped: true, ..Self::failed(source, message) }
+    }
+
+    #[doc(hidden)]
+    pub fn out_of_sight(source: Source, message: impl Into<String>) -> Self {
+        Self { out_of_sight: true, ..Self::skipped(source, message) }
     }
 }
 
@@ -40,10 +49,16 @@ impl Gap {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unknown {
     Gap(Gap),
-    /// Another failure hides it.
+    /// Something that it builds on is absent or was not read. A finding must account for that, or it becomes a gap.
     Blocked,
-    /// Everything was read, and it still depends on what cannot be seen, such as a transit gateway's routes.
+    /// The question has no answer here and needs none, such as which instance a Fargate node is.
     Undecidable,
+}
+
+impl Unknown {
+    pub(crate) fn out_of_sight(source: Source, what: impl std::fmt::Display) -> Self {
+        Self::Gap(Gap::out_of_sight(source, format!("Not checked: {what}")))
+    }
 }
 
 pub type Known<T> = Result<T, Unknown>;

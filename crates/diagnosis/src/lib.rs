@@ -1,7 +1,11 @@
 //! Turns a [`Snapshot`] into root causes. No I/O and no clock: the same snapshot gives the same verdict anywhere.
 
 mod area;
+#[doc(hidden)]
+pub mod aws_names;
 mod cause;
+mod command;
+mod compat;
 mod correlate;
 mod fact;
 #[doc(hidden)]
@@ -12,6 +16,7 @@ mod model;
 mod rule;
 mod rules;
 pub mod snapshot;
+mod subject;
 mod symptom;
 #[cfg(test)]
 mod testing;
@@ -26,5 +31,9 @@ pub use model::iam::expected_requests;
 pub use rule::{Page, Rule};
 pub use rules::RULES;
 pub use snapshot::Snapshot;
+#[doc(hidden)]
+pub use subject::Subject;
+#[doc(hidden)]
+pub use symptom::repeat_key;
 pub use symptom::{has_symptoms, lasting_symptoms};
 pub use verdict::{History, diagnose, invalid_spec, suspended};

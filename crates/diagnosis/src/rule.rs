@@ -1,14 +1,22 @@
 //! What a rule is: a reason, its page, and its two ways of finding a cause.
 
-use crate::{Area, Known, Unknown, cause::Cause, model::Context, symptom::Symptom};
+use crate::{
+    Area, Known, Unknown,
+    cause::Cause,
+    model::{Context, network::Path},
+    snapshot::Need,
+    symptom::Symptom,
+};
 
 pub struct Rule {
     pub reason: &'static str,
     pub area: Area,
     pub page: Page,
+    /// The facts without which it cannot decide, besides the controller. A test loses each in turn.
+    pub(crate) needs: &'static [Need],
     /// Looks for the cause in state. If it finishes without an unknown, what it did not find is ruled out.
     pub(crate) prove: Option<fn(&Context, &mut Proof) -> Known<()>>,
-    /// Names the cause of a lasting symptom that no proven cause explains, unless `prove` ruled that out.
+    /// Names the cause of a lasting symptom that no other cause explains, unless `prove` ruled that out.
     pub(crate) infer: Option<fn(&Context, &Symptom) -> Option<Cause>>,
 }
 
@@ -17,13 +25,28 @@ pub struct Page {
     pub meaning: &'static str,
     pub proof: &'static str,
     pub fix: &'static str,
+    /// A whole finding, as plain text.
     pub example: &'static str,
 }
 
-impl Rule {
-    pub fn named(reason: &str) -> Option<&'static Self> {
-        crate::RULES.iter().copied().find(|rule| rule.reason.eq_ignore_ascii_case(reason))
+/// The finding that a test has pinned for this reason.
+macro_rules! pinned {
+    ($reason:literal) => {
+        $crate::rule::without_header(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/pinned/", $reason, ".snap")))
+    };
+}
+pub(crate) use pinned;
+
+/// What follows the header of an insta file, which ends with a line of three hyphens.
+pub(crate) const fn without_header(file: &str) -> &str {
+    let (mut rest, mut start) = (file.as_bytes(), 0);
+    while let [_, after @ ..] = rest {
+        if let [b'\n', b'-', b'-', b'-', b'\n', ..] = rest {
+            return file.split_at(start + 5).1;
+        }
+        (rest, start) = (after, start + 1);
     }
+    file
 }
 
 /// What one rule found, and what it could not tell.
@@ -36,6 +59,12 @@ pub(crate) struct Proof {
 impl Proof {
     pub fn add(&mut self, cause: Cause) {
         self.causes.push(cause);
+    }
+
+    /// The paths to AWS that could be traced. It notes why others could not.
+    pub fn paths<'c, 'a>(&mut self, cx: &'c Context<'a>) -> &'c [Path<'a>] {
+        self.unknowns.extend(cx.survey().unknowns.iter().cloned());
+        &cx.survey().paths
     }
 
     /// Examines every item, so that one that cannot be judged hides no other.

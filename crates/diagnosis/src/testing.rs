@@ -2,8 +2,10 @@
 
 pub use karpenter_health_api::Source;
 use karpenter_health_api::{Confidence, Finding, KarpenterHealthSpec, KarpenterHealthStatus, Severity};
+pub use karpenter_scheduling::{Resources, Spread, Taint, Volume, VolumePlacement};
 pub use serde_json::json;
 
+pub(crate) use crate::snapshot::Need;
 pub use crate::{Fact, Snapshot, fixture::*, snapshot::*};
 use crate::{Gap, History, Rule, diagnose, logs};
 
@@ -22,7 +24,7 @@ pub fn check_with(spec: &KarpenterHealthSpec, change: impl FnOnce(&mut Snapshot)
 pub fn check_without(source: Source, change: impl FnOnce(&mut Snapshot)) -> Checked {
     check(|world| {
         change(world);
-        world.lose(&Gap::failed(source, "it timed out"));
+        world.make_unreadable(&Gap::failed(source, "it timed out"));
     })
 }
 
@@ -103,6 +105,18 @@ impl Checked {
     pub fn is_quiet(&self) {
         assert_eq!(self.0.findings, []);
         assert_eq!(self.condition("Ready").0, "True", "{:#?}", self.0.conditions);
+    }
+
+    /// There is no finding, and this area says that part of it could not be seen.
+    #[track_caller]
+    pub fn is_partly_checked(&self, condition: &str) {
+        self.is_quiet();
+        assert_eq!(self.condition(condition), ("True", "PartiallyChecked"));
+    }
+
+    #[track_caller]
+    pub fn lacks(&self, rule: &Rule) {
+        assert!(self.0.findings.iter().all(|finding| finding.reason != rule.reason), "{:#?}", self.0.findings);
     }
 
     /// Neither a finding nor a clean bill of health.

@@ -51,6 +51,12 @@ pub fn quote(text: &str, limit: usize) -> String {
     shorten(&text, limit)
 }
 
+/// A name or a setting that rules compare. It is not redacted, since a generated name can look like a secret.
+#[doc(hidden)]
+pub fn plain(text: &str, limit: usize) -> String {
+    shorten(&one_line(text), limit)
+}
+
 /// Control characters, and those that reorder text on screen, could forge output.
 fn is_unprintable(c: char) -> bool {
     c.is_control()

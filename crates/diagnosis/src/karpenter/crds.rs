@@ -24,7 +24,7 @@ const GATED: &[(&str, &str, Version)] = &[
 /// The CRD, a field's path through objects and lists, and the release that added it.
 pub const DATING_FIELDS: &[(&str, &str, Version)] = &[
     (NODE_CLASSES, "status.conditions", since(0, 37)),
-    (NODE_CLASSES, "status.amis.deprecated", since(1, 1)),
+    (NODE_CLASSES, "status.amis.deprecated", Version::new(1, 1, 1)),
     (NODE_CLASSES, "spec.capacityReservationSelectorTerms", since(1, 3)),
     (NODE_CLASSES, "spec.amiSelectorTerms.ssmParameter", since(1, 4)),
     (NODE_CLASSES, "status.capacityReservations.state", since(1, 6)),
@@ -35,6 +35,9 @@ pub const DATING_FIELDS: &[(&str, &str, Version)] = &[
     (NODE_POOLS, "status.nodeClassObservedGeneration", since(1, 4)),
     (NODE_POOLS, "spec.replicas", since(1, 8)),
 ];
+
+/// Without this dating field a class never becomes ready.
+pub(crate) const VITAL_FIELD: &str = "status.conditions";
 
 /// Claims require this label from that release on, and most NodeClaim CRDs of 1.0 refuse it as restricted.
 pub(crate) const CLASS_LABEL: (&str, Version) = ("karpenter.k8s.aws/ec2nodeclass", since(1, 1));

@@ -2,7 +2,10 @@
 
 pub mod ami;
 pub mod calls;
+pub(crate) mod cni;
 pub mod crds;
+pub(crate) mod defects;
+mod digests;
 pub mod releases;
 
 use karpenter_health_api::Version;

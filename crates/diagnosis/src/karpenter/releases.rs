@@ -1,13 +1,15 @@
 //! Kubernetes compatibility, and behaviour that changed between releases.
 
 use karpenter_health_api::Version;
+use karpenter_scheduling::Behaviour;
 
-use super::since;
+use super::{digests, since};
+use crate::snapshot::{Settings, image_version};
 
 /// Older controllers get log triage alone.
 pub const OLDEST: Version = since(0, 32);
 /// Newer controllers are judged as this one.
-pub const NEWEST: Version = Version::minor(1, 14);
+pub const NEWEST: Version = Version::minor(1, 15);
 
 /// From this release on: the oldest and newest supported minor of Kubernetes 1.
 const KUBERNETES: &[(Version, u16, u16)] = &[
@@ -26,10 +28,30 @@ const KUBERNETES: &[(Version, u16, u16)] = &[
     (since(1, 13), 26, 36),
 ];
 
+/// The last release whose published compatibility matrix was read.
+const LAST_WITH_A_MATRIX: Version = Version::minor(1, 14);
+
 /// Nothing is known of a release newer than the table.
 pub fn supported_kubernetes(karpenter: Version) -> Option<(Version, Version)> {
-    let (_, oldest, newest) = KUBERNETES.iter().rev().find(|(from, ..)| (*from..=NEWEST).contains(&karpenter))?;
+    let (_, oldest, newest) =
+        KUBERNETES.iter().rev().find(|(from, ..)| (*from..=LAST_WITH_A_MATRIX).contains(&karpenter))?;
     Some((Version::minor(1, *oldest), Version::minor(1, *newest)))
+}
+
+/// For a release that is newer than the matrix, where its notes state one.
+pub(crate) fn oldest_kubernetes(karpenter: Version) -> Option<Version> {
+    (karpenter >= since(1, 16)).then_some(Version::minor(1, 32))
+}
+
+/// The release that an image runs, by its digest or else by its tag. A mirror may retag by date or build number.
+#[doc(hidden)]
+pub fn of_image(image: &str) -> Option<Version> {
+    digests::release_of(image).or_else(|| image_version(image).filter(|version| *version < since(3, 0)))
+}
+
+#[doc(hidden)]
+pub fn reads_settings_from_a_config_map(karpenter: Version) -> bool {
+    karpenter < since(0, 33)
 }
 
 pub fn first_to_support(kubernetes: Version) -> Option<Version> {
@@ -73,4 +95,96 @@ pub fn serves_admission(karpenter: Version, disabled: Option<bool>) -> bool {
     karpenter < since(1, 0)
         && disabled != Some(true)
         && (karpenter < since(0, 33) || disabled.is_some() || serves_conversions(karpenter, None))
+}
+
+/// It serves and stores only v1, and has no webhook.
+pub(crate) fn has_dropped_v1beta1(karpenter: Version) -> bool {
+    karpenter >= since(1, 1)
+}
+
+pub(crate) fn chart_tag(karpenter: Version) -> String {
+    // Helm reads `~1.14` as that minor's last patch.
+    match karpenter {
+        _ if karpenter == karpenter.without_patch() => format!("~{karpenter}"),
+        _ if karpenter < since(0, 35) => format!("v{karpenter}"),
+        _ => karpenter.to_string(),
+    }
+}
+
+pub(crate) fn honours_assume_role_arn(karpenter: Version) -> bool {
+    karpenter < since(1, 0)
+}
+
+/// An older release drops `spec.replicas` or ignores it, and runs the pool as any other.
+pub(crate) fn knows_static_pools(karpenter: Version) -> bool {
+    karpenter >= since(1, 8)
+}
+
+/// The tag that holds the cluster's name.
+pub(crate) fn cluster_tag(karpenter: Version) -> &'static str {
+    if karpenter >= since(1, 0) { "eks:eks-cluster-name" } else { "karpenter.sh/managed-by" }
+}
+
+pub(crate) fn tags_spot_requests(karpenter: Version) -> bool {
+    karpenter >= since(0, 33)
+}
+
+pub(crate) fn tags_templates_with_their_cluster(karpenter: Version) -> bool {
+    karpenter < since(1, 1)
+}
+
+pub(crate) fn launches_into_reservations(karpenter: Version) -> bool {
+    karpenter >= since(1, 3)
+}
+
+pub(crate) fn launches_into_placement_groups(karpenter: Version) -> bool {
+    karpenter >= since(1, 11)
+}
+
+pub(crate) fn gives_profiles_a_path(karpenter: Version) -> bool {
+    karpenter >= since(1, 7)
+}
+
+pub(crate) fn skips_prices_in_govcloud(karpenter: Version) -> bool {
+    karpenter >= since(1, 7)
+}
+
+pub(crate) fn skips_profile_clean_up_if_isolated(karpenter: Version) -> bool {
+    karpenter >= Version::new(1, 8, 3)
+}
+
+pub(crate) fn looks_up_the_cluster_for_al2023(karpenter: Version) -> bool {
+    karpenter >= since(0, 35)
+}
+
+pub(crate) fn reserves_capacity_by_default(karpenter: Version) -> bool {
+    karpenter >= since(1, 6)
+}
+
+pub(crate) fn scheduling_behaviour(karpenter: Version, settings: &Settings) -> Behaviour {
+    let overhead = settings.memory_overhead.as_ref().and_then(|share| share.parse().ok());
+    Behaviour {
+        memory_overhead: overhead.unwrap_or(Behaviour::default().memory_overhead),
+        reserved_interfaces: settings.reserved_interfaces,
+        restricts_kubernetes_labels: karpenter < since(1, 9),
+        counts_soft_eviction: karpenter < since(1, 9),
+        counts_daemons_by_type: karpenter >= since(1, 14),
+        checks_daemons_host_ports: karpenter >= since(1, 4),
+        reads_every_volume_term: karpenter >= since(1, 12),
+        waives_min_values: karpenter >= since(1, 6) && settings.min_values_policy.as_deref() == Some("BestEffort"),
+        has_overlays: settings.gate("NodeOverlay") == Some(true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::of_image;
+
+    #[test]
+    fn a_known_digest_outranks_the_tag() {
+        let version =
+            |image: &str| of_image(&format!("public.ecr.aws/karpenter/controller:{image}")).unwrap().to_string();
+        assert_eq!(version("1.14.1@sha256:ec27ec5b66f313d89174e3d"), "1.8.2");
+        assert_eq!(version("1.14.1@sha256:abababababababababababa"), "1.14.1");
+    }
 }

@@ -10,12 +10,12 @@ use super::{
     record::{Line, Message, Record, is_routine},
 };
 use crate::{
-    snapshot::About,
-    symptom::{Reading, classify},
+    Subject,
+    symptom::{Sign, Symptom, classify},
     text,
 };
 
-/// Past this, the errors that nothing recognises are dropped first, oldest first.
+/// Past this, errors are dropped, oldest first: those of no known kind, and then those of the commonest kind.
 pub const MAX_ENTRIES: usize = 128;
 const MAX_TEXT_BYTES: usize = 4000;
 /// Past this, an error counts as being about no pool or class in particular.
@@ -26,8 +26,9 @@ const MAX_SHAPES: usize = 4096;
 #[derive(Default)]
 pub struct Digest {
     entries: HashMap<Key, LogEntry>,
-    /// Spares a flood of one error from being classified line by line. `None` is not worth keeping.
-    keys: HashMap<u64, Option<Key>>,
+    /// Spares a flood of one error from being classified line by line.
+    by_shape: HashMap<u64, Classified>,
+    last_drop: Option<Timestamp>,
     open: Option<Record>,
     errors: u64,
     news: u64,
@@ -35,8 +36,15 @@ pub struct Digest {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
-    recognised: bool,
+    sign: Sign,
     hash: u64,
+}
+
+struct Classified {
+    /// None for what is not worth keeping.
+    key: Option<Key>,
+    /// A shape leaves ids out, so `pool1` and `pool2` share one. The key holds only for a text with these names.
+    names: Vec<String>,
 }
 
 impl Digest {
@@ -72,6 +80,12 @@ impl Digest {
         self.entries.values_mut().for_each(|entry| entry.last_seen_about.retain(|(_, last)| *last >= time));
     }
 
+    /// Whether an error was dropped since this time, for lack of room.
+    #[doc(hidden)]
+    pub fn has_dropped_since(&self, time: Timestamp) -> bool {
+        self.last_drop >= Some(time)
+    }
+
     /// Grows when the log says something that could change a verdict: an error is new, or starts to recur.
     pub fn news(&self) -> u64 {
         self.news + u64::from(self.open.is_some())
@@ -82,9 +96,8 @@ impl Digest {
         let message = record.message();
         let Some(key) = self.key(&message) else { return };
         if self.entries.len() == MAX_ENTRIES && !self.entries.contains_key(&key) {
-            let least =
-                self.entries.iter().min_by_key(|(key, entry)| (key.recognised, entry.order)).map(|(key, _)| *key);
-            match least.filter(|least| key.recognised || !least.recognised) {
+            self.last_drop = Some(record.time);
+            match self.least_needed().filter(|least| key.sign != Sign::Unrecognised || least.sign == key.sign) {
                 Some(least) => self.entries.remove(&least),
                 None => return,
             };
@@ -104,37 +117,51 @@ impl Digest {
         self.news += u64::from(resumed || entry.is_recurring() != was_recurring);
     }
 
+    fn least_needed(&self) -> Option<Key> {
+        let mut counts: HashMap<Sign, usize> = HashMap::new();
+        self.entries.keys().for_each(|key| *counts.entry(key.sign).or_default() += 1);
+        let (crowded, _) =
+            counts.into_iter().max_by_key(|(sign, count)| (*sign == Sign::Unrecognised, *count, *sign))?;
+        let of_sign = self.entries.iter().filter(|(key, _)| key.sign == crowded);
+        of_sign.min_by_key(|(_, entry)| entry.order).map(|(key, _)| *key)
+    }
+
     fn key(&mut self, message: &Message) -> Option<Key> {
-        if self.keys.len() == MAX_SHAPES {
-            self.keys.clear();
-        }
         let shape = shape(message);
-        *self.keys.entry(shape).or_insert_with(|| match classify(&text::one_line(&message.text)) {
-            Reading::Harmless => None,
-            Reading::Unrecognised => message.is_error.then_some(Key { recognised: false, hash: shape }),
-            Reading::Signs(clues) => {
-                let mut hasher = DefaultHasher::new();
-                clues.iter().for_each(|clue| clue.identity().hash(&mut hasher));
-                Some(Key { recognised: true, hash: hasher.finish() })
+        let has_name = |name: &String| {
+            let is_whole = |(at, _): (usize, &str)| !message.text[at + name.len()..].starts_with(char::is_alphanumeric);
+            message.text.match_indices(name.as_str()).any(is_whole)
+        };
+        if let Some(known) = self.by_shape.get(&shape).filter(|known| known.names.iter().all(has_name)) {
+            return known.key;
+        }
+        let symptoms = classify(&text::one_line(&message.text));
+        let key = symptoms.first().and_then(|first| {
+            if first.is(Sign::Unrecognised) {
+                return message.is_error.then_some(Key { sign: first.sign, hash: shape });
             }
-        })
+            let mut hasher = DefaultHasher::new();
+            symptoms.iter().map(Symptom::identity).for_each(|identity| identity.hash(&mut hasher));
+            Some(Key { sign: first.sign, hash: hasher.finish() })
+        });
+        if self.by_shape.len() == MAX_SHAPES {
+            self.by_shape.clear();
+        }
+        let names = symptoms.iter().filter_map(|symptom| symptom.detail.named().map(Into::into)).collect();
+        self.by_shape.insert(shape, Classified { key, names });
+        key
     }
 }
 
 impl LogEntry {
-    fn note(&mut self, about: About, time: Timestamp) {
+    fn note(&mut self, about: Subject, time: Timestamp) {
         let seen = &mut self.last_seen_about;
         let has_room = seen.len() < MAX_SUBJECTS || seen.iter().any(|(known, _)| *known == about);
-        let about = if has_room { about } else { About::Unnamed };
+        let about = if has_room { about } else { Subject::Unnamed };
         match seen.iter_mut().find(|(known, _)| *known == about) {
             Some((_, last)) => *last = time.max(*last),
             None => seen.push((about, time)),
         }
-    }
-
-    /// A burst is not a recurrence.
-    pub fn is_recurring(&self) -> bool {
-        self.count > 1 && !crate::time::within(self.first_seen, self.last_seen, crate::time::minutes(1))
     }
 }
 

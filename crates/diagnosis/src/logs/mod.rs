@@ -10,22 +10,7 @@ pub use digest::{Digest, MAX_ENTRIES};
 use jiff::Timestamp;
 pub use lines::{LineSplitter, MAX_LINE_BYTES};
 
-use crate::snapshot::About;
-
-crate::snapshot::data! {
-    /// One error and its repeats.
-    pub struct LogEntry {
-        /// The first occurrence, redacted.
-        pub text: String,
-        pub count: u64,
-        pub first_seen: Timestamp,
-        pub last_seen: Timestamp,
-        /// Its last occurrence's position among the log's errors.
-        pub order: u64,
-        /// When it was last logged about each pool or class. A snapshot of 0.1 does not say.
-        pub last_seen_about: Vec<(About, Timestamp)>,
-    }
-}
+pub use crate::snapshot::LogEntry;
 
 /// Digests a whole stream in constant memory.
 pub fn read(mut text: impl std::io::Read) -> std::io::Result<Vec<LogEntry>> {

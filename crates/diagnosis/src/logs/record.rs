@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{snapshot::About, text::regex};
+use crate::{Subject, text::regex};
 
 const MAX_LINES: usize = 24;
 const TIME: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9:]+)";
@@ -34,8 +34,10 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex(r#"\\+(u[0-9a-fA-F]{4}|[
 static NAMED: LazyLock<Regex> =
     LazyLock::new(|| regex(r#"NodePool=([a-z0-9.-]+)|(?:NodeClaim|nodeclaims)\.karpenter\.sh "([a-z0-9.-]+)""#));
 static ROUTINE: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("INFO"), Finder::new("DEBUG")]);
-/// The one cause that Karpenter logs below the error level.
-static EMPTY_POOL: LazyLock<Finder> = LazyLock::new(|| Finder::new("filtered out all"));
+/// The two symptoms that Karpenter logs below the error level both have this word.
+static POOL: LazyLock<Finder> = LazyLock::new(|| Finder::new("nodepool"));
+static FRAME: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"karpenter[a-z-]*/pkg/[a-z0-9/]+\.(?:\([^)]*\)\.)?([A-Za-z0-9]+)"));
 
 /// Nearly every line ends here, so this touches as few bytes as it can.
 pub fn is_routine(line: &[u8]) -> bool {
@@ -52,7 +54,11 @@ pub fn is_routine(line: &[u8]) -> bool {
         || line.starts_with(br#"{"level":"DEBUG""#)
         || ROUTINE.iter().any(level_at);
     // The message comes before the fields, which are most of a line.
-    routine && EMPTY_POOL.find(&line[..line.len().min(if line.starts_with(b"{") { 192 } else { 512 })]).is_none()
+    let message = &line[..line.len().min(if line.starts_with(b"{") { 192 } else { 512 })];
+    let is_symptom = |at: usize| {
+        [&b"nodepool requirements filtered"[..], b"nodepools found"].iter().any(|words| line[at..].starts_with(words))
+    };
+    routine && !POOL.find_iter(message).any(is_symptom)
 }
 
 /// A physical line without colour codes or prefixes.
@@ -86,7 +92,7 @@ pub struct Message {
     pub text: String,
     /// It was logged as an error, rather than merely mentioning one.
     pub is_error: bool,
-    pub about: About,
+    pub about: Subject,
 }
 
 #[derive(Deserialize)]
@@ -99,6 +105,8 @@ struct Fields<'a> {
     error: String,
     controller: Option<String>,
     logger: Option<String>,
+    panic: Option<Value>,
+    stacktrace: Option<String>,
     #[serde(rename = "aws-error-code")]
     code: Option<String>,
     #[serde(rename = "NodePool")]
@@ -151,6 +159,11 @@ fn from_json(raw: &str) -> Option<Message> {
     let mut text = origin.map(|name| format!("[{name}] ")).unwrap_or_default();
     let parts = [fields.message.as_str(), &fields.error];
     text += &parts.into_iter().filter(|part| !["", "Reconciler error"].contains(part)).collect::<Vec<_>>().join(": ");
+    if let Some(panic) = fields.panic {
+        text += &format!(": {}", panic.as_str().unwrap_or_default());
+        let frame = fields.stacktrace.as_deref().and_then(|stack| FRAME.captures(stack));
+        text += &frame.map(|frame| format!(" (in {})", &frame[1])).unwrap_or_default();
+    }
     if let Some(code) = fields.code.filter(|code| !text.contains(code)) {
         text += &format!(" ({code})");
     }
@@ -158,8 +171,8 @@ fn from_json(raw: &str) -> Option<Message> {
         text += &format!(" (NodePool={pool})");
     }
     let is_error = ["error", "fatal", "panic", "dpanic"].iter().any(|level| fields.level.eq_ignore_ascii_case(level));
-    let of_class = || name(&fields.class).map(|class| About::Class(class.into()));
-    let about = name(&fields.claim).map(About::claim).or_else(of_class).unwrap_or_else(|| named_in(&text));
+    let of_class = || name(&fields.class).map(|class| Subject::Class(class.into()));
+    let about = name(&fields.claim).map(Subject::pool_of_claim).or_else(of_class).unwrap_or_else(|| named_in(&text));
     Some(Message { text, is_error, about })
 }
 
@@ -169,13 +182,13 @@ fn name(object: &Option<Value>) -> Option<&str> {
 }
 
 /// The pool that an error's words name, if they name just one.
-fn named_in(text: &str) -> About {
+fn named_in(text: &str) -> Subject {
     let mut named = NAMED.captures_iter(text).map(|found| match found.extract() {
-        (whole, [pool]) if whole.starts_with("NodePool") => About::Pool(pool.into()),
-        (_, [claim]) => About::claim(claim),
+        (whole, [pool]) if whole.starts_with("NodePool") => Subject::Pool(pool.into()),
+        (_, [claim]) => Subject::pool_of_claim(claim),
     });
     let first = named.next().unwrap_or_default();
-    if named.all(|other| other == first) { first } else { About::Unnamed }
+    if named.all(|other| other == first) { first } else { Subject::Unnamed }
 }
 
 /// For JSON that is cut, pretty-printed, nested in other JSON, or trails a console line.

@@ -138,3 +138,26 @@ fn damage_to_one_line_never_costs_the_next() {
         );
     }
 }
+
+#[test]
+fn names_that_differ_only_in_a_digit_stay_apart() {
+    let line = |pool| {
+        format!(
+            r#"{{"level":"ERROR","error":"all available instance types exceed limits for nodepool (NodePool={pool})"}}"#
+        )
+    };
+    assert_eq!(
+        subjects(["pool1", "pool2"].map(line).join("\n")),
+        ["NodePoolLimitReached NodePool/pool1", "NodePoolLimitReached NodePool/pool2"]
+    );
+}
+
+#[test]
+fn a_flood_of_one_kind_does_not_push_out_another() {
+    let letters =
+        |number: usize| format!("{}{}", char::from(b'a' + (number / 26) as u8), char::from(b'a' + (number % 26) as u8));
+    let denials =
+        (0..2 * MAX_ENTRIES).map(|number| format!("ERROR is not authorized to perform: s3:Get{}", letters(number)));
+    let text = ["ERROR launching nodeclaim".to_owned()].into_iter().chain(denials).collect::<Vec<_>>().join("\n");
+    assert!(read(text.as_bytes()).unwrap().iter().any(|entry| entry.text.contains("launching nodeclaim")));
+}

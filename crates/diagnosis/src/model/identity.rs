@@ -2,11 +2,10 @@
 
 use karpenter_health_api::Source;
 
-use super::{Context, iam};
+use super::{Context, Effect, iam};
 use crate::{
     Gap, Known, Unknown,
-    correlate::Effect,
-    karpenter::since,
+    karpenter::releases,
     snapshot::{Association, Credentials, Role},
 };
 
@@ -56,7 +55,7 @@ impl<'a> Context<'a> {
     /// An association that is meant for Karpenter, when its own ServiceAccount is offered nothing.
     pub fn stray_association(&self) -> Known<Option<&'a Association>> {
         let controller = self.controller()?;
-        if self.offered_to(&controller.account())?.is_some() {
+        if self.offered_to(&controller.service_account_key())?.is_some() {
             return Ok(None);
         }
         let manages_karpenter = |role: &Role| {
@@ -84,7 +83,7 @@ impl<'a> Context<'a> {
     /// The binding once any fault in handing it to the pod is fixed, so that the faults behind that one show too.
     pub fn binding(&self) -> Known<Binding<'a>> {
         let controller = self.controller()?;
-        let account = controller.account();
+        let account = controller.service_account_key();
         let credentials = crate::snapshot::principal_pod(self.pods()?).map(|pod| &pod.credentials);
         match credentials {
             Some(Credentials::StaticKeys | Credentials::Other) => {
@@ -106,18 +105,18 @@ impl<'a> Context<'a> {
     pub fn acting_role(&self) -> Known<&'a str> {
         let second_hop = self.controller()?.settings.assume_role_arn.as_deref();
         match second_hop {
-            Some(role) if self.version()? < since(1, 0) => Ok(role),
+            Some(role) if releases::honours_assume_role_arn(self.version()?) => Ok(role),
             _ => Ok(self.binding()?.acting_role()),
         }
     }
 
     /// The role of the controller's node, for a pod that has no other.
     pub fn fallback_role(&self) -> Known<&'a Role> {
-        self.role_of_node(self.node_of(self.pod()?)?)
+        self.role_of_node(self.node_of(self.principal_pod()?)?)
     }
 
     pub fn reaches_node_role(&self) -> Known<bool> {
-        let pod = self.pod()?;
+        let pod = self.principal_pod()?;
         let node = self.node_of(pod)?;
         Ok(!node.is("fargate") && (pod.host_network || self.instance_of(node)?.pods_reach_metadata))
     }
@@ -128,6 +127,6 @@ impl<'a> Context<'a> {
             let enough = |audit: iam::Audit| audit.refusals.iter().all(|refusal| !refusal.is_essential);
             Ok(self.reaches_node_role()? && enough(iam::Audit::of(self, self.fallback_role()?, None)?))
         };
-        judged().unwrap_or_else(|_| self.has_ready_pod() && self.shows(&Effect::ActsAsNode).is_none())
+        judged().unwrap_or_else(|_| self.has_ready_pod() && self.lasting_symptom_of(&Effect::ActsAsNode).is_none())
     }
 }

@@ -1,24 +1,26 @@
 //! The questions that several rules ask of a snapshot, answered once.
 
+mod effect;
 pub mod iam;
 pub mod identity;
 pub mod network;
 mod nodes;
+mod scope;
+mod waiting;
 
 use std::cell::OnceCell;
 
+pub use effect::Effect;
 use iam_policy::Arn;
 use jiff::Timestamp;
 use karpenter_health_api::{Source, Version};
+pub use waiting::WaitingPod;
 
 use crate::{
-    Gap, Known, Unknown,
-    correlate::Effect,
+    Gap, Known, Subject, Unknown, aws_names,
     karpenter::{crds, releases::OLDEST},
-    snapshot::{
-        About, Aws, Cluster, Controller, Kubernetes, NodeClass, NodePool, Origin, Pod, Snapshot, principal_pod,
-    },
-    symptom::{self, Sign, Symptom},
+    snapshot::{Aws, Cluster, Controller, Kubernetes, NodeClass, NodePool, Origin, Pod, Snapshot, principal_pod},
+    symptom::{self, Sign, Step, Symptom},
 };
 
 pub struct Context<'a> {
@@ -33,11 +35,29 @@ pub struct Context<'a> {
     expected: Option<Version>,
     audit: OnceCell<Known<iam::Audit<'a>>>,
     paths: OnceCell<network::Survey<'a>>,
+    demand: OnceCell<waiting::Demand<'a>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, expected: Option<Version>) -> Self {
-        Self { symptoms: symptom::observe(snapshot), expected, ..Self::bare(snapshot) }
+        let mut cx = Self { expected, ..Self::bare(snapshot) };
+        cx.symptoms = symptom::observe(snapshot).into_iter().filter(|symptom| cx.is_karpenters(symptom)).collect();
+        cx
+    }
+
+    /// A pod that no pool could take is no symptom of Karpenter's, nor is the record of a pool that nobody asks.
+    fn is_karpenters(&self, symptom: &Symptom) -> bool {
+        match &symptom.subject {
+            Subject::Pod(name) => self.waiting_pod(name).is_some_and(|waiting| {
+                let names_a_pool = self.k8s.own_pools().any(|pool| waiting.pod.pool.as_ref() == Some(&pool.name));
+                !waiting.pools.is_empty() || names_a_pool || self.k8s.own_pools().next().is_none()
+            }),
+            Subject::Pool(name) if symptom.step == Some(Step::EarlierLaunch) => {
+                self.k8s.unfinished_claims().any(|claim| claim.pool == *name && !claim.is("Registered"))
+                    || self.has_pods_waiting_for(&symptom.subject)
+            }
+            _ => true,
+        }
     }
 
     /// The same cluster under another release, of which no symptom has been seen yet.
@@ -56,6 +76,7 @@ impl<'a> Context<'a> {
             expected: None,
             audit: OnceCell::new(),
             paths: OnceCell::new(),
+            demand: OnceCell::new(),
         }
     }
 
@@ -82,7 +103,7 @@ impl<'a> Context<'a> {
         Ok(self.k8s.pods.require()?)
     }
 
-    pub fn pod(&self) -> Known<&'a Pod> {
+    pub fn principal_pod(&self) -> Known<&'a Pod> {
         principal_pod(self.pods()?).ok_or(Unknown::Blocked)
     }
 
@@ -107,7 +128,7 @@ impl<'a> Context<'a> {
     }
 
     /// This cluster's name, where the controller is told another.
-    pub fn real_name(&self) -> Option<&'a str> {
+    pub fn true_cluster_name(&self) -> Option<&'a str> {
         let told = self.controller().ok()?.settings.cluster_name.as_deref()?;
         let tagged = self.k8s.controller_nodes().find_map(|node| self.instance_of(node).ok()?.cluster.as_deref());
         let given = self.aws.cluster.peek().map(|cluster| cluster.name.as_str());
@@ -117,23 +138,26 @@ impl<'a> Context<'a> {
     /// What EKS says of another cluster must not be held against this one.
     pub fn eks_cluster(&self) -> Known<&'a Cluster> {
         let cluster = self.aws.cluster.require()?;
-        if self.real_name().is_some_and(|real| real != cluster.name) { Err(Unknown::Blocked) } else { Ok(cluster) }
+        if self.true_cluster_name().is_some_and(|real| real != cluster.name) {
+            Err(Unknown::Blocked)
+        } else {
+            Ok(cluster)
+        }
     }
 
-    /// The partition and account that the cluster is in.
-    pub fn home(&self) -> Known<Arn> {
+    /// The cluster's ARN, or else the caller's, for the partition and the account.
+    pub fn arn_in_own_account(&self) -> Known<Arn> {
         let arn = self.aws.cluster.require().map(|cluster| &cluster.arn);
         let arn = arn.or_else(|unknown| self.aws.caller.peek().ok_or(unknown))?;
         Arn::parse(arn).ok_or(Unknown::Blocked)
     }
 
     pub fn known_region(&self) -> Option<&str> {
-        let logged =
-            || self.symptoms.iter().find_map(|seen| seen.service().and(seen.name()).and_then(symptom::region_of_host));
+        let logged = || self.symptoms.iter().find_map(|symptom| symptom.host().and_then(aws_names::region_of_host));
         self.aws.region.as_deref().or_else(logged)
     }
 
-    /// For a message or a command, so there is always an answer. The same goes for the next three.
+    /// This and the next three are for messages and commands, so they give a placeholder for what is not known.
     pub fn cluster_name(&self) -> &'a str {
         self.aws.cluster_name.as_deref().unwrap_or("<cluster>")
     }
@@ -142,47 +166,39 @@ impl<'a> Context<'a> {
         self.known_region().unwrap_or("<region>")
     }
 
-    pub fn deployment(&self) -> (&'a str, &'a str) {
+    pub fn deployment_key(&self) -> (&'a str, &'a str) {
         self.controller().map_or(("kube-system", "karpenter"), |controller| (&controller.namespace, &controller.name))
     }
 
-    pub fn subject(&self) -> String {
-        self.controller().map_or("Deployment/karpenter".into(), Controller::subject)
+    pub fn deployment_subject(&self) -> Subject {
+        self.controller().map_or(Subject::Deployment("karpenter".into()), Subject::from)
     }
 
-    pub fn seen(&self, sign: Sign) -> Option<&Symptom> {
+    pub fn lasting_symptom(&self, sign: Sign) -> Option<&Symptom> {
         self.symptoms.iter().find(|symptom| symptom.lasting && symptom.is(sign))
     }
 
-    /// A lasting symptom that this effect would explain.
-    pub fn shows(&self, effect: &Effect) -> Option<&Symptom> {
-        self.symptoms.iter().find(|symptom| symptom.lasting && effect.explains(symptom))
+    pub fn lasting_symptom_of(&self, effect: &Effect) -> Option<&Symptom> {
+        self.symptoms.iter().find(|symptom| symptom.lasting && effect.explains(self, symptom))
     }
 
     /// A crash loop whose log names no known error.
     pub fn silent_crash(&self) -> Option<&Symptom> {
         let spoke = self.symptoms.iter().any(|symptom| symptom.fatal && !symptom.is(Sign::Unrecognised));
-        self.seen(Sign::CrashLoop).filter(|_| !spoke)
+        self.lasting_symptom(Sign::CrashLoop).filter(|_| !spoke)
     }
 
-    /// For a rule whose state cannot contradict this sign, so that its inference may speak.
-    pub fn cannot_rule_out(&self, sign: Sign) -> Known<()> {
-        self.seen(sign).map_or(Ok(()), |_| Err(Unknown::Undecidable))
-    }
-
-    /// Whether every pool that the symptom names has launched since `time`. If it names none, any pool counts.
+    /// Whether the symptom's pool has launched since `time`. If it names none, any pool counts.
     pub fn launched_since(&self, symptom: &Symptom, time: Timestamp) -> bool {
         let Some(claims) = self.k8s.claims.peek() else { return false };
-        let has_launched = |about: &About| match about {
-            About::Pool(pool) if !claims.launches.is_empty() => {
-                claims.launches.get(pool).is_some_and(|launches| launches.last > Some(time))
-            }
-            _ => true,
-        };
-        claims.last_launch > Some(time) && symptom.about.iter().all(has_launched)
+        let has_launched = |pool: &NodePool| claims.launches.get(&pool.name).is_some_and(|of| of.last > Some(time));
+        let is_any_enough = symptom.subject == Subject::Unnamed || claims.launches.is_empty();
+        claims.last_launch > Some(time)
+            && (is_any_enough || self.pools_behind(&symptom.subject).into_iter().any(has_launched))
     }
 
-    pub fn pods_are_waiting(&self) -> bool {
-        self.symptoms.iter().any(|symptom| symptom.is(Sign::PodsPending))
+    /// Whether its pool has launched since it was last logged.
+    pub fn is_outdone(&self, symptom: &Symptom) -> bool {
+        symptom.last_seen.is_some_and(|last| self.launched_since(symptom, last))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::{
-    Known, Unknown,
+    Fact, Known, Unknown,
     snapshot::{Instance, Node, NodeClass, Pod, Role, SecurityGroup, Subnet},
 };
 
@@ -14,12 +14,21 @@ impl<'a> Context<'a> {
 
     /// Fargate and hybrid nodes have none.
     pub fn instance_of(&self, node: &Node) -> Known<&'a Instance> {
-        self.aws.instances.require(node.instance_id.as_ref().ok_or(Unknown::Undecidable)?)
+        self.instance(node.instance_id.as_ref().ok_or(Unknown::Undecidable)?)
+    }
+
+    /// Instances come and go between two reads of AWS, so one that the last read did not find is no gap.
+    pub fn instance(&self, id: &str) -> Known<&'a Instance> {
+        match self.aws.instances.0.get(id) {
+            Some(Fact::NotRead | Fact::Absent) => Err(Unknown::Undecidable),
+            _ => self.aws.instances.require(id),
+        }
     }
 
     pub fn role_of_node(&self, node: &Node) -> Known<&'a Role> {
         let profile = self.instance_of(node)?.instance_profile.as_ref().ok_or(Unknown::Undecidable)?;
-        self.aws.roles.require(self.role_in_profile(profile)?)
+        let role = self.aws.instance_profiles.known(profile)?.and_then(Option::as_ref).ok_or(Unknown::Undecidable)?;
+        self.aws.roles.require(role)
     }
 
     fn role_in_profile(&self, profile: &str) -> Known<&'a str> {

@@ -1,26 +1,32 @@
 //! Advice that several rules give.
 
 use crate::{
-    cause::{Command, sh},
+    command::{Command, sh},
     model::Context,
 };
 
 /// A command for the cluster's region: the reader's default region may hold a cluster of the same name.
 macro_rules! regional {
     ($cx:expr, $($command:tt)+) => {
-        $crate::cause::sh!($($command)+).with("--region", $cx.known_region())
+        $crate::command::sh!($($command)+).with("--region", $cx.known_region())
     };
 }
 pub(crate) use regional;
 
 pub fn restart(cx: &Context) -> Command {
-    let (namespace, name) = cx.deployment();
+    let (namespace, name) = cx.deployment_key();
     sh!("kubectl -n {} rollout restart deployment {}", namespace, name)
 }
 
 pub fn show_logs(cx: &Context) -> Command {
-    let (namespace, name) = cx.deployment();
+    let (namespace, name) = cx.deployment_key();
     sh!("kubectl -n {} logs {} --tail=50", namespace, format!("deployment/{name}"))
+}
+
+/// `pod` is `namespace/name`.
+pub fn describe_pod(pod: &str) -> Command {
+    let (namespace, name) = pod.split_once('/').unwrap_or_default();
+    sh!("kubectl -n {} describe pod {}", namespace, name)
 }
 
 pub fn keep_node_role_narrow(role: &str) -> String {

@@ -9,79 +9,111 @@ pub(crate) mod network;
 pub(crate) mod nodes;
 pub(crate) mod permissions;
 pub(crate) mod provisioning;
+#[cfg(test)]
+mod tests;
 pub(crate) mod undetermined;
 
 use crate::Rule;
 
-/// In the order in which to fix them, which is also the order in which they may claim a symptom.
-pub const RULES: &[&Rule] = &[
-    &controller::not_found::RULE,
-    &controller::scaled_to_zero::RULE,
-    &nodes::cni_permissions::RULE,
-    &network::egress_broken::RULE,
-    &network::endpoint_missing::RULE,
-    &network::endpoint_blocked::RULE,
-    &network::endpoint_private_dns::RULE,
-    &network::endpoint_policy::RULE,
-    &network::dns_deadlock::RULE,
-    &network::dns_failed::RULE,
-    &controller::image_unreachable::RULE,
-    &controller::unschedulable::RULE,
-    &controller::out_of_memory::RULE,
-    &controller::settings_invalid::RULE,
-    &controller::kubernetes_version::RULE,
-    &crds::missing::RULE,
-    &crds::version_skew::RULE,
-    &crds::conversion_misdirected::RULE,
-    &crds::stored_version::RULE,
-    &crds::stale_admission::RULE,
-    &identity::on_fargate::RULE,
-    &identity::association_mismatch::RULE,
-    &identity::pod_predates::RULE,
-    &identity::missing::RULE,
-    &identity::role_not_found::RULE,
-    &identity::agent_unavailable::RULE,
-    &identity::pod_identity_trust::RULE,
-    &identity::other_account::RULE,
-    &identity::oidc_provider::RULE,
-    &identity::irsa_trust::RULE,
-    &permissions::organization::RULE,
-    &permissions::boundary::RULE,
-    &permissions::policy_denies::RULE,
-    &permissions::action_missing::RULE,
-    &permissions::scope_mismatch::RULE,
-    &permissions::pass_role::RULE,
-    &permissions::spot_role::RULE,
-    &nodes::role_not_found::RULE,
-    &nodes::profile_not_found::RULE,
-    &nodes::kms_key::RULE,
-    &nodes::endpoint_mismatch::RULE,
-    &nodes::not_authorized::RULE,
-    &nodes::role_permissions::RULE,
-    &nodes::api_unreachable::RULE,
-    &nodes::ami_family::RULE,
-    &nodes::not_initializing::RULE,
-    &provisioning::class_not_found::RULE,
-    &provisioning::no_subnets::RULE,
-    &provisioning::no_security_groups::RULE,
-    &provisioning::crosses_vpc::RULE,
-    &provisioning::ami_not_found::RULE,
-    &provisioning::quota::RULE,
-    &provisioning::subnet_full::RULE,
-    &provisioning::no_pool::RULE,
-    &provisioning::pool_unsatisfiable::RULE,
-    &provisioning::pool_limit::RULE,
-    &provisioning::capacity::RULE,
-    &interruption::queue_not_found::RULE,
-    &interruption::events_undelivered::RULE,
-    &interruption::disabled::RULE,
-    &network::pricing::RULE,
-    &undetermined::RULE,
-];
+macro_rules! rules {
+    ($($($module:ident)::+,)+) => {
+        /// In the order in which to fix them, which is the order in which findings are listed.
+        pub const RULES: &[&Rule] = &[$(&$($module)::+::RULE),+];
+
+        /// For each rule, a change to the healthy fixture that makes it fire.
+        #[cfg(test)]
+        pub const FAULTS: &[fn(&mut crate::Snapshot)] = &[$($($module)::+::tests::fault),+];
+    };
+}
+
+rules! {
+    controller::not_found,
+    controller::scaled_to_zero,
+    nodes::cni_permissions,
+    network::egress_broken,
+    network::endpoint_missing,
+    network::endpoint_blocked,
+    network::endpoint_private_dns,
+    network::endpoint_policy,
+    network::dns_deadlock,
+    network::dns_failed,
+    network::vpc_dns,
+    network::proxy,
+    network::certificate,
+    controller::image_unreachable,
+    controller::unschedulable,
+    controller::out_of_memory,
+    controller::settings_invalid,
+    controller::kubernetes_version,
+    controller::rbac,
+    controller::leader,
+    controller::known_bad,
+    crds::missing,
+    crds::version_skew,
+    crds::conversion_misdirected,
+    crds::stored_version,
+    crds::stale_admission,
+    identity::on_fargate,
+    identity::association_mismatch,
+    identity::pod_predates,
+    identity::missing,
+    identity::role_not_found,
+    identity::agent_unavailable,
+    identity::pod_identity_trust,
+    identity::other_account,
+    identity::oidc_provider,
+    identity::irsa_trust,
+    permissions::organization,
+    permissions::boundary,
+    permissions::policy_denies,
+    permissions::action_missing,
+    permissions::scope_mismatch,
+    permissions::pass_role,
+    permissions::spot_role,
+    nodes::role_not_found,
+    nodes::profile_not_found,
+    nodes::kms_key,
+    nodes::endpoint_mismatch,
+    nodes::not_authorized,
+    nodes::role_permissions,
+    nodes::api_unreachable,
+    nodes::ami_family,
+    nodes::not_initializing,
+    provisioning::class_not_found,
+    provisioning::class_terminating,
+    provisioning::class_invalid,
+    provisioning::pool_invalid,
+    provisioning::static_disabled,
+    provisioning::claim_refused,
+    provisioning::no_subnets,
+    provisioning::no_security_groups,
+    provisioning::crosses_vpc,
+    provisioning::ami_not_found,
+    provisioning::quota,
+    provisioning::subnet_full,
+    provisioning::launch_refused,
+    provisioning::no_pool,
+    provisioning::pool_unsatisfiable,
+    provisioning::pool_limit,
+    provisioning::capacity,
+    provisioning::stalled,
+    interruption::queue_not_found,
+    interruption::events_undelivered,
+    interruption::disabled,
+    network::pricing,
+    undetermined,
+}
+
+impl Rule {
+    pub fn named(reason: &str) -> Option<&'static Self> {
+        RULES.iter().copied().find(|rule| rule.reason.eq_ignore_ascii_case(reason))
+    }
+}
 
 /// The rules whose answer depends on the release.
 pub(crate) const BEFORE_AN_UPGRADE: &[&Rule] = &[
     &controller::kubernetes_version::RULE,
+    &controller::known_bad::RULE,
     &crds::missing::RULE,
     &crds::version_skew::RULE,
     &crds::conversion_misdirected::RULE,
@@ -100,12 +132,13 @@ mod prelude {
 
     pub(crate) use super::advice::*;
     pub(crate) use crate::{
-        Area, Known, Page, Rule, Unknown,
-        cause::{Cause, sh},
-        correlate::Effect,
-        model::Context,
-        rule::Proof,
-        symptom::{Sign, Symptom},
+        Area, Known, Page, Rule, Subject, Unknown,
+        cause::Cause,
+        command::sh,
+        model::{Context, Effect},
+        rule::{Proof, pinned},
+        snapshot::needs,
+        symptom::{Detail, Sign, Step, Symptom},
         text::{distinct, list},
     };
 }

@@ -1,6 +1,8 @@
+mod hints;
+
 use crate::{
     rules::prelude::*,
-    time::{GRACE, within},
+    time::{GRACE, minutes, within},
 };
 
 pub const RULE: Rule = Rule {
@@ -8,31 +10,38 @@ pub const RULE: Rule = Rule {
     area: Area::Controller,
     page: Page {
         meaning: "Something is lastingly wrong, and no rule explains it. It is an Error for a controller that does \
-                  not come up, launches that keep failing, or a node that does not join; otherwise a Warning. It may \
-                  appear in any area.",
+                  not come up, a class or pool that stays unready, launches that keep failing, or a node that has not \
+                  joined in 12 minutes; otherwise a Warning. It may appear in any area.",
         proof: "The symptom itself, and the list of causes that were checked and ruled out.",
         fix: "Follow the finding's pointer. If you find the cause, please report it with `karpenter-health snapshot`.",
-        example: "A launched node has not joined, and no known cause was found.",
+        example: pinned!("Undetermined"),
     },
+    needs: needs![],
     prove: None,
     infer: None,
 };
 
-/// The symptom nearest to its cause goes first, and takes those that follow from it.
-pub fn rank(symptom: &Symptom) -> u8 {
-    match symptom.clue.sign {
+/// A crash goes first and takes its last words with it. What merely follows from a fault goes last.
+pub fn rank(symptom: &Symptom) -> impl Ord + use<> {
+    let rank = match symptom.sign {
         Sign::CrashLoop | Sign::ControllerUnready => 0,
         _ if symptom.fatal => 1,
         Sign::Unregistered | Sign::LaunchFailing => 2,
         sign if sign.is_stall() => 4,
         _ => 3,
-    }
+    };
+    (rank, symptom.detail != Detail::Overdue, symptom.sign == Sign::PodsPending)
 }
 
-pub fn describe(cx: &Context, symptom: &Symptom, ruled_out: &[&Rule]) -> Option<(Area, Cause)> {
-    let sign = symptom.clue.sign;
+pub fn describe(cx: &Context, symptom: &Symptom, ruled_out: &[&Rule]) -> Option<Cause> {
+    let (sign, scope) = (symptom.sign, &symptom.subject);
     let is_outage = is_outage(cx, symptom)?;
-    let subject = symptom.class.as_ref().map_or_else(|| cx.subject(), |class| format!("EC2NodeClass/{class}"));
+    let subject = match (scope, cx.class_behind(scope)) {
+        _ if symptom.last_seen.is_some() => cx.deployment_subject(),
+        (Subject::Pool(_), _) if symptom.step.is_none() => scope.clone(),
+        (_, Some(class)) => Subject::Class(class.into()),
+        _ => cx.deployment_subject(),
+    };
     let what = if sign == Sign::Unrecognised {
         "The controller logs an error of no known kind".into()
     } else {
@@ -42,14 +51,18 @@ pub fn describe(cx: &Context, symptom: &Symptom, ruled_out: &[&Rule]) -> Option<
     let cleared: Vec<&str> =
         ruled_out.iter().filter(|rule| related.contains(&rule.area)).map(|rule| rule.reason).collect();
     let last_words: Vec<&Symptom> = cx.symptoms.iter().filter(|said| said.fatal && sign == Sign::CrashLoop).collect();
+    let is_down = matches!(sign, Sign::CrashLoop | Sign::ControllerUnready);
     let cause = Cause::likely(subject, format!("{what}, and no known cause was found."))
         .warning_if(!is_outage)
         .shown_by(symptom)
         .seen_all(Kubernetes, cleared.chunks(16).map(|reasons| format!("Ruled out: {}", reasons.join(", "))))
-        .causing([symptom.class.clone().map_or(Effect::Shows(sign), |class| Effect::ShowsFor(sign, class))])
-        .causing(last_words.iter().map(|said| Effect::Shows(said.clue.sign)))
-        .causing([Effect::Stalls(symptom.class.clone())]);
-    Some((sign.area(), where_to_look(cx, last_words.first().unwrap_or(&symptom), cause)))
+        .causing([Effect::like(symptom)])
+        .causing(last_words.iter().map(|said| Effect::Shows(said.sign)))
+        .causing(is_down.then_some(Effect::Shows(Sign::ProbeFailing)))
+        .causing(is_outage.then(|| Effect::Stalls(scope.clone())))
+        .causing((is_outage && sign == Sign::Unregistered).then(|| Effect::NodesCannotJoin(scope.clone())))
+        .hiding(if is_down { needs![Pods] } else { needs![] });
+    Some(hints::add(cx, last_words.first().unwrap_or(&symptom), cause))
 }
 
 /// None for what is not worth a finding.
@@ -57,20 +70,41 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
     let is_current = symptom
         .last_seen
         .is_none_or(|last| cx.is_pasted() || (within(last, cx.now, GRACE) && last > symptom.first_seen));
-    match symptom.clue.sign {
+    let is_awaited = cx.has_pods_waiting_for(&symptom.subject);
+    let has_launched = cx.launched_since(symptom, symptom.first_seen);
+    match symptom.sign {
         Sign::CrashLoop | Sign::ControllerUnready => Some(!cx.has_ready_pod()),
         // Some releases complain of versions that they support.
         Sign::KubernetesVersion if !symptom.fatal => None,
         _ if symptom.fatal && cx.is_pasted() => Some(true),
         _ if !is_current => None,
-        Sign::Unregistered => Some(true),
-        Sign::LaunchFailing => Some(!cx.is_pasted() && !cx.launched_since(symptom, symptom.first_seen)),
-        // A denial that names nothing cannot be checked against a fix.
-        Sign::Denied if symptom.name().is_none() && symptom.quote.contains("fleet") => {
-            Some(!cx.launched_since(symptom, symptom.first_seen))
+        _ if cx.is_pasted() => Some(symptom.is(Sign::Denied) && symptom.step.is_some_and(Step::is_launch)),
+        // Karpenter says these of pools that work, and the pools' own state tells better.
+        Sign::PoolLimit | Sign::PoolEmpty | Sign::NoReadyPool => None,
+        Sign::PodsPending => names_a_pool_that_refuses_it(cx, symptom).then_some(false),
+        Sign::Unregistered => Some(symptom.detail == Detail::Overdue),
+        Sign::NodeNotReady | Sign::RegistrationHeld => {
+            Some(is_awaited && !within(symptom.first_seen, cx.now, minutes(12)))
         }
-        _ => Some(symptom.class.is_some() && symptom.clue.sign != Sign::NodeNotReady && cx.pods_are_waiting()),
+        Sign::LaunchFailing | Sign::ClaimUnlaunched => Some(!has_launched),
+        // A denial that names nothing cannot be checked against a fix.
+        Sign::Denied if symptom.denied_action().is_none() && symptom.step.is_some_and(Step::is_launch) => {
+            Some(!has_launched)
+        }
+        Sign::Panic => Some(is_awaited && symptom.step.is_some_and(Step::is_launch)),
+        Sign::UnknownCondition | Sign::SyncWaiting => Some(false),
+        _ if symptom.last_seen.is_some() || symptom.subject == Subject::Unnamed => Some(false),
+        Sign::Uninitialized => Some(is_awaited),
+        // A new controller has not had time to bring old conditions up to date.
+        _ => Some(is_awaited || !cx.principal_pod().is_ok_and(|pod| pod.is_starting(cx.now))),
     }
+}
+
+/// Only a pod that names a pool is certainly meant for Karpenter.
+fn names_a_pool_that_refuses_it(cx: &Context, symptom: &Symptom) -> bool {
+    let Subject::Pod(name) = &symptom.subject else { return false };
+    cx.waiting_pod(name)
+        .is_some_and(|waiting| waiting.pod.pool.is_some() && (waiting.pools.is_empty() || waiting.pod.needs.is_none()))
 }
 
 fn related_areas(sign: Sign) -> Vec<Area> {
@@ -79,68 +113,6 @@ fn related_areas(sign: Sign) -> Vec<Area> {
         Area::Provisioning => vec![Area::Provisioning, Area::Permissions, Area::Network],
         Area::Nodes => vec![Area::Nodes, Area::Network],
         area => vec![area],
-    }
-}
-
-fn where_to_look(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
-    let hint = match symptom.clue.sign {
-        Sign::Unregistered | Sign::NodeNotReady => {
-            let mut claims = cx.k8s.claims.peek().into_iter().flat_map(|claims| &claims.unfinished);
-            let instance =
-                claims.find(|claim| symptom.quote.contains(&claim.name)).and_then(|claim| claim.instance_id.as_deref());
-            return cause
-                .fix(
-                    "Read the instance's console. `Connect timeout` is the network, `Unable to locate credentials` \
-                     the role, and a nodeadm or early-boot-config error the user data.",
-                )
-                .run(regional!(
-                    cx,
-                    "aws ec2 get-console-output --instance-id {} --latest --output text",
-                    instance.unwrap_or("<instance>")
-                ));
-        }
-        Sign::AliasUnresolved => {
-            "Karpenter drops the error behind this. It is a denied ssm:GetParameter, a missing ssm VPC endpoint, \
-             missing credentials, or an AMI version that does not exist."
-        }
-        Sign::ClusterCidr => "eks:DescribeCluster is failing: check the role, its boundary, and the eks VPC endpoint.",
-        Sign::AuthCheckFailed => {
-            "The dry run may be refused for iam:PassRole, a tag condition or an organization policy, or the result is \
-             cached: change any annotation on the EC2NodeClass to retry it."
-        }
-        Sign::CniDown => {
-            "ipamd is not up, which has many causes; the commonest is a role without AmazonEKS_CNI_Policy. Read \
-             /var/log/aws-routed-eni/ipamd.log on the node."
-        }
-        Sign::Denied => {
-            "Find the call in CloudTrail, or decode its message with `aws sts decode-authorization-message`. If a \
-             policy was just fixed, this passes by itself."
-        }
-        Sign::PublicTimeout | Sign::PrivateTimeout | Sign::Timeout => {
-            "Check DNS first, then what lies past the route table: a firewall, a proxy, or a network policy."
-        }
-        Sign::CredentialsRejected => {
-            "The pod may predate a change of its identity: recreate it. Otherwise check its static keys, and that the \
-             region is enabled."
-        }
-        Sign::ConversionFailed => {
-            "The control plane must reach the controller's pods on port 8443: check the nodes' security group, and \
-             that the controller is ready."
-        }
-        Sign::PodsPending => "Karpenter gives its reason in the pod's Events: `kubectl describe pod` shows them.",
-        Sign::ClassNotReady | Sign::NoReadyPool => {
-            "This follows from another fault. Read the conditions in `kubectl describe ec2nodeclass`, and the errors \
-             before it in the log."
-        }
-        _ => {
-            "Read the controller's log around this. If it exits without a word, set logLevel to debug and lengthen its \
-             liveness probe's delay."
-        }
-    };
-    if cx.is_pasted() {
-        cause.fix(hint).fix("`karpenter-health diagnose`, run against the cluster, checks these.")
-    } else {
-        cause.fix(hint).run(show_logs(cx))
     }
 }
 
@@ -154,9 +126,36 @@ fn capitalized(text: &str) -> String {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::RULE;
     use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.launch_without_joining();
+    }
+
+    #[test]
+    fn a_slow_node_is_a_warning_unless_its_pool_keeps_failing() {
+        let slow = |world: &mut Snapshot| world.stick_claim("Registered", "NodeNotFound", 7);
+        check(slow).warns(&RULE);
+        check(|world| {
+            world.stick_claim("Registered", "NodeNotFound", 0);
+            world.record_on_pool("RegistrationFailed", "Failed to register node");
+        })
+        .suspects(&RULE);
+    }
+
+    #[test]
+    fn a_failing_condition_of_no_known_kind_is_quoted() {
+        check(|world| world.pool_fails("FutureReady", "Novel", "new words")).suspects(&RULE).mentions(&["new words"]);
+        check(|world| world.class_fails("FutureReady", "Novel")).suspects(&RULE).mentions(&["FutureReady=False"]);
+    }
+
+    #[test]
+    fn a_node_that_has_joined_is_not_sent_to_its_console() {
+        let checked = check(|world| world.stick_claim("Registered", "MultipleNodesFound", 20));
+        checked.warns(&RULE).mentions(&["no second Node"]);
+    }
 
     #[test]
     fn a_node_that_does_not_join_for_no_known_cause() {

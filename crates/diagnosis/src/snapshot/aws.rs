@@ -1,10 +1,11 @@
 //! The AWS account, apart from its network.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use jiff::Timestamp;
+use karpenter_scheduling::InstanceType;
 
-use super::{Endpoint, Labels, NatGateway, NetworkAcl, RouteTable, SecurityGroup, Subnet, VpcDns, data, read_from};
+use super::{Endpoint, Labels, NatGateway, NetworkAcl, RouteTable, SecurityGroup, Subnet, VpcDns, data};
 use crate::{Fact, Facts};
 
 data! {
@@ -38,6 +39,8 @@ data! {
         pub images: Fact<Labels>,
         /// For a class without images: the ids that its terms select, by class name.
         pub image_matches: Facts<Vec<String>>,
+        /// The region's instance types. They are read only while a pod waits.
+        pub catalogue: Fact<Arc<Vec<InstanceType>>>,
         /// The cluster VPC's, and any that a selector matches. The same goes for security groups.
         pub subnets: Fact<Vec<Subnet>>,
         pub security_groups: Fact<Vec<SecurityGroup>>,
@@ -125,22 +128,13 @@ data! {
     pub struct Queue {
         pub arn: String,
         pub policy: Option<String>,
+        pub kms_key: Option<String>,
     }
 }
 
-read_from!(Aws {
-    Sts: caller;
-    Eks: cluster, cluster_names, associations, other_associations, access_entries;
-    Iam: roles, instance_profiles, oidc_providers, spot_role;
-    Ec2: instances, images, image_matches, subnets, security_groups, route_tables, endpoints, nat_gateways,
-        network_acls, vpc_dns;
-    Ssm: parameters;
-    Sqs: queue;
-    Eventbridge: queue_rules;
-});
-
 impl Association {
-    pub fn account(&self) -> String {
+    /// `namespace/name` of its ServiceAccount.
+    pub fn service_account_key(&self) -> String {
         format!("{}/{}", self.namespace, self.service_account)
     }
 

@@ -7,7 +7,10 @@ use karpenter_health_api::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{Labels, data};
-use crate::time::{GRACE, minutes, within};
+use crate::{
+    Subject,
+    time::{GRACE, minutes, within},
+};
 
 data! {
     pub struct Controller {
@@ -49,8 +52,26 @@ data! {
         pub region: Option<String>,
         /// A proxy or an endpoint override decides where AWS calls go.
         pub redirected: bool,
-        /// Some options come from a Secret or ConfigMap, so one that is unset here may be set.
+        /// Some options come from a Secret or from a ConfigMap that was not read, so one that is unset here may be set.
         pub incomplete: bool,
+        pub uses_fips: bool,
+        pub leader_election_disabled: bool,
+        pub lease_name: Option<String>,
+        pub lease_namespace: Option<String>,
+        /// `VM_MEMORY_OVERHEAD_PERCENT`.
+        pub memory_overhead: Option<String>,
+        pub reserved_interfaces: u32,
+        pub min_values_policy: Option<String>,
+    }
+
+    pub struct Lease {
+        /// The name of the pod that holds it.
+        pub holder: Option<String>,
+        pub acquired: Timestamp,
+        pub renewed: Timestamp,
+        pub duration_seconds: u32,
+        /// Set if it looked expired and was then seen being renewed: how far its holder's clock is behind.
+        pub clock_lag_seconds: Option<i64>,
     }
 
     pub struct Pod {
@@ -108,7 +129,7 @@ pub enum Credentials {
 
 impl Controller {
     pub fn subject(&self) -> String {
-        format!("Deployment/{}/{}", self.namespace, self.name)
+        Subject::from(self).to_string()
     }
 
     pub fn selector(&self) -> String {
@@ -116,8 +137,14 @@ impl Controller {
     }
 
     /// `namespace/name` of its ServiceAccount.
-    pub fn account(&self) -> String {
+    pub fn service_account_key(&self) -> String {
         format!("{}/{}", self.namespace, self.service_account)
+    }
+}
+
+impl From<&Controller> for Subject {
+    fn from(controller: &Controller) -> Self {
+        Self::Deployment(format!("{}/{}", controller.namespace, controller.name))
     }
 }
 
@@ -130,6 +157,13 @@ impl Settings {
     /// The queue's name, unless the setting is an ARN or a URL.
     pub fn queue_name(&self) -> Option<&str> {
         self.interruption_queue.as_deref().filter(|queue| !queue.contains([':', '/']))
+    }
+}
+
+impl Lease {
+    pub(crate) fn expires(&self) -> Timestamp {
+        let lasts = i64::from(self.duration_seconds).saturating_add(self.clock_lag_seconds.unwrap_or(0));
+        self.renewed.saturating_add(jiff::SignedDuration::from_secs(lasts)).unwrap_or(self.renewed)
     }
 }
 

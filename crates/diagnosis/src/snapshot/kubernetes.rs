@@ -4,21 +4,26 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use karpenter_health_api::Version;
+use karpenter_scheduling::PodNeeds;
 
-use super::{Claims, Condition, Controller, Labels, NodeClass, NodePool, Pod, data, read_from};
-use crate::{Fact, Facts};
+use super::{AwsAuth, Claims, Condition, Controller, Labels, Lease, NodeClaim, NodeClass, NodePool, Pod, data};
+use crate::{Fact, Facts, Subject};
 
 data! {
     pub struct Kubernetes {
         pub version: Fact<Version>,
         pub controller: Fact<Controller>,
         pub pods: Fact<Vec<Pod>>,
+        /// That of its leader election.
+        pub lease: Fact<Lease>,
         /// Karpenter's and `kube-system/aws-node`, by `namespace/name`.
         pub service_accounts: Facts<ServiceAccount>,
-        /// The controller's nodes, and a bounded sample of others in which unready ones come first.
+        /// The controller's nodes, one of each node group, and for each pool one that does not initialize.
         pub nodes: Fact<Vec<Node>>,
         /// By node name.
         pub daemons: Facts<Daemons>,
+        /// What the pod of each DaemonSet needs. It is read only while a pod waits.
+        pub daemon_sets: Fact<Vec<PodNeeds>>,
         /// The `aws-node` DaemonSet.
         pub cni: Fact<Cni>,
         pub dns: Fact<ClusterDns>,
@@ -31,7 +36,7 @@ data! {
         pub classes: Fact<Vec<NodeClass>>,
         pub pools: Fact<Vec<NodePool>>,
         pub claims: Fact<Claims>,
-        /// A bounded sample of the unschedulable pods that a Karpenter node could take.
+        /// For each workload, the unschedulable pod that has waited longest.
         pub pending_pods: Fact<Vec<PendingPod>>,
         /// Recent warnings from Karpenter and the VPC CNI.
         pub events: Fact<Vec<Event>>,
@@ -70,18 +75,6 @@ data! {
         pub pods: Vec<Pod>,
     }
 
-    pub struct AwsAuth {
-        pub roles: Vec<RoleMapping>,
-        /// A syntax error, which loses every mapping.
-        pub error: Option<String>,
-    }
-
-    pub struct RoleMapping {
-        pub rolearn: String,
-        pub username: String,
-        pub groups: Vec<String>,
-    }
-
     pub struct Crd {
         pub name: String,
         pub terminating: bool,
@@ -105,6 +98,8 @@ data! {
         pub name: String,
         pub service: ServicePort,
         pub fails_open: bool,
+        /// The API versions that its rules name. A snapshot of 0.1 does not say.
+        pub api_versions: Option<Vec<String>>,
     }
 
     pub struct Service {
@@ -118,6 +113,10 @@ data! {
         pub since: Timestamp,
         /// The NodePool that it asks for by name.
         pub pool: Option<String>,
+        /// How many more pods of its workload wait with the same needs.
+        pub others: u64,
+        /// A snapshot of 0.1 does not say.
+        pub needs: Option<PodNeeds>,
     }
 
     pub struct Event {
@@ -130,20 +129,51 @@ data! {
     }
 }
 
-read_from!(Kubernetes {
-    Kubernetes: version, controller, pods, service_accounts, nodes, daemons, cni, dns, aws_auth, crds,
-        admission_webhooks, services, classes, pools, claims, pending_pods, events;
-});
-
 pub const CNI_ACCOUNT: &str = "kube-system/aws-node";
 
 impl Kubernetes {
     /// The classes that a pool refers to. If there is none, all of them: one is surely meant to be used.
     pub fn classes_in_use(&self) -> Vec<&NodeClass> {
         let classes = || self.classes.peek().into_iter().flatten();
-        let pools = || self.pools.peek().into_iter().flatten().filter(|pool| !pool.foreign);
-        let used: Vec<&NodeClass> = classes().filter(|class| pools().any(|pool| pool.class == class.name)).collect();
+        let used: Vec<&NodeClass> =
+            classes().filter(|class| self.own_pools().any(|pool| pool.class == class.name)).collect();
         if used.is_empty() && self.pools.gap().is_none() { classes().collect() } else { used }
+    }
+
+    /// The pools that Karpenter runs, as far as they were read.
+    pub(crate) fn own_pools(&self) -> impl Iterator<Item = &NodePool> {
+        self.pools.peek().into_iter().flatten().filter(|pool| !pool.foreign)
+    }
+
+    pub(crate) fn class_named(&self, name: &str) -> Option<&NodeClass> {
+        self.classes.peek()?.iter().find(|class| class.name == name)
+    }
+
+    /// The pools behind a class, a claim or a node. Any other subject may concern them all.
+    pub(crate) fn pools_behind(&self, subject: &Subject) -> Vec<&NodePool> {
+        let named = |name: Option<&String>| self.own_pools().filter(|pool| Some(&pool.name) == name).collect();
+        match subject {
+            Subject::Pool(name) => named(Some(name)),
+            Subject::Class(name) => self.own_pools().filter(|pool| pool.class == *name).collect(),
+            Subject::Claim(name) => named(self.claim_named(name).map(|claim| &claim.pool)),
+            Subject::Node(name) => named(
+                self.nodes
+                    .peek()
+                    .into_iter()
+                    .flatten()
+                    .find(|node| node.name == *name)
+                    .and_then(|node| node.pool.as_ref()),
+            ),
+            _ => self.own_pools().collect(),
+        }
+    }
+
+    pub(crate) fn unfinished_claims(&self) -> impl Iterator<Item = &NodeClaim> {
+        self.claims.peek().into_iter().flat_map(|claims| &claims.unfinished)
+    }
+
+    pub(crate) fn claim_named(&self, name: &str) -> Option<&NodeClaim> {
+        self.unfinished_claims().find(|claim| claim.name == name)
     }
 
     /// Whether an instance was launched since this controller pod's present container started, which proves its start.
@@ -179,62 +209,5 @@ impl Node {
 impl ServicePort {
     pub fn key(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
-    }
-}
-
-impl AwsAuth {
-    pub fn parse(map_roles: &str) -> Self {
-        /// The authenticator reads an empty value as unset.
-        #[derive(serde::Deserialize)]
-        struct Entry {
-            #[serde(alias = "roleARN", alias = "roleArn")]
-            rolearn: Option<String>,
-            #[serde(alias = "userName")]
-            username: Option<String>,
-            groups: Option<Vec<String>>,
-        }
-        let clean = |text: Option<String>| crate::text::quote(&text.unwrap_or_default(), 700);
-        let mapping = |entry: Entry| RoleMapping {
-            rolearn: clean(entry.rolearn),
-            username: clean(entry.username),
-            groups: entry.groups.unwrap_or_default(),
-        };
-        // Go's parser lets the last of two equal keys win.
-        let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
-        match serde_saphyr::from_str_with_options::<Option<Vec<Option<Entry>>>>(map_roles, options) {
-            Ok(entries) => Self { roles: entries.into_iter().flatten().flatten().map(mapping).collect(), error: None },
-            Err(error) => {
-                let first_line = error.to_string().lines().next().map(|line| crate::text::quote(line, 200));
-                Self { roles: Vec::new(), error: first_line.or_else(|| Some("invalid YAML".into())) }
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn aws_auth_as_people_write_it() {
-        for text in [
-            "- rolearn: arn:aws:iam::1:role/a\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n  - \
-             system:nodes\n",
-            "- \"rolearn\": \"arn:aws:iam::1:role/a\"\r\n  \"groups\": [\"system:nodes\"]\r\n- rolearn: b\r\n  \
-             groups:\r\n",
-            r#"[{"rolearn": "arn:aws:iam::1:role/a", "groups": ["system:nodes"]}]"#,
-        ] {
-            let auth = AwsAuth::parse(text);
-            assert_eq!(auth.error, None, "{text}");
-            assert_eq!(auth.roles[0].rolearn, "arn:aws:iam::1:role/a");
-            assert_eq!(auth.roles[0].groups, ["system:nodes"]);
-        }
-        assert_eq!(AwsAuth::parse(""), AwsAuth::default());
-    }
-
-    #[test]
-    fn a_syntax_error_loses_every_mapping() {
-        let auth = AwsAuth::parse("- rolearn: a\n- rolearn: b\n username: [\n");
-        assert!(auth.roles.is_empty() && auth.error.is_some());
     }
 }

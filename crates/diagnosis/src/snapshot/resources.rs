@@ -1,10 +1,15 @@
 //! Karpenter's own resources, the same for v1beta1 and v1.
 
+use std::collections::BTreeMap;
+
 use iam_policy::wildcard_match;
 use jiff::Timestamp;
+pub use karpenter_scheduling::Requirement;
+use karpenter_scheduling::{NodeSettings, Taint};
 use serde::{Deserialize, Serialize};
 
 use super::{Labels, data};
+use crate::Subject;
 
 data! {
     pub struct Condition {
@@ -33,11 +38,16 @@ data! {
         pub user_data: UserData,
         pub conditions: Vec<Condition>,
         pub resolved: Resolved,
+        /// When its deletion began.
+        pub deleted: Option<Timestamp>,
+        pub node: NodeSettings,
     }
 
     /// What the class's status holds.
     pub struct Resolved {
         pub subnets: Vec<String>,
+        /// Those of its subnets.
+        pub zones: Vec<String>,
         pub security_groups: Vec<String>,
         pub images: Vec<String>,
         pub instance_profile: Option<String>,
@@ -47,6 +57,8 @@ data! {
     pub struct UserData {
         pub written_for: Option<Os>,
         pub sets_proxy: bool,
+        /// It turns nodeadm's `InstanceIdNodeName` on, so a node need not ask EC2 for its name.
+        pub names_node_by_id: bool,
     }
 
     /// One selector term. Terms are ORed, and the parts of one are ANDed.
@@ -70,24 +82,36 @@ data! {
         pub labels: Labels,
         pub limits: Labels,
         pub usage: Labels,
+        pub taints: Vec<Taint>,
+        /// Set for a static pool.
+        pub replicas: Option<u64>,
+        /// It has kubelet settings of its own, as v1beta1 allows.
+        pub configures_kubelet: bool,
+        /// When its spec was last changed, if it ever was.
+        pub edited: Option<Timestamp>,
+        /// When its deletion began.
+        pub deleted: Option<Timestamp>,
         pub conditions: Vec<Condition>,
-    }
-
-    pub struct Requirement {
-        pub key: String,
-        pub operator: String,
-        pub values: Vec<String>,
     }
 
     pub struct Claims {
         pub total: u64,
-        /// A bounded sample of those not yet initialized, oldest first.
+        /// Of those not yet initialized, the oldest of each pool at each stage. The oldest come first.
         pub unfinished: Vec<NodeClaim>,
         pub last_launch: Option<Timestamp>,
         /// By NodePool.
-        pub last_registration: std::collections::BTreeMap<String, Timestamp>,
+        pub last_registration: BTreeMap<String, Timestamp>,
         /// By NodePool. A snapshot of 0.1 has none.
-        pub launches: std::collections::BTreeMap<String, Launches>,
+        pub launches: BTreeMap<String, Launches>,
+        /// A snapshot of 0.1 does not say.
+        pub by_pool: Option<BTreeMap<String, ClaimCount>>,
+        pub by_class: BTreeMap<String, ClaimCount>,
+    }
+
+    pub struct ClaimCount {
+        pub count: u64,
+        /// The names of a few.
+        pub examples: Vec<String>,
     }
 
     /// When a pool last launched an instance.
@@ -145,6 +169,7 @@ impl UserData {
         let lower = text.to_ascii_lowercase();
         Self {
             written_for,
+            names_node_by_id: lower.replace([' ', '"'], "").contains("instanceidnodename:true"),
             sets_proxy: ["https_proxy", "http_proxy", "https-proxy"].iter().any(|name| lower.contains(name)),
         }
     }
@@ -154,6 +179,18 @@ impl Condition {
     pub fn is_true(&self) -> bool {
         self.status == "True"
     }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let colon = if self.message.is_empty() { "" } else { ": " };
+        write!(f, "{}={} ({}{colon}{})", self.r#type, self.status, self.reason, self.message)
+    }
+}
+
+/// Whether this condition is there and is not True.
+pub(crate) fn is_failing(conditions: &[Condition], name: &str) -> bool {
+    condition(conditions, name).is_some_and(|condition| !condition.is_true())
 }
 
 pub fn condition<'a>(conditions: &'a [Condition], name: &str) -> Option<&'a Condition> {
@@ -175,9 +212,21 @@ impl NodeClaim {
     }
 }
 
+impl From<&NodeClass> for Subject {
+    fn from(class: &NodeClass) -> Self {
+        Self::Class(class.name.clone())
+    }
+}
+
+impl From<&NodePool> for Subject {
+    fn from(pool: &NodePool) -> Self {
+        Self::Pool(pool.name.clone())
+    }
+}
+
 impl NodeClass {
     pub fn subject(&self) -> String {
-        format!("EC2NodeClass/{}", self.name)
+        Subject::from(self).to_string()
     }
 
     /// The family and version of its AMI alias. A v1beta1 class without terms means its family's latest.
@@ -201,7 +250,11 @@ impl NodeClass {
 
 impl Term {
     pub fn matches(&self, id: &str, name: &str, tags: &Labels) -> bool {
-        let has = |(key, value): (&String, &String)| tags.get(key).is_some_and(|actual| wildcard_match(value, actual));
+        // Karpenter sends a tag of any value as a `tag-key` filter, in which the key may have wildcards too.
+        let has = |(key, value): (&String, &String)| match value.as_str() {
+            "*" => tags.keys().any(|actual| wildcard_match(key, actual)),
+            _ => tags.get(key).is_some_and(|actual| wildcard_match(value, actual)),
+        };
         match (&self.id, &self.name) {
             (Some(wanted), _) => wanted == id,
             (_, Some(wanted)) => wildcard_match(wanted, name),
@@ -222,7 +275,7 @@ impl std::fmt::Display for Term {
 
 impl NodePool {
     pub fn subject(&self) -> String {
-        format!("NodePool/{}", self.name)
+        Subject::from(self).to_string()
     }
 
     /// Whether its requirements admit this value. A key without a requirement admits any.

@@ -15,6 +15,8 @@ data! {
         pub cidr: Option<IpNet>,
         pub free_addresses: u32,
         pub assigns_public_ip: bool,
+        /// The mode of VPC Block Public Access, where that is on: `block-ingress` or `block-bidirectional`.
+        pub public_access_block: Option<String>,
         /// Only those that a selector asks for or nearly does.
         pub tags: Labels,
     }
@@ -58,6 +60,8 @@ data! {
         /// In lower case.
         pub state: String,
         pub private_dns: bool,
+        /// Its private DNS answers only queries from outside the VPC, as S3's may.
+        pub dns_only_for_inbound: bool,
         pub subnets: Vec<String>,
         pub security_groups: Vec<String>,
         pub route_tables: Vec<String>,

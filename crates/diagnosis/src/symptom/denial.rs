@@ -4,11 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Clue, Sign};
+use super::{Detail, Sign, Symptom};
 use crate::text::regex;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Denial {
+    /// An old EC2 error and a claim's condition do not name it.
+    pub action: Option<String>,
     pub role: Option<String>,
     pub session: Option<String>,
     pub resource: Option<String>,
@@ -35,9 +37,12 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static ENDING: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"(?:because no|(?<explicit>with an explicit deny in (?:an?|the))) (?<kind>[A-Za-z -]+?) (?:policy|boundary)")
+    regex(
+        r"(?:because no|(?<explicit>(?:with an explicit deny in|due to) (?:an?|the))) (?<kind>[A-Za-z -]+?) (?:policy|boundary)",
+    )
 });
-static BARE: LazyLock<Regex> = LazyLock::new(|| regex(r"UnauthorizedOperation|AccessDenied|You are not authorized"));
+static BARE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"UnauthorizedOperation|AccessDenied|You are not authorized|perform this operation due to"));
 static OPERATION: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"(?:operation error (EC2|IAM|SSM|SQS|EKS|Pricing): |(?:using|call) (ec2)[.:])([A-Za-z0-9]+)")
 });
@@ -60,6 +65,11 @@ fn sign_of(action: &str, text: &str) -> Sign {
 }
 
 impl Denial {
+    /// A denial that says more is explained first, and may account for those that say less.
+    pub fn vagueness(&self) -> impl Ord + use<> {
+        (!self.is_node_role(), self.action.is_none(), self.role.is_none(), self.blocker != Blocker::Organization)
+    }
+
     /// Only an instance profile names its sessions after the instance.
     pub fn is_node_role(&self) -> bool {
         self.session.as_deref().is_some_and(|session| {
@@ -68,27 +78,27 @@ impl Denial {
     }
 }
 
-pub fn named_denials(text: &str) -> Vec<Clue> {
+pub fn named_denials(text: &str) -> Vec<Symptom> {
     let found: Vec<_> = DENIAL.captures_iter(text).collect();
     let starts = found.iter().skip(1).map(|next| next.get_match().start()).chain([text.len()]);
-    let clue = |(denial, end): (&regex::Captures, usize)| {
+    let symptom = |(denial, end): (&regex::Captures, usize)| {
         let part = |name| denial.name(name).map(|part| part.as_str().trim_end_matches('.').to_owned());
         let action = &denial["action"];
         let sign = match action {
-            "eks-auth:AssumeRoleForPodIdentity" => return Clue::new(Sign::AgentFailed, None),
-            "iam:CreateServiceLinkedRole" => return Clue::new(Sign::SpotRoleRefused, None),
-            "sts:AssumeRoleWithWebIdentity" => return Clue::new(Sign::WebIdentityRefused, None),
+            "eks-auth:AssumeRoleForPodIdentity" => return Symptom::bare(Sign::AgentFailed),
+            "iam:CreateServiceLinkedRole" => return Symptom::bare(Sign::SpotRoleRefused),
+            "sts:AssumeRoleWithWebIdentity" => return Symptom::bare(Sign::WebIdentityRefused),
             _ => sign_of(action, text),
         };
         let blocker = blocker(&text[denial.get_match().end()..end]);
-        let denial = Denial { role: part("role"), session: part("session"), resource: part("resource"), blocker };
-        Clue { sign, name: Some(action.into()), denial: Some(denial) }
+        let [action, role, session, resource] = ["action", "role", "session", "resource"].map(part);
+        Symptom::new(sign, Detail::Denial(Denial { action, role, session, resource, blocker }))
     };
-    found.iter().zip(starts).map(clue).collect()
+    found.iter().zip(starts).map(symptom).collect()
 }
 
 /// Older EC2 errors name neither the caller nor the action, though the SDK may name the call.
-pub fn bare_denial(text: &str) -> Option<Clue> {
+pub fn bare_denial(text: &str) -> Option<Symptom> {
     BARE.is_match(text).then(|| {
         let name = OPERATION.captures_iter(text).last().map(|call| {
             let (_, [service, operation]) = call.extract();
@@ -96,11 +106,8 @@ pub fn bare_denial(text: &str) -> Option<Clue> {
         });
         let name = name
             .or_else(|| DOINGS.iter().find(|(words, _)| text.contains(words)).map(|(_, action)| action.to_string()));
-        Clue {
-            sign: sign_of(name.as_deref().unwrap_or_default(), text),
-            name,
-            denial: Some(Denial { blocker: blocker(text), ..Denial::default() }),
-        }
+        let sign = sign_of(name.as_deref().unwrap_or_default(), text);
+        Symptom::new(sign, Detail::Denial(Denial { action: name, blocker: blocker(text), ..Denial::default() }))
     })
 }
 
@@ -109,7 +116,7 @@ fn blocker(text: &str) -> Blocker {
     match &ending["kind"] {
         "identity-based" if ending.name("explicit").is_none() => Blocker::NoAllow,
         "identity-based" | "session" | "sessions" => Blocker::OwnDeny,
-        "permissions" => Blocker::Boundary,
+        "permissions" | "permission" => Blocker::Boundary,
         "service control" | "resource control" => Blocker::Organization,
         "VPC endpoint" => Blocker::Endpoint,
         _ => Blocker::ResourcePolicy,

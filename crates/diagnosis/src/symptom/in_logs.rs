@@ -1,36 +1,39 @@
-//! Symptoms in the controller's logs, and in Events.
+//! Symptoms in error text: the controller's logs, Events, and the errors that our own reads met.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use karpenter_health_api::Source;
 
-use super::{Clue, Reading, Sign, Symptom, classify, refutation::Step};
+use super::{Sign, Symptom, classify};
 use crate::{
-    logs::LogEntry,
-    snapshot::{About, Event, Kubernetes, Origin, Pod, Snapshot},
-    text,
+    Area, Subject,
+    snapshot::{Event, Kubernetes, LogEntry, Origin, Pod, Snapshot},
     time::{EVIDENCE_WINDOW, within},
 };
 
 pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
-    let pods = snapshot.kubernetes.pods.peek().map_or(&[][..], Vec::as_slice);
+    let cluster = &snapshot.kubernetes;
+    let pods = cluster.pods.peek().map_or(&[][..], Vec::as_slice);
     let mut symptoms: Vec<Symptom> = Vec::new();
     for (name, log) in &snapshot.logs.0 {
         let pod = pods.iter().find(|pod| &pod.name == name);
         of_log(snapshot, pod, log.peek().map_or(&[], Vec::as_slice)).for_each(|symptom| merge(&mut symptoms, symptom));
     }
-    let events = snapshot.kubernetes.events.peek().into_iter().flatten();
+    let events = cluster.events.peek().into_iter().flatten();
     for event in events.filter(|event| within(event.last_seen, snapshot.taken_at, EVIDENCE_WINDOW)) {
-        of_event(&snapshot.kubernetes, event).for_each(|symptom| merge(&mut symptoms, symptom));
+        of_event(cluster, event).for_each(|symptom| merge(&mut symptoms, symptom));
     }
+    symptoms.extend(of_failed_lists(cluster, snapshot.taken_at));
     symptoms
 }
 
 fn merge(symptoms: &mut Vec<Symptom>, new: Symptom) {
-    match symptoms.iter_mut().find(|seen| seen.summary == new.summary && seen.clue.identity() == new.clue.identity()) {
+    let is_same = |seen: &&mut Symptom| {
+        seen.summary == new.summary && seen.subject == new.subject && seen.identity() == new.identity()
+    };
+    match symptoms.iter_mut().find(is_same) {
         Some(seen) => {
             seen.lasting |= new.lasting;
             seen.fatal |= new.fatal;
-            seen.about.extend(new.about);
             seen.first_seen = seen.first_seen.min(new.first_seen);
             seen.last_seen = seen.last_seen.max(new.last_seen);
         }
@@ -38,74 +41,76 @@ fn merge(symptoms: &mut Vec<Symptom>, new: Symptom) {
     }
 }
 
-/// Leaves out what a later success has refuted. None if that is all of it.
-fn unrefuted(symptom: Symptom, error: &str, sightings: &[(About, Timestamp)], cluster: &Kubernetes) -> Option<Symptom> {
-    if sightings.is_empty() || symptom.fatal {
-        return Some(symptom);
-    }
-    let step = Step::of(&symptom.clue, error);
-    let stands =
-        |(about, time): &&(About, Timestamp)| !step.is_some_and(|step| step.has_succeeded_since(*time, about, cluster));
-    let (about, times): (Vec<About>, Vec<Timestamp>) = sightings.iter().filter(stands).cloned().unzip();
-    Some(Symptom { about, last_seen: Some(times.into_iter().max()?), ..symptom })
+/// The symptom as it was seen at this time about this subject, unless a later success has refuted it.
+fn sighted(symptom: &Symptom, about: &Subject, time: Timestamp, cluster: &Kubernetes) -> Option<Symptom> {
+    let subject = if symptom.subject == Subject::Unnamed { about } else { &symptom.subject };
+    let is_refuted =
+        !symptom.fatal && symptom.step.is_some_and(|step| step.has_succeeded_since(time, subject, cluster));
+    (!is_refuted).then(|| Symptom { subject: subject.clone(), last_seen: Some(time), ..symptom.clone() })
 }
 
 fn of_log<'a>(snapshot: &'a Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry]) -> impl Iterator<Item = Symptom> + 'a {
-    let (now, pasted) = (snapshot.taken_at, snapshot.origin == Origin::PastedText);
-    let crashing = pod.is_some_and(|pod| snapshot.kubernetes.keeps_crashing(pod, now));
-    let starting = pod.is_some_and(|pod| pod.is_starting(now));
+    let (cluster, pasted) = (&snapshot.kubernetes, snapshot.origin == Origin::PastedText);
+    // A log and a container's status are both stamped by the node, so they are compared by its clock.
+    let lag = clock_lag(cluster, pod);
+    let now = snapshot.taken_at.saturating_sub(lag).unwrap_or(snapshot.taken_at);
+    let ours = move |time: Timestamp| time.saturating_add(lag).unwrap_or(time);
+    let crashing = pod.is_some_and(|pod| cluster.keeps_crashing(pod, now));
+    let starting = pod.is_some_and(|pod| pod.is_starting(snapshot.taken_at));
     // What an earlier container logged is over, once a later one keeps running.
     let recovered = pod.and_then(|pod| pod.running_since).filter(|_| !crashing);
-    let counts = move |entry: &&LogEntry| {
-        pasted
-            || (within(entry.last_seen, now, EVIDENCE_WINDOW) && recovered.is_none_or(|since| entry.last_seen >= since))
-    };
+    let counts =
+        move |time: Timestamp| within(time, now, EVIDENCE_WINDOW) && recovered.is_none_or(|since| time >= since);
     let last = log.iter().map(|entry| entry.order).max();
-    log.iter().filter(counts).flat_map(move |entry| {
+    log.iter().filter(move |entry| pasted || counts(entry.last_seen)).flat_map(move |entry| {
         let is_exit = ["panic:", "FATAL", "connectivity"].iter().any(|mark| entry.text.contains(mark));
         let fatal = if pasted { is_exit } else { crashing && Some(entry.order) == last };
-        let clues = match classify(&entry.text) {
-            Reading::Signs(clues) => clues,
-            Reading::Unrecognised => vec![Clue::new(Sign::Unrecognised, None)],
-            Reading::Harmless => Vec::new(),
-        };
-        let symptoms = clues.into_iter().map(move |clue| Symptom {
-            summary: if clue.sign == Sign::Unrecognised { text::shorten(&entry.text, 160) } else { clue.summary() },
-            lasting: !starting && (pasted || fatal || entry.is_recurring() || clue.sign.counts_at_once()),
-            clue,
-            source: Source::Logs,
-            quote: entry.text.clone(),
-            class: None,
-            last_seen: Some(if pasted { now } else { entry.last_seen }),
-            first_seen: entry.first_seen,
-            fatal,
-            about: Vec::new(),
-        });
-        let sightings = if pasted { &[][..] } else { &entry.last_seen_about };
-        symptoms.filter_map(|symptom| unrefuted(symptom, &entry.text, sightings, &snapshot.kubernetes))
+        classify(&entry.text).into_iter().flat_map(move |symptom| {
+            let symptom = Symptom {
+                lasting: !starting && (pasted || fatal || entry.is_recurring() || symptom.sign.counts_at_once()),
+                source: Source::Logs,
+                quote: entry.text.clone(),
+                last_seen: Some(if pasted { now } else { ours(entry.last_seen) }),
+                first_seen: ours(entry.first_seen),
+                fatal,
+                ..symptom
+            };
+            if pasted || entry.last_seen_about.is_empty() {
+                return vec![symptom];
+            }
+            let sightings = entry.last_seen_about.iter().filter(|(_, time)| counts(*time));
+            sightings.filter_map(|(about, time)| sighted(&symptom, about, ours(*time), cluster)).collect()
+        })
     })
 }
 
+/// How far the clock of this pod's node is behind, which only the leader's Lease can show.
+fn clock_lag(cluster: &Kubernetes, pod: Option<&Pod>) -> SignedDuration {
+    let lease = cluster.lease.peek().filter(|_| pod.is_some_and(|pod| pod.leader));
+    SignedDuration::from_secs(lease.and_then(|lease| lease.clock_lag_seconds).unwrap_or(0))
+}
+
 fn of_event(cluster: &Kubernetes, event: &Event) -> impl Iterator<Item = Symptom> {
+    let about = Subject::behind_event(&event.object);
     let pool = event.object.strip_prefix("NodePool/").map(|pool| format!(" (NodePool={pool})")).unwrap_or_default();
-    let clues = match classify(&format!("{}: {}{pool}", event.reason, event.message)) {
-        Reading::Signs(clues) => clues,
-        _ => Vec::new(),
-    };
-    let symptoms = clues.into_iter().map(|clue| Symptom {
-        summary: clue.summary(),
-        lasting: event.count > 1
-            || clue.sign.counts_at_once()
-            || matches!(clue.sign, Sign::PoolLimit | Sign::PoolEmpty | Sign::NoCapacity),
-        clue,
-        source: Source::Kubernetes,
-        quote: format!("Event {} on {}: {}", event.reason, event.object, event.message),
-        class: None,
-        last_seen: Some(event.last_seen),
-        first_seen: event.last_seen,
-        fatal: false,
-        about: Vec::new(),
-    });
-    let sighting = [(About::object(&event.object), event.last_seen)];
-    symptoms.filter_map(move |symptom| unrefuted(symptom, &event.message, &sighting, cluster))
+    let symptoms = classify(&format!("{}: {}{pool}", event.reason, event.message)).into_iter();
+    symptoms.filter(|symptom| !symptom.is(Sign::Unrecognised)).filter_map(move |symptom| {
+        // A refused claim is deleted at once, so its Event never repeats. A failed probe only ever illustrates a crash.
+        let lasting = match symptom.sign {
+            Sign::NoCapacity | Sign::PoolLimit => true,
+            Sign::ProbeFailing => false,
+            sign => event.count > 1 || sign.counts_at_once(),
+        };
+        let quote = format!("Event {} on {}: {}", event.reason, event.object, event.message);
+        sighted(&Symptom { lasting, quote, first_seen: event.last_seen, ..symptom }, &about, event.last_seen, cluster)
+    })
+}
+
+/// The API server refuses Karpenter's lists for the same reasons as ours.
+fn of_failed_lists(cluster: &Kubernetes, now: Timestamp) -> impl Iterator<Item = Symptom> {
+    let gaps = [cluster.classes.gap(), cluster.pools.gap(), cluster.claims.gap()].into_iter().flatten();
+    gaps.flat_map(move |gap| {
+        let about_crds = classify(&gap.message).into_iter().filter(|symptom| symptom.sign.area() == Area::Crds);
+        about_crds.map(move |symptom| Symptom { quote: gap.message.clone(), lasting: true, first_seen: now, ..symptom })
+    })
 }

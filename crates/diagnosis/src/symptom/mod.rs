@@ -2,92 +2,109 @@
 
 mod classify;
 mod denial;
-mod host;
+mod detail;
+mod in_controller;
 mod in_logs;
-mod in_state;
+mod in_resources;
+mod phrases;
 mod refutation;
 mod sign;
+mod transport;
+#[cfg(test)]
+mod vocabulary;
 
-pub use classify::{Reading, classify};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+pub use classify::classify;
 pub use denial::{Blocker, Denial};
-pub use host::{is_private, region_of_host, service_of_host};
+pub use detail::Detail;
 use jiff::Timestamp;
 use karpenter_health_api::{Evidence, Source};
+pub use refutation::Step;
 pub use sign::Sign;
 
 use crate::{
-    snapshot::{About, Snapshot},
-    text, time,
+    Subject,
+    aws_names::service_of_host,
+    snapshot::Snapshot,
+    text,
+    time::{self, GRACE},
 };
-
-/// What a piece of error text says.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Clue {
-    pub sign: Sign,
-    /// What it names, which each sign documents.
-    pub name: Option<String>,
-    pub denial: Option<Denial>,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Symptom {
-    pub clue: Clue,
+    pub sign: Sign,
+    pub detail: Detail,
+    pub subject: Subject,
+    /// What Karpenter was doing, where its words say.
+    pub step: Option<Step>,
     pub source: Source,
     /// For a finding's `explains`. It holds no time or count, so that repeats change no status.
     pub summary: String,
-    /// The words in which it was seen.
+    /// The words in which it was seen. They are for people: no rule searches them.
     pub quote: String,
-    pub class: Option<String>,
     /// It is past start-up and is no blip. Only such a symptom can raise a finding.
     pub lasting: bool,
-    /// When it was last logged. A condition of an object has no such time.
+    /// When it was last logged. The state of an object has no such time.
     pub last_seen: Option<Timestamp>,
     pub first_seen: Timestamp,
     /// It is what the controller said as it exited.
     pub fatal: bool,
-    /// What it was logged or reported about, less those for which it is refuted.
-    pub about: Vec<About>,
-}
-
-impl Clue {
-    fn new(sign: Sign, name: Option<&str>) -> Self {
-        Self { sign, name: name.map(str::to_owned), denial: None }
-    }
-
-    /// Clues that agree in this are repeats of one error.
-    pub fn identity(&self) -> impl std::hash::Hash + PartialEq + '_ {
-        let denial = self.denial.as_ref().map(|denial| (&denial.role, denial.is_node_role(), denial.blocker));
-        (self.sign, &self.name, denial)
-    }
-
-    fn summary(&self) -> String {
-        match (&self.denial, &self.name) {
-            (Some(denial), action) => {
-                let to = denial.role.as_ref().map(|role| format!(" to {role}")).unwrap_or_default();
-                format!("{} denied{to}", action.as_deref().unwrap_or("a call"))
-            }
-            (None, Some(name)) => format!("{}: {name}", self.sign.words()),
-            (None, None) => self.sign.words().into(),
-        }
-    }
 }
 
 impl Symptom {
+    fn new(sign: Sign, detail: Detail) -> Self {
+        Self {
+            summary: detail.summary(sign),
+            sign,
+            detail,
+            subject: Subject::Unnamed,
+            step: None,
+            source: Source::Kubernetes,
+            quote: String::new(),
+            lasting: false,
+            last_seen: None,
+            first_seen: Timestamp::UNIX_EPOCH,
+            fatal: false,
+        }
+    }
+
+    fn bare(sign: Sign) -> Self {
+        Self::new(sign, Detail::None)
+    }
+
+    /// Places it in the state of an object, where it lasts once the grace period is over.
+    fn held(self, subject: Subject, since: Timestamp, now: Timestamp, quote: String) -> Self {
+        Self { subject, first_seen: since, lasting: !time::within(since, now, GRACE), quote, ..self }
+    }
+
     pub fn is(&self, sign: Sign) -> bool {
-        self.clue.sign == sign
+        self.sign == sign
     }
 
     pub fn name(&self) -> Option<&str> {
-        self.clue.name.as_deref()
+        if let Detail::Name(name) = &self.detail { Some(name) } else { None }
     }
 
     pub fn denial(&self) -> Option<&Denial> {
-        self.clue.denial.as_ref()
+        if let Detail::Denial(denial) = &self.detail { Some(denial) } else { None }
+    }
+
+    pub fn denied_action(&self) -> Option<&str> {
+        self.denial()?.action.as_deref()
+    }
+
+    pub fn host(&self) -> Option<&str> {
+        if let Detail::Host { name, .. } = &self.detail { Some(name) } else { None }
     }
 
     /// The AWS service that could not be reached.
     pub fn service(&self) -> Option<&str> {
-        self.name().filter(|_| self.clue.sign.is_network()).and_then(service_of_host)
+        self.host().filter(|_| self.sign.is_network()).and_then(service_of_host)
+    }
+
+    pub fn refusal(&self) -> Option<&str> {
+        if let Detail::Refusal(words) = &self.detail { Some(words) } else { None }
     }
 
     /// It is still being logged, so a fix made before the check did not end it.
@@ -98,11 +115,22 @@ impl Symptom {
     pub fn evidence(&self) -> Evidence {
         Evidence { source: self.source.to_string(), detail: text::shorten(&self.quote, 450) }
     }
+
+    /// Symptoms that agree in this are repeats of one error.
+    pub fn identity(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.sign, self.step).hash(&mut hasher);
+        self.detail.hash_identity(&mut hasher);
+        hasher.finish()
+    }
 }
 
+/// They are in the order of their signs, so each comes before those that may follow from it.
 pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
     let mut symptoms = in_logs::observe(snapshot);
-    symptoms.extend(in_state::observe(snapshot));
+    symptoms.extend(in_controller::observe(&snapshot.kubernetes, snapshot.taken_at));
+    symptoms.extend(in_resources::observe(&snapshot.kubernetes, snapshot.taken_at));
+    symptoms.sort_by_key(|symptom| (symptom.sign, symptom.denial().map(Denial::vagueness)));
     symptoms
 }
 
@@ -114,4 +142,9 @@ pub fn has_symptoms(snapshot: &Snapshot) -> bool {
 /// Names that stay the same while a symptom repeats.
 pub fn lasting_symptoms(snapshot: &Snapshot) -> std::collections::BTreeSet<String> {
     observe(snapshot).into_iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.summary).collect()
+}
+
+/// Texts with the same key show the same symptoms. It is empty for a text that shows none of a known kind.
+pub fn repeat_key(text: &str) -> Vec<u64> {
+    classify(text).iter().filter(|symptom| !symptom.is(Sign::Unrecognised)).map(Symptom::identity).collect()
 }

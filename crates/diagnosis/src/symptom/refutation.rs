@@ -2,14 +2,17 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Clue, Sign};
-use crate::snapshot::{About, Condition, Kubernetes, NodePool, condition};
+use super::{Sign, Symptom};
+use crate::{
+    Subject,
+    snapshot::{Condition, Kubernetes, NodePool, condition},
+};
 
 /// A condition's time is cut to the second, and Karpenter's other controllers learn of it a moment later.
 const SETTLING: SignedDuration = SignedDuration::from_secs(2);
 
-/// A step of provisioning whose success shows in an object.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What Karpenter was doing when it failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     /// Resolving and validating a class. It has succeeded once the class turns Ready.
     Validation,
@@ -17,42 +20,53 @@ pub enum Step {
     Launch,
     /// As `Launch`, where only a Spot node proves anything: Karpenter falls back to on-demand.
     SpotLaunch,
+    /// A launch of which only the pool's record is left. It matters only while the pool is asked for another node.
+    EarlierLaunch,
+    /// Removing old instance profiles, which no launch waits for and none refutes.
+    ProfileCleanUp,
 }
 
 impl Step {
-    /// The step that failed, given a clue and the error in which it was found.
-    pub fn of(clue: &Clue, error: &str) -> Option<Self> {
+    /// The step that failed, given a symptom and the error in which it was found.
+    pub(super) fn of(symptom: &Symptom, error: &str) -> Option<Self> {
         use Sign::*;
-        let is_about_spot = clue.name.as_ref().is_some_and(|code| code.contains("Spot"));
-        let launching = ["launching nodeclaim", "creating node claim", "creating nodeclaim", "creating instance,"];
-        match clue.sign {
+        let says = |phrases: &[&str]| phrases.iter().any(|words| error.contains(words));
+        let launching =
+            ["launching nodeclaim", "creating node claim", "creating nodeclaim", "creating instance,", "fleet error"];
+        match symptom.sign {
             SpotRoleRefused => Some(Self::SpotLaunch),
-            Quota if is_about_spot => Some(Self::SpotLaunch),
+            Quota if symptom.name().is_some_and(|code| code.contains("Spot")) => Some(Self::SpotLaunch),
             ClassNotReady | ClassNotFound | NoReadyPool => Some(Self::Validation),
+            _ if says(&["ListInstanceProfiles", "instanceprofile.garbagecollection"]) => Some(Self::ProfileCleanUp),
             _ if error.starts_with("[nodeclass") => Some(Self::Validation),
-            Quota | SubnetFull | NoCapacity | CrossVpc | LaunchFailing | PoolEmpty | PoolLimit | ClaimInvalid => {
+            Quota | SubnetFull | NoCapacity | CrossVpc | LaunchFailing | LaunchRefused | PoolEmpty | PoolLimit => {
                 Some(Self::Launch)
             }
-            _ if launching.iter().any(|words| error.contains(words)) => Some(Self::Launch),
-            NoSubnets | NoSecurityGroups | NoImages | AliasUnresolved | ClusterCidr | AuthCheckFailed => {
-                Some(Self::Validation)
-            }
+            ClaimInvalid | ClaimRefused | SyncWaiting => Some(Self::Launch),
+            Panic if error.starts_with("[provisioner]") => Some(Self::Launch),
+            _ if says(&launching) => Some(Self::Launch),
+            NoSubnets | NoSecurityGroups | NoImages | AliasUnresolved | ClusterCidr | AuthCheckFailed
+            | ClassInvalid => Some(Self::Validation),
             _ => None,
         }
     }
 
+    pub fn is_launch(self) -> bool {
+        matches!(self, Self::Launch | Self::SpotLaunch | Self::EarlierLaunch)
+    }
+
     /// Whether this step has succeeded since it failed at `time`. A failure that names nothing may be any pool's.
-    pub fn has_succeeded_since(self, time: Timestamp, about: &About, cluster: &Kubernetes) -> bool {
-        let pools = cluster.pools_behind(about);
+    pub(super) fn has_succeeded_since(self, time: Timestamp, subject: &Subject, cluster: &Kubernetes) -> bool {
+        let pools = cluster.pools_behind(subject);
         let has_joined = |pool: &&NodePool| {
             let launches = cluster.claims.peek().and_then(|claims| claims.launches.get(&pool.name));
             let joined = launches.and_then(|of| if self == Self::SpotLaunch { of.joined_on_spot } else { of.joined });
             joined.is_some_and(|launched| launched > time)
         };
-        match (self, about) {
-            (Self::Validation, About::Class(name)) => {
-                let classes = cluster.classes.peek().into_iter().flatten();
-                turned_ready(classes.filter(|class| class.name == *name).map(|class| &class.conditions), time)
+        match (self, subject) {
+            (Self::ProfileCleanUp, _) => false,
+            (Self::Validation, Subject::Class(name)) => {
+                turned_ready(cluster.class_named(name).map(|class| &class.conditions).into_iter(), time)
             }
             (Self::Validation, _) => turned_ready(pools.iter().map(|pool| &pool.conditions), time),
             _ => !pools.is_empty() && pools.iter().all(has_joined),
@@ -148,6 +162,7 @@ mod tests {
         check(|world| {
             add_gpu_pool(world);
             log(world, &[(failed_launch("default", QUOTA), 5), (failed_launch("gpu", QUOTA), 4)]);
+            world.give_claim_to("gpu");
             join(world, "default", ago(2));
         })
         .suspects(&quota::RULE);

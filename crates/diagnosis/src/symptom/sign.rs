@@ -3,7 +3,7 @@ use crate::Area;
 macro_rules! signs {
     ($($(#[$doc:meta])* $name:ident: $area:ident, $words:literal;)+) => {
         /// A kind of symptom.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Sign { $($(#[$doc])* $name),+ }
 
         impl Sign {
@@ -19,18 +19,28 @@ macro_rules! signs {
     };
 }
 
+// Each sign comes before those that may follow from it. Symptoms are explained in this order, so that the deepest one
+// names the cause and takes the rest with it.
 signs! {
-    CrashLoop: Controller, "the controller is crash-looping";
-    ControllerUnready: Controller, "the controller is not ready";
-    ControllerPending: Controller, "a controller replica is Pending";
-    /// Names the image.
+    CniDenied: Nodes, "the VPC CNI is denied";
+    DnsDown: Network, "cluster DNS has no ready pod";
+    /// Names the proxy, where the error does.
+    ProxyFailed: Network, "the proxy does not pass calls on";
+    CertificateUntrusted: Network, "a certificate is not trusted";
+    PublicTimeout: Network, "calls to a public address time out";
+    PrivateTimeout: Network, "calls to a private address time out";
+    LookupFailed: Network, "a name cannot be resolved";
+    Timeout: Network, "calls time out";
+
     ImagePull: Controller, "the image cannot be pulled";
+    ControllerPending: Controller, "a controller replica is Pending";
     OutOfMemory: Controller, "the controller ran out of memory";
     BadSettings: Controller, "the controller refuses its settings";
     /// Names the cluster.
     ClusterNotFound: Controller, "EKS knows no such cluster";
+    NoZonalShift: Controller, "the cluster is not set up for zonal shift";
     KubernetesVersion: Controller, "the Kubernetes version is refused";
-    Unrecognised: Controller, "an error of no known kind";
+    Forbidden: Controller, "Kubernetes forbids a request";
 
     /// Names the API version.
     KindNotServed: Crds, "an API is not served";
@@ -38,70 +48,82 @@ signs! {
     ClaimInvalid: Crds, "the NodeClaim CRD refuses Karpenter's claims";
     /// Names the Service, as `namespace/name`.
     ConversionMisdirected: Crds, "the conversion webhook's Service is missing";
-    ConversionFailed: Crds, "the conversion webhook fails";
+    StoredVersionRefused: Crds, "a CRD upgrade was refused over stored versions";
+    StoredVersionUnreadable: Crds, "stored objects cannot be read";
     /// Names the webhook.
     AdmissionFailed: Crds, "an admission webhook fails";
-    StoredVersionRefused: Crds, "a CRD upgrade was refused over stored versions";
+    ConversionFailed: Crds, "the conversion webhook fails";
 
+    NoAssociation: Identity, "EKS finds no association for the pod";
+    AgentFailed: Identity, "the Pod Identity agent gives no credentials";
+    PodIdentityRefused: Identity, "EKS may not assume the associated role";
+    NoOidcProvider: Identity, "STS finds no OIDC provider for the token";
+    WebIdentityRefused: Identity, "sts:AssumeRoleWithWebIdentity is refused";
     NoCredentials: Identity, "the controller finds no AWS credentials";
     NoRegion: Identity, "the controller cannot find its region";
     CredentialsRejected: Identity, "AWS rejects the controller's credentials";
-    WebIdentityRefused: Identity, "sts:AssumeRoleWithWebIdentity is refused";
-    NoOidcProvider: Identity, "STS finds no OIDC provider for the token";
-    PodIdentityRefused: Identity, "EKS may not assume the associated role";
-    NoAssociation: Identity, "EKS finds no association for the pod";
-    AgentFailed: Identity, "the Pod Identity agent gives no credentials";
 
-    /// Names the action, unless an old EC2 error hides it.
     Denied: Permissions, "a call is denied";
+    SpotRoleRefused: Permissions, "the Spot service-linked role cannot be created";
     /// Names the call that was tried.
     AuthCheckFailed: Permissions, "Karpenter's launch dry run is refused";
-    SpotRoleRefused: Permissions, "the Spot service-linked role cannot be created";
 
-    /// Names the host, as do the next three.
-    PublicTimeout: Network, "calls to a public address time out";
-    PrivateTimeout: Network, "calls to a private address time out";
-    Timeout: Network, "calls time out";
-    LookupFailed: Network, "a name cannot be resolved";
-    DnsDown: Network, "cluster DNS has no ready pod";
-    PricingFailed: Network, "prices cannot be refreshed";
+    NoLeader: Controller, "no replica leads";
+    /// Names the function.
+    Panic: Controller, "the controller panics";
 
-    Unregistered: Nodes, "a launched node has not joined";
-    NodeNotReady: Nodes, "a node stays NotReady";
-    /// Names Karpenter's reason.
-    Uninitialized: Nodes, "a node does not initialize";
-    NodeUnauthorized: Nodes, "the API server refuses a kubelet";
-    /// Names the action.
-    CniDenied: Nodes, "the VPC CNI is denied";
-    CniDown: Nodes, "the VPC CNI is not up";
-    /// Names the profile.
-    ProfileInvalid: Nodes, "EC2 refuses the instance profile";
     /// Names the role.
     RoleNotFound: Nodes, "IAM finds no such role";
+    /// Names the profile.
+    ProfileInvalid: Nodes, "EC2 refuses the instance profile";
     KmsKey: Nodes, "instances die over their volume's key";
+    NodeUnauthorized: Nodes, "the API server refuses a kubelet";
+    CniDown: Nodes, "the VPC CNI is not up";
+    /// Names Karpenter's reason.
+    Uninitialized: Nodes, "a node does not initialize";
+    /// Names Karpenter's reason.
+    RegistrationHeld: Nodes, "Karpenter does not register a node that has joined";
+    Unregistered: Nodes, "a launched node has not joined";
+    NodeNotReady: Nodes, "a node stays NotReady";
 
+    /// Names the class.
+    ClassNotFound: Provisioning, "an EC2NodeClass is not found";
+    ClassInvalid: Provisioning, "an EC2NodeClass is invalid";
     NoSubnets: Provisioning, "no subnet is selected";
     NoSecurityGroups: Provisioning, "no security group is selected";
+    CrossVpc: Provisioning, "a launch mixes two VPCs";
     NoImages: Provisioning, "no image is selected";
     AliasUnresolved: Provisioning, "the AMI alias does not resolve";
     ClusterCidr: Provisioning, "the cluster CIDR cannot be detected";
-    ClassNotReady: Provisioning, "an EC2NodeClass is not ready";
-    /// Names the class.
-    ClassNotFound: Provisioning, "an EC2NodeClass is not found";
-    NoReadyPool: Provisioning, "no NodePool is ready";
-    /// Names the pool, as does the next.
-    PoolLimit: Provisioning, "pods exceed a NodePool's limits";
-    PoolEmpty: Provisioning, "a NodePool admits no instance type";
-    CrossVpc: Provisioning, "a launch mixes two VPCs";
+    ClaimRefused: Provisioning, "new NodeClaims are refused";
     /// Names EC2's code.
     Quota: Provisioning, "launches hit an EC2 quota";
     /// Names the subnet.
     SubnetFull: Provisioning, "a subnet has no free address";
+    LaunchRefused: Provisioning, "EC2 refuses launches";
+    Throttled: Provisioning, "EC2 throttles the controller";
     NoCapacity: Provisioning, "EC2 has no capacity";
+    /// Names the pool, as does the next.
+    PoolEmpty: Provisioning, "a NodePool admits no instance type";
+    PoolLimit: Provisioning, "pods exceed a NodePool's limits";
     LaunchFailing: Provisioning, "launches keep failing";
-    PodsPending: Provisioning, "pods wait for a node";
+    ClassNotReady: Provisioning, "an EC2NodeClass is not ready";
+    PoolNotReady: Provisioning, "a NodePool is not ready";
+    NoReadyPool: Provisioning, "no NodePool is ready";
+    /// Names the condition.
+    UnknownCondition: Provisioning, "a condition of no known kind fails";
 
     QueueNotFound: Interruption, "the interruption queue is not found";
+    PricingFailed: Network, "prices cannot be refreshed";
+    RemovalFailing: Nodes, "the removal of a node keeps failing";
+    Unrecognised: Controller, "an error of no known kind";
+    ProbeFailing: Controller, "the controller fails its probes";
+    CrashLoop: Controller, "the controller is crash-looping";
+    ControllerUnready: Controller, "the controller is not ready";
+
+    PodsPending: Provisioning, "pods wait for a node";
+    ClaimUnlaunched: Provisioning, "a NodeClaim is never launched";
+    SyncWaiting: Provisioning, "Karpenter waits for its view of the cluster to sync";
 }
 
 impl Sign {
@@ -132,13 +154,22 @@ impl Sign {
                 | LaunchFailing
                 | ConversionFailed
                 | CniDown
+                | ClaimRefused
+                | RemovalFailing
+                | NoZonalShift
         )
     }
 
-    /// Follows from almost any fault that stops provisioning.
+    /// It follows from almost any fault that stops provisioning.
     pub fn is_stall(self) -> bool {
         use Sign::*;
-        matches!(self, ClassNotReady | NoReadyPool | PoolLimit | PoolEmpty | LaunchFailing | PodsPending)
+        matches!(self, ClassNotReady | PoolNotReady | NoReadyPool | PoolLimit | PoolEmpty | LaunchFailing)
+            || self.says_only_that_nothing_happens()
+    }
+
+    /// These are explained last, after even the symptoms that have no known cause.
+    pub fn says_only_that_nothing_happens(self) -> bool {
+        self >= Self::PodsPending
     }
 
     /// One line proves it. The others also occur as blips in healthy installs, and have to recur.
@@ -147,6 +178,7 @@ impl Sign {
         matches!(
             self,
             Denied
+                | Forbidden
                 | SpotRoleRefused
                 | Quota
                 | SubnetFull
@@ -154,9 +186,14 @@ impl Sign {
                 | QueueNotFound
                 | BadSettings
                 | ClusterNotFound
+                | NoZonalShift
                 | CniDenied
                 | StoredVersionRefused
+                | StoredVersionUnreadable
                 | ClaimInvalid
+                | ClaimRefused
+                | ClassInvalid
+                | LaunchRefused
                 | ConversionMisdirected
                 | PricingFailed
                 | KubernetesVersion

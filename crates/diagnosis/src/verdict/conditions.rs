@@ -3,8 +3,14 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use karpenter_health_api::{Finding, KarpenterHealthSpec, Source};
 
-use super::{History, findings::Found, starting::is_starting};
-use crate::{Area, Gap, Unknown, correlate::Correlation, model::Context, snapshot::image_version, text};
+use super::{History, findings::Findings, starting::is_starting};
+use crate::{
+    Area, Gap, Rule, Unknown,
+    correlate::{Correlation, Outcome},
+    karpenter::releases::{self, NEWEST},
+    model::Context,
+    text,
+};
 
 const READY: &str = "Ready";
 const UPGRADE_READY: &str = "UpgradeReady";
@@ -45,91 +51,100 @@ pub fn stalled(spec: &KarpenterHealthSpec, why: &str) -> Vec<Condition> {
 pub fn derive(
     cx: &Context,
     spec: &KarpenterHealthSpec,
-    found: &[Found],
+    found: &Findings,
     today: &Correlation,
     upgraded: Option<&Correlation>,
     history: &History,
 ) -> Vec<Condition> {
-    let unknowns = |area: Option<Area>| -> Vec<&Unknown> {
-        today
-            .unknowns
-            .iter()
-            .filter(|(rule, _)| area.is_none_or(|area| rule.area == area))
-            .map(|(_, unknown)| unknown)
-            .collect()
-    };
-    let mut conditions = vec![ready(cx, spec, found, &unknowns(None), is_starting(cx, today, history)).of(READY)];
-    conditions.extend(Area::ALL.map(|area| of_area(cx, area, found, &unknowns(Some(area))).of(&area.condition())));
-    conditions.extend(upgraded.map(|run| upgrade(cx, found, run).of(UPGRADE_READY)));
+    let mut conditions = vec![ready(cx, spec, found, today, is_starting(cx, today, history)).of(READY)];
+    conditions.extend(Area::ALL.map(|area| of_area(cx, area, found, today).of(&area.condition())));
+    conditions.extend(upgraded.map(|run| upgrade(cx, spec, found, run).of(UPGRADE_READY)));
     conditions
 }
 
-fn ready(cx: &Context, spec: &KarpenterHealthSpec, found: &[Found], unknowns: &[&Unknown], is_starting: bool) -> Row {
-    let findings = || found.iter().map(|found| &found.finding);
-    let warnings = findings().filter(|finding| !finding.ignored && finding.target_version.is_none()).count();
-    let warned = match warnings {
-        0 => String::new(),
-        1 => " There is 1 warning.".into(),
-        count => format!(" There are {count} warnings."),
-    };
-    let partly = |gap: &Gap| {
-        row("True", "PartiallyChecked", format!("No error in what could be checked.{warned} {}", gap.message))
-    };
-    failed(findings().filter(|finding| finding.is_outage()))
+fn ready(cx: &Context, spec: &KarpenterHealthSpec, found: &Findings, today: &Correlation, is_starting: bool) -> Row {
+    let mut gaps = gaps(today, None);
+    gaps.extend(&cx.snapshot.cut_short);
+    let warned = warnings(found.list.iter());
+    failed(found.list.iter().filter(|finding| finding.is_outage()))
         .or_else(|| {
-            cx.is_pasted().then(|| {
-                row(
-                    "Unknown",
-                    "SourceSkipped",
-                    format!("The text shows no cause of an outage, which does not prove health.{warned}"),
-                )
-            })
+            let message = format!("The text shows no cause of an outage, which does not prove health.{warned}");
+            cx.is_pasted().then(|| row("Unknown", "SourceSkipped", message))
         })
         .or_else(|| awaiting_rollout(cx, spec))
         .or_else(|| is_starting.then(|| row("Unknown", "Starting", "The controller is still starting.")))
         .or_else(|| not_applicable(cx))
-        .or_else(|| unavailable(unknowns))
-        .or_else(|| gaps(unknowns).next().map(partly))
-        .unwrap_or_else(|| row("True", "Healthy", format!("Karpenter is healthy.{warned}")))
+        .or_else(|| unavailable(&gaps))
+        .or_else(|| partly_checked(&gaps, &warned))
+        .unwrap_or_else(|| match warned.as_str() {
+            "" => row("True", "Healthy", "Karpenter is healthy."),
+            _ => row("True", "Healthy", format!("No error found.{warned}")),
+        })
 }
 
-fn of_area(cx: &Context, area: Area, found: &[Found], unknowns: &[&Unknown]) -> Row {
-    let outages = || found.iter().filter(|found| found.finding.is_outage());
-    let caused_by =
-        |cause: &Found| row("False", "CausedByOtherFinding", format!("Broken by {}.", cause.finding.reason));
-    let hidden = unknowns.contains(&&Unknown::Blocked);
-    failed(outages().filter(|found| found.area == area).map(|found| &found.finding))
-        .or_else(|| outages().find(|found| found.breaks.contains(&area)).map(caused_by))
+fn of_area(cx: &Context, area: Area, found: &Findings, today: &Correlation) -> Row {
+    let (gaps, warned) = (gaps(today, Some(area)), warnings(found.of_area(area)));
+    let caused_by = |cause: &Finding| row("False", "CausedByOtherFinding", format!("Broken by {}.", cause.reason));
+    let hidden_by = |reason| row("Unknown", "Blocked", format!("Partly hidden by {reason}."));
+    failed(found.of_area(area).filter(|finding| finding.is_outage()))
+        .or_else(|| found.showing_in(area).find(|finding| finding.is_outage()).map(caused_by))
         .or_else(|| cx.is_pasted().then(|| row("Unknown", "SourceSkipped", "Only text was read.")))
         .or_else(|| not_applicable(cx))
-        .or_else(|| unavailable(unknowns))
-        .or_else(|| gaps(unknowns).next().map(|gap| row("Unknown", "SourceSkipped", &gap.message)))
-        .or_else(|| {
-            found
-                .first()
-                .filter(|_| hidden)
-                .map(|cause| row("Unknown", "Blocked", format!("Partly hidden by {}.", cause.finding.reason)))
-        })
+        .or_else(|| unavailable(&gaps))
+        .or_else(|| gaps.iter().find(|gap| !gap.out_of_sight).map(|gap| row("Unknown", "SourceSkipped", &gap.message)))
+        .or_else(|| blocker(today, area).map(hidden_by))
+        .or_else(|| partly_checked(&gaps, &warned))
         .or_else(|| {
             (area == Area::Interruption && has_no_queue(cx))
-                .then(|| row("True", "NotApplicable", "No interruption queue is set."))
+                .then(|| row("True", "NotApplicable", format!("No interruption queue is set.{warned}")))
         })
-        .unwrap_or_else(|| row("True", "Healthy", "No error found."))
+        .unwrap_or_else(|| row("True", "Healthy", format!("No error found.{warned}")))
 }
 
-fn upgrade(cx: &Context, found: &[Found], run: &Correlation) -> Row {
-    let unknowns: Vec<&Unknown> = run.unknowns.iter().map(|(_, unknown)| unknown).collect();
-    let findings = found.iter().map(|found| &found.finding);
-    failed(findings.filter(|finding| finding.target_version.is_some() && !finding.ignored))
+fn upgrade(cx: &Context, spec: &KarpenterHealthSpec, found: &Findings, run: &Correlation) -> Row {
+    let gaps = gaps(run, None);
+    let unknown_release = |target| {
+        let message =
+            format!("Nothing was found, but the needs of Karpenter {target} are not known; {NEWEST} is the newest.");
+        row("Unknown", "UnknownRelease", message)
+    };
+    failed(found.list.iter().filter(|finding| finding.target_version.is_some() && !finding.ignored))
         .or_else(|| not_applicable(cx))
-        .or_else(|| unavailable(&unknowns))
-        .or_else(|| gaps(&unknowns).next().map(|gap| row("Unknown", "SourceSkipped", &gap.message)))
+        .or_else(|| spec.upgrade_target().filter(|target| *target > NEWEST).map(unknown_release))
+        .or_else(|| unavailable(&gaps))
+        .or_else(|| gaps.first().map(|gap| row("Unknown", "SourceSkipped", &gap.message)))
         .or_else(|| {
-            unknowns
-                .contains(&&Unknown::Blocked)
-                .then(|| row("Unknown", "Blocked", "A present fault hides what the upgrade needs."))
+            let is_blocked = run.unknowns.iter().any(|(_, unknown)| *unknown == Unknown::Blocked);
+            is_blocked.then(|| row("Unknown", "Blocked", "A present fault hides what the upgrade needs."))
         })
         .unwrap_or_else(|| row("True", "Healthy", "Nothing was found that the upgrade would break."))
+}
+
+/// A sentence that names the first Warning, to follow another. It is empty if there is none.
+fn warnings<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+    let mut counted = findings.filter(|finding| !finding.ignored && finding.target_version.is_none());
+    match (counted.next(), counted.count()) {
+        (None, _) => String::new(),
+        (Some(first), 0) => format!(" There is 1 warning: {}.", first.reason),
+        (Some(first), more) => format!(" There are {} warnings, the first being {}.", more + 1, first.reason),
+    }
+}
+
+fn partly_checked(gaps: &[&Gap], warned: &str) -> Option<Row> {
+    let first = text::quote(&gaps.iter().min_by_key(|gap| gap.out_of_sight)?.message, 400);
+    Some(row("True", "PartiallyChecked", format!("No error in what could be checked.{warned} {first}")))
+}
+
+/// The reason of a finding that blocks a rule of this area.
+fn blocker(run: &Correlation, area: Area) -> Option<&'static str> {
+    unknowns(run, Some(area)).find_map(|(rule, _)| match run.outcome(rule) {
+        Outcome::BlockedBy(reason) => Some(reason),
+        _ => None,
+    })
+}
+
+fn unknowns(run: &Correlation, area: Option<Area>) -> impl Iterator<Item = &(&'static Rule, Unknown)> {
+    run.unknowns.iter().filter(move |(rule, _)| area.is_none_or(|area| rule.area == area))
 }
 
 fn failed<'a>(mut findings: impl Iterator<Item = &'a Finding>) -> Option<Row> {
@@ -141,12 +156,14 @@ fn failed<'a>(mut findings: impl Iterator<Item = &'a Finding>) -> Option<Row> {
     Some(row("False", &first.reason, format!("{}{more}", first.message)))
 }
 
-fn gaps<'a>(unknowns: &[&'a Unknown]) -> impl Iterator<Item = &'a Gap> {
-    unknowns.iter().filter_map(|unknown| if let Unknown::Gap(gap) = unknown { Some(gap) } else { None })
+fn gaps(run: &Correlation, area: Option<Area>) -> Vec<&Gap> {
+    unknowns(run, area)
+        .filter_map(|(_, unknown)| if let Unknown::Gap(gap) = unknown { Some(gap) } else { None })
+        .collect()
 }
 
-fn unavailable(unknowns: &[&Unknown]) -> Option<Row> {
-    let failed: Vec<&Gap> = gaps(unknowns).filter(|gap| !gap.skipped).collect();
+fn unavailable(gaps: &[&Gap]) -> Option<Row> {
+    let failed: Vec<&&Gap> = gaps.iter().filter(|gap| !gap.skipped).collect();
     let sources = Source::ALL.into_iter().filter(|source| failed.iter().any(|gap| gap.source == *source));
     let first = text::quote(&failed.iter().min()?.message, 400);
     Some(row("Unknown", "SourceUnavailable", format!("Could not read {}: {first}", text::list(sources, 9))))
@@ -168,7 +185,7 @@ fn awaiting_rollout(cx: &Context, spec: &KarpenterHealthSpec) -> Option<Row> {
         .unwrap_or_default()
         .iter()
         .filter(|pod| pod.image != controller.image)
-        .filter_map(|pod| image_version(&pod.image));
+        .filter_map(|pod| releases::of_image(&pod.image));
     let message = match controller.version.into_iter().chain(of_pods).find(|running| !expected.accepts(*running)) {
         Some(running) => format!("Waiting for Karpenter {expected}; {running} is running."),
         None if controller.rolling_out => format!("Waiting for the rollout of Karpenter {expected} to finish."),

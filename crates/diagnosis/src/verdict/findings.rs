@@ -1,55 +1,85 @@
 //! Causes as findings: what each explains, which are ignored, and their order.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use karpenter_health_api::{Finding, Ignore, KarpenterHealthSpec, Severity};
+use karpenter_health_api::{Finding, FindingKey, Ignore, KarpenterHealthSpec, Severity};
 
-use crate::{Area, RULES, correlate::Correlation, model::Context, text::distinct};
+use crate::{
+    Area, RULES,
+    cause::Cause,
+    correlate::{self, Correlation},
+    model::Context,
+    symptom::Symptom,
+    text::{self, distinct},
+};
 
-pub struct Found {
-    pub finding: Finding,
-    pub area: Area,
-    /// The areas in which its symptoms show.
-    pub breaks: Vec<Area>,
+const IDLE: &str = "No node or waiting pod depends on this yet.";
+
+/// The findings, and the conditions on which each bears.
+#[derive(Default)]
+pub struct Findings {
+    pub list: Vec<Finding>,
+    /// Its own area, and then those in which its symptoms show.
+    areas: BTreeMap<FindingKey, Vec<Area>>,
 }
 
-pub fn of(cx: &Context, correlation: &Correlation) -> Vec<Found> {
-    let found = correlation.explanations.iter().map(|explanation| {
-        let (cause, reason) = (&explanation.cause, explanation.rule.reason);
-        let symptoms: Vec<_> = cx.symptoms.iter().filter(|symptom| explanation.explains(cx, symptom)).collect();
-        let quoted =
-            symptoms.iter().filter(|symptom| symptom.last_seen.is_some()).take(2).map(|symptom| symptom.evidence());
-        let finding = Finding {
-            reason: reason.into(),
-            severity: if cx.target.is_some() { Severity::Warning } else { cause.severity },
-            confidence: cause.confidence,
-            subject: cause.subject.clone(),
-            message: cause.message.clone(),
-            evidence: distinct(cause.evidence.iter().cloned().chain(quoted)),
-            omitted_evidence: None,
-            explains: distinct(symptoms.iter().map(|symptom| crate::text::quote(&symptom.summary, 200))),
-            fix: cause.fix.join("\n"),
-            help: format!("karpenter-health explain {reason}"),
-            since: Time(cx.now),
-            ignored: false,
-            stale: false,
-            target_version: cx.target.map(String::from),
-        };
-        let breaks = symptoms.iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.clue.sign.area());
-        Found { finding, area: explanation.area, breaks: distinct(breaks) }
-    });
-    found.collect()
-}
-
-/// Errors first, and among them the one to fix first, which is the order of the rules.
-pub fn arrange(found: &mut [Found], spec: &KarpenterHealthSpec, now: Timestamp) {
-    for Found { finding, .. } in found.iter_mut() {
-        finding.ignored = spec.ignore.iter().any(|ignore| covers(ignore, finding, now));
+impl Findings {
+    pub fn add_all(&mut self, cx: &Context, correlation: &Correlation) {
+        for cause in &correlation.causes {
+            let symptoms: Vec<_> =
+                cx.symptoms.iter().filter(|symptom| correlate::explains(cx, cause, symptom)).collect();
+            let shown_in = symptoms.iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.sign.area());
+            self.add(finding(cx, cause, &symptoms), [cause.area].into_iter().chain(shown_in));
+        }
     }
-    found.sort_by_cached_key(|Found { finding, .. }| {
-        let rank = RULES.iter().position(|rule| rule.reason == finding.reason);
-        (finding.ignored, finding.severity, finding.target_version.is_some(), rank)
-    });
+
+    pub fn add(&mut self, finding: Finding, areas: impl IntoIterator<Item = Area>) {
+        self.areas.insert(finding.key(), distinct(areas));
+        self.list.push(finding);
+    }
+
+    pub fn of_area(&self, area: Area) -> impl Iterator<Item = &Finding> {
+        self.list.iter().filter(move |finding| self.areas[&finding.key()].first() == Some(&area))
+    }
+
+    pub fn showing_in(&self, area: Area) -> impl Iterator<Item = &Finding> {
+        self.list.iter().filter(move |finding| self.areas[&finding.key()].contains(&area))
+    }
+
+    /// Errors come first, and among them the one to fix first, which is the order of the rules.
+    pub fn arrange(&mut self, spec: &KarpenterHealthSpec, now: Timestamp) {
+        for finding in &mut self.list {
+            finding.ignored = spec.ignore.iter().any(|ignore| covers(ignore, finding, now));
+        }
+        self.list.sort_by_cached_key(|finding| {
+            let rank = RULES.iter().position(|rule| rule.reason == finding.reason);
+            (finding.ignored, finding.severity, finding.target_version.is_some(), rank)
+        });
+    }
+}
+
+fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Finding {
+    let logged = symptoms.iter().filter(|symptom| symptom.last_seen.is_some()).map(|symptom| symptom.evidence());
+    let pools = correlate::pools_reached(cx, cause).into_iter().filter(|_| cause.stops_nodes() || !symptoms.is_empty());
+    Finding {
+        reason: cause.reason.into(),
+        severity: if cx.target.is_some() { Severity::Warning } else { cause.severity },
+        confidence: cause.confidence,
+        subject: text::plain(&cause.subject.to_string(), 400),
+        message: if cause.is_idle { format!("{} {IDLE}", cause.message) } else { cause.message.clone() },
+        evidence: distinct(cause.evidence.iter().cloned().chain(distinct(logged).into_iter().take(2))),
+        omitted_evidence: None,
+        explains: distinct(symptoms.iter().map(|symptom| text::quote(&symptom.summary, 200))),
+        pools: pools.map(|pool| text::plain(&pool.name, 253)).collect(),
+        fix: cause.fix.join("\n"),
+        help: format!("karpenter-health explain {}", cause.reason),
+        since: Time(cx.now),
+        ignored: false,
+        stale: false,
+        target_version: cx.target.map(String::from),
+    }
 }
 
 fn covers(ignore: &Ignore, finding: &Finding, now: Timestamp) -> bool {

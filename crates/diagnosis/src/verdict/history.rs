@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus, Source};
 
-use super::findings::Found;
+use super::findings::Findings;
 use crate::{Area, Gap, Rule, Unknown, correlate::Correlation, model::Context, rules::undetermined};
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ const RECOVERING: &str = "This looks repaired, and Karpenter has not recovered y
 impl History {
     pub(super) fn carry_over(
         &self,
-        found: &mut Vec<Found>,
+        found: &mut Findings,
         cx: &Context,
         spec: &KarpenterHealthSpec,
         today: &Correlation,
@@ -38,41 +38,37 @@ impl History {
                 },
             };
             let unverified = was_not_read_again(old, cx, run);
-            match found.iter_mut().find(|found| found.finding.key() == old.key()) {
+            match found.list.iter_mut().find(|new| new.key() == old.key()) {
                 // A guess from the log must not replace what was proven.
-                Some(same) if unverified && same.finding.confidence > old.confidence => {
-                    same.finding = Finding { stale: true, ..old.clone() };
+                Some(same) if unverified && same.confidence > old.confidence => {
+                    *same = Finding { stale: true, ..old.clone() };
                 }
-                Some(same) => same.finding.since = old.since.clone(),
+                Some(same) => same.since = old.since.clone(),
                 None if unverified || self.held.contains(&old.key()) => {
-                    found.retain(|new| !self.is_guess_at(&new.finding, old));
-                    found.push(Found {
-                        finding: Finding { stale: true, ..old.clone() },
-                        area: self.area_of(old),
-                        breaks: Vec::new(),
-                    });
+                    found.list.retain(|new| !self.is_guess_at(new, old));
+                    found.add(Finding { stale: true, ..old.clone() }, [self.area_of(old)]);
                 }
                 None if self.recent.contains(&old.key()) => self.await_recovery(found, old),
                 None => {}
             }
         }
-        for Found { finding, .. } in found {
+        for finding in &mut found.list {
             finding.stale |= cx.snapshot.reused.iter().any(|gap| cites(finding, gap));
         }
     }
 
-    /// Symptoms outlast their cause until Karpenter's next try. Meanwhile they are still that cause's, and no riddle.
-    fn await_recovery(&self, found: &mut Vec<Found>, old: &Finding) {
-        let is_leftover = |Found { finding: new, .. }: &mut Found| {
+    /// Symptoms outlast their cause until Karpenter's next try. Until then they stay with that cause.
+    fn await_recovery(&self, found: &mut Findings, old: &Finding) {
+        let is_leftover = |new: &mut Finding| {
             let has_no_new_symptom = new.explains.iter().all(|symptom| old.explains.contains(symptom));
             self.is_guess_at(new, old) && (has_no_new_symptom || new.reason == undetermined::RULE.reason)
         };
-        let Some(severity) = found.extract_if(.., is_leftover).map(|leftover| leftover.finding.severity).min() else {
+        let Some(severity) = found.list.extract_if(.., is_leftover).map(|leftover| leftover.severity).min() else {
             return;
         };
         let message = format!("{RECOVERING}{}", old.message.trim_start_matches(RECOVERING));
-        let finding = Finding { stale: true, severity, message, ..old.clone() };
-        found.push(Found { finding, area: self.area_of(old), breaks: Vec::new() });
+        let finding = Finding { stale: true, severity: severity.max(old.severity), message, ..old.clone() };
+        found.add(finding, [self.area_of(old)]);
     }
 
     /// Whether a new finding only guesses at symptoms that the old one explained.
@@ -111,7 +107,7 @@ fn cites(finding: &Finding, gap: &Gap) -> bool {
 
 fn was_not_read_again(old: &Finding, cx: &Context, run: &Correlation) -> bool {
     let of_its_rule = run.unknowns.iter().any(|(rule, unknown)| match unknown {
-        Unknown::Gap(gap) if !gap.skipped && rule.reason == old.reason => {
+        Unknown::Gap(gap) if !gap.skipped && rule.reason == old.reason && rule.prove.is_some() => {
             old.confidence == Confidence::Confirmed || cites(old, gap)
         }
         _ => false,

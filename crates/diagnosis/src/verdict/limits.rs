@@ -4,6 +4,7 @@ use karpenter_health_api::{Finding, KarpenterHealthStatus, Unchecked};
 
 const MAX_FINDINGS: usize = 50;
 const MAX_EVIDENCE: usize = 10;
+const MAX_POOLS: usize = 20;
 const MAX_UNCHECKED: usize = 20;
 const MAX_FIX_BYTES: usize = 12_000;
 /// The rest of a status is bounded by 25 KB.
@@ -39,6 +40,10 @@ fn trim(finding: &mut Finding) {
     if let Some(more) = left_out(finding.explains.len(), MAX_EVIDENCE) {
         finding.explains.truncate(MAX_EVIDENCE - 1);
         finding.explains.push(format!("and {} more", more + 1));
+    }
+    if let Some(more) = left_out(finding.pools.len(), MAX_POOLS) {
+        finding.pools.truncate(MAX_POOLS - 1);
+        finding.pools.push(format!("and {} more", more + 1));
     }
     // Half a command is worse than none.
     if finding.fix.len() > MAX_FIX_BYTES {

@@ -20,21 +20,22 @@ use crate::{
     correlate::{self, Correlation},
     karpenter::releases::NEWEST,
     model::Context,
-    rules::BEFORE_AN_UPGRADE,
+    rules::{BEFORE_AN_UPGRADE, RULES},
     snapshot::Credentials,
     text,
 };
 
 pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> KarpenterHealthStatus {
     let cx = Context::new(snapshot, spec.expected_version());
-    let today = correlate::correlate(&cx);
+    let today = correlate::correlate(&cx, RULES);
     let target = spec.upgrade_target().filter(|_| !cx.is_pasted()).map(|target| Context::upgraded(snapshot, target));
     let upgraded = target.as_ref().map(|target| correlate::prove(target, BEFORE_AN_UPGRADE));
 
-    let mut found = findings::of(&cx, &today);
-    found.extend(target.iter().zip(&upgraded).flat_map(|(target, causes)| findings::of(target, causes)));
+    let mut found = findings::Findings::default();
+    found.add_all(&cx, &today);
+    target.iter().zip(&upgraded).for_each(|(target, causes)| found.add_all(target, causes));
     history.carry_over(&mut found, &cx, spec, &today, upgraded.as_ref());
-    findings::arrange(&mut found, spec, cx.now);
+    found.arrange(spec, cx.now);
 
     let conditions = conditions::derive(&cx, spec, &found, &today, upgraded.as_ref(), history);
     let mut status = KarpenterHealthStatus {
@@ -42,7 +43,7 @@ pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &Histo
         karpenter: karpenter(&cx),
         operator: operator(&cx),
         conditions: history.dated(conditions, cx.now),
-        findings: found.into_iter().map(|found| found.finding).collect(),
+        findings: found.list,
         unchecked: unchecked(snapshot, [Some(&today), upgraded.as_ref()]),
         ..KarpenterHealthStatus::default()
     };
@@ -69,7 +70,7 @@ fn karpenter(cx: &Context) -> Option<KarpenterInfo> {
     let controller = cx.controller().ok()?;
     let acting = || cx.acting_role().ok().map(str::to_owned);
     let (identity, role_arn) = cx
-        .pod()
+        .principal_pod()
         .ok()
         .map(|pod| match &pod.credentials {
             Credentials::StaticKeys => ("StaticKeys", None),

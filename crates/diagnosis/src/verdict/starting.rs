@@ -15,8 +15,9 @@ pub fn is_starting(cx: &Context, today: &Correlation, history: &History) -> bool
     let (Ok(controller), Ok(pods)) = (cx.controller(), cx.pods()) else { return false };
     let is_coming_up = controller.replicas > 0
         && !pods.iter().any(|pod| pod.ready)
-        && cx.symptoms.iter().all(|symptom| !symptom.lasting || symptom.clue.sign.area() != Area::Controller);
-    is_coming_up || cx.pod().is_ok_and(|pod| pod.is_starting(cx.now) && has_more_to_show(cx, pod, today, history))
+        && cx.symptoms.iter().all(|symptom| !symptom.lasting || symptom.sign.area() != Area::Controller);
+    is_coming_up
+        || cx.principal_pod().is_ok_and(|pod| pod.is_starting(cx.now) && has_more_to_show(cx, pod, today, history))
 }
 
 /// A new pod is past starting once it has launched an instance, or is quiet and has resolved its classes.
@@ -24,7 +25,7 @@ fn has_more_to_show(cx: &Context, pod: &Pod, today: &Correlation, history: &Hist
     let ready = history.previous.condition("Ready").filter(|ready| ready.status == "True");
     let was_passed = ready.is_some_and(|ready| ready.last_transition_time.0 >= pod.created);
     // What healthy controllers also log now and then does not take a verdict back.
-    let is_telling = |symptom: &Symptom| !was_passed || symptom.clue.sign.counts_at_once();
+    let is_telling = |symptom: &Symptom| !was_passed || symptom.sign.counts_at_once();
     let is_open = |symptom: &Symptom| {
         symptom.source == Source::Logs && !symptom.lasting && is_telling(symptom) && !today.explains(cx, symptom)
     };

@@ -101,7 +101,7 @@ fn symptoms_that_outlast_a_repair_stay_with_their_cause_for_a_while() {
 
 #[test]
 fn a_skipped_source_is_no_failure() {
-    let checked = check(|world| world.lose(&Gap::skipped(Source::Iam, "skipped")));
+    let checked = check(|world| world.make_unreadable(&Gap::skipped(Source::Iam, "skipped")));
     assert_eq!(
         [checked.condition("Ready"), checked.condition("PermissionsReady")],
         [("True", "PartiallyChecked"), ("Unknown", "SourceSkipped")]
@@ -140,9 +140,13 @@ fn it_waits_for_the_expected_version() {
 
 #[test]
 fn a_newer_release_is_judged_by_the_newest_facts() {
-    let checked = check(|world| world.run_version("1.20.0"));
+    let checked = check(|world| {
+        world.run_version("1.20.0");
+        *world.kubernetes.version.edit() = "1.36".parse().unwrap();
+        world.class().ami_terms.clear();
+    });
     checked.is_quiet();
-    assert_eq!(checked.0.karpenter.unwrap().known_up_to.as_deref(), Some("1.14"));
+    assert_eq!(checked.0.karpenter.unwrap().known_up_to.as_deref(), Some("1.15"));
 }
 
 #[test]
@@ -150,7 +154,7 @@ fn a_blip_neither_clears_a_finding_nor_replaces_it_with_a_guess() {
     let first = check(renamed).0;
     let blind = next(&first, |world| {
         renamed(world);
-        world.lose(&Gap::failed(Source::Eks, "throttled"));
+        world.make_unreadable(&Gap::failed(Source::Eks, "throttled"));
     });
     assert_eq!(
         blind.0.findings.iter().map(|finding| (finding.key(), finding.stale)).collect::<Vec<_>>(),
@@ -164,7 +168,7 @@ fn a_blip_neither_clears_a_finding_nor_replaces_it_with_a_guess() {
 fn a_guess_clears_with_its_log_line_while_aws_stays_unreadable() {
     let first = check_without(Source::Ec2, |world| world.logs(&timeout("ssm", "52.94.1.1"))).0;
     assert_eq!(first.findings.len(), 1);
-    next(&first, |world| world.lose(&Gap::failed(Source::Ec2, "denied"))).is_unknown();
+    next(&first, |world| world.make_unreadable(&Gap::failed(Source::Ec2, "denied"))).is_unknown();
 }
 
 #[test]
@@ -200,4 +204,58 @@ fn a_thousand_hostile_findings_stay_under_100_kb() {
     let json = serde_json::to_string(&status).unwrap();
     assert!(json.len() < 100_000 && !json.contains("\\u001b"), "{}", json.len());
     assert_eq!(status.findings.len() as i32 + status.omitted_findings.unwrap(), 1000);
+}
+
+#[test]
+fn an_empty_snapshot_proves_nothing() {
+    let checked = check(|world| *world = Snapshot::default());
+    checked.is_unknown();
+    assert!(checked.0.unchecked[0].message.contains("Karpenter's Deployment"), "{:?}", checked.0.unchecked);
+}
+
+#[test]
+fn no_fact_can_go_unread_without_a_trace() {
+    let unread: [fn(&mut Kubernetes); 5] = [
+        |cluster| cluster.pods = Fact::NotRead,
+        |cluster| cluster.classes = Fact::NotRead,
+        |cluster| cluster.pools = Fact::Absent,
+        |cluster| cluster.claims = Fact::NotRead,
+        |cluster| cluster.pending_pods = Fact::NotRead,
+    ];
+    unread.iter().for_each(|forget| check(|world| forget(&mut world.kubernetes)).is_unknown());
+}
+
+#[test]
+fn an_instance_that_is_newer_than_the_last_read_of_aws_hides_nothing() {
+    let checked = check(|world| {
+        world.aws.queue_rules.edit().clear();
+        world.stick_claim("Registered", "NodeNotFound", 1);
+        world.aws.instances.set("i-0b2", Fact::NotRead);
+    });
+    assert_eq!(checked.condition("NodesReady"), ("True", "Healthy"));
+}
+
+#[test]
+fn with_a_warning_the_message_names_it_and_does_not_say_healthy() {
+    let status = check(|world| world.aws.queue_rules.edit().clear()).0;
+    let message = &status.condition("Ready").unwrap().message;
+    assert!(message.contains("InterruptionEventsUndelivered") && !message.contains("healthy"), "{message}");
+}
+
+#[test]
+fn a_release_beyond_the_tables_does_not_pass_the_upgrade_gate() {
+    let recent = |world: &mut Snapshot| {
+        *world.kubernetes.version.edit() = "1.34".parse().unwrap();
+        world.class().ami_terms.clear();
+    };
+    assert_eq!(check_upgrade("1.99", recent).condition("UpgradeReady"), ("Unknown", "UnknownRelease"));
+    assert_eq!(check_upgrade("1.15", recent).condition("UpgradeReady").0, "True");
+}
+
+#[test]
+fn a_list_that_was_cut_short_is_not_called_healthy() {
+    let checked =
+        check(|world| world.cut_short.push(Gap::out_of_sight(Source::Kubernetes, "3 workloads were left out")));
+    checked.is_partly_checked("Ready");
+    assert_eq!(checked.0.unchecked.len(), 1);
 }

@@ -8,7 +8,7 @@ use super::{
     requests::{Ask, Launcher, Purpose},
 };
 use crate::{
-    Gap, Known, Unknown,
+    Gap, Known, Subject, Unknown,
     karpenter::{
         calls::{self, Loss},
         releases,
@@ -32,6 +32,10 @@ pub fn asks(
     let (mut unlisted, account) = (unlisted_denials(cx, &arn), arn.account.clone());
     calls.retain(|call| is_wanted(call.action));
     unlisted.retain(|ask| is_wanted(&ask.request.action));
+    // The name of an image's parameter holds the version of Kubernetes.
+    if let Some(gap) = cx.k8s.version.gap().filter(|_| is_wanted("ssm:GetParameter")) {
+        return Err(Unknown::Gap(gap.clone()));
+    }
 
     let stand_in = NodeClass { name: "default".into(), ..NodeClass::default() };
     let pools = cx.pools().unwrap_or_default();
@@ -69,7 +73,7 @@ fn or_none<T>(items: Vec<T>) -> impl Iterator<Item = Option<T>> {
 fn unlisted_denials(cx: &Context, role: &Arn) -> Vec<Ask> {
     let denials = cx.symptoms.iter().filter(|symptom| symptom.lasting && symptom.is(Sign::Denied));
     let ask = |symptom: &Symptom| {
-        let (action, denial) = (symptom.name()?, symptom.denial()?);
+        let (action, denial) = (symptom.denied_action()?, symptom.denial()?);
         let is_ours = denial.role.as_deref().zip(role.role_name()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
         let resource = denial.resource.as_deref().unwrap_or("*");
         (is_ours && calls::find(action).is_none()).then(|| Ask {
@@ -77,6 +81,7 @@ fn unlisted_denials(cx: &Context, role: &Arn) -> Vec<Ask> {
             grant: Grant::new(action, resource),
             loss: if symptom.fatal { Loss::Start } else { Loss::Feature("a call seen in the log") },
             is_dry_run: false,
+            scope: Subject::Unnamed,
         })
     };
     denials.filter_map(ask).collect()

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use iam_policy::{Decision, Layer, Mismatch, Permissions, Request};
+use iam_policy::{Decision, Layer, Mismatch, Permissions, Principal, Request, evaluate};
+use karpenter_health_api::Source;
 
-use super::{Grant, asks::asks, permissions, requests::Ask, why_refused};
+use super::{Grant, asks::asks, parse, permissions, requests::Ask, why_refused};
 use crate::{
-    Known, Unknown,
+    Known, Subject, Unknown,
     karpenter::{
         calls::{Loss, service_of},
         releases,
@@ -32,14 +33,16 @@ pub struct Refusal {
     pub loss: Loss,
     /// Karpenter cannot work without it.
     pub is_essential: bool,
-    pub fault: Fault,
+    pub kind: RefusalKind,
     pub why: String,
     pub mismatches: Vec<Mismatch>,
+    /// The classes whose requests it meets.
+    pub scopes: BTreeSet<Subject>,
 }
 
 /// Which finding a refusal belongs to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fault {
+pub enum RefusalKind {
     Missing,
     OutOfScope,
     PassRole,
@@ -53,7 +56,7 @@ impl<'a> Context<'a> {
     pub fn audit(&self) -> Known<&Audit<'a>> {
         let audit = self.audit.get_or_init(|| {
             // Under a wrong cluster name every scoped request fails, for that one reason.
-            if self.real_name().is_some() || self.aws.cluster.is_absent() {
+            if self.true_cluster_name().is_some() || self.aws.cluster.is_absent() {
                 return Err(Unknown::Blocked);
             }
             let role = self.acting_role()?;
@@ -79,19 +82,28 @@ impl<'a> Audit<'a> {
             in_doubt: BTreeSet::new(),
         };
         let panics_without_queue = releases::panics_without_its_queue(cx.version()?);
-        for Ask { request, grant, loss, is_dry_run } in asks(cx, role, association, |_| true)?.filter(Ask::matters) {
+        for Ask { request, grant, loss, is_dry_run, scope } in
+            asks(cx, role, association, |_| true)?.filter(Ask::matters)
+        {
             let (layer, decision) = audit.permissions.evaluate(&request);
-            let Some(why) = why_refused(&request, layer, &decision) else {
+            let is_granted_by_queue = matches!((layer, &decision), (Layer::Identity, Decision::NotAllowed(_)))
+                && queue_grants(cx, role, &request);
+            let Some(why) = why_refused(&request, layer, &decision).filter(|_| !is_granted_by_queue) else {
                 match decision {
                     Decision::CannotTell { .. } => audit.in_doubt.insert(request.action),
                     _ => audit.allowed.insert(request.action),
                 };
                 continue;
             };
-            let is_same = |known: &Refusal| {
+            let is_same = |known: &&mut Refusal| {
                 known.grant == grant && known.request.resource == request.resource && (is_dry_run || known.why == why)
             };
-            if audit.refusals.iter().any(is_same) {
+            if let Some(known) = audit.refusals.iter_mut().find(is_same) {
+                // A class that has resolved does without what a new one cannot.
+                if loss == Loss::Nodes && !known.is_essential {
+                    (known.loss, known.is_essential, known.scopes) = (loss, true, BTreeSet::new());
+                }
+                known.scopes.extend((loss == known.loss).then_some(scope));
                 continue;
             }
             let why = if is_dry_run {
@@ -101,13 +113,22 @@ impl<'a> Audit<'a> {
             };
             let is_essential = matches!(loss, Loss::Start | Loss::Nodes)
                 || (request.action == "sqs:GetQueueUrl" && panics_without_queue);
-            let (fault, mismatches) = match (layer, decision) {
-                (Layer::Boundary, _) => (Fault::Boundary, Vec::new()),
-                (Layer::Identity, Decision::NotAllowed(None)) => (Fault::Missing, Vec::new()),
-                (Layer::Identity, Decision::NotAllowed(Some(miss))) => (Fault::OutOfScope, miss.mismatches),
-                _ => (Fault::Denied, Vec::new()),
+            let (kind, mismatches) = match (layer, decision) {
+                (Layer::Boundary, _) => (RefusalKind::Boundary, Vec::new()),
+                (Layer::Identity, Decision::NotAllowed(None)) => (RefusalKind::Missing, Vec::new()),
+                (Layer::Identity, Decision::NotAllowed(Some(miss))) => (RefusalKind::OutOfScope, miss.mismatches),
+                _ => (RefusalKind::Denied, Vec::new()),
             };
-            audit.refusals.push(Refusal { request, grant, loss, is_essential, fault, why, mismatches });
+            audit.refusals.push(Refusal {
+                request,
+                grant,
+                loss,
+                is_essential,
+                kind,
+                why,
+                mismatches,
+                scopes: [scope].into(),
+            });
         }
         audit.set_apart();
         Ok(audit)
@@ -118,21 +139,21 @@ impl<'a> Audit<'a> {
         let passes = |refusal: &Refusal| refusal.request.action == "iam:PassRole";
         let wider: Vec<&Refusal> =
             self.refusals.iter().filter(|refusal| refusal.is_essential && !passes(refusal)).collect();
-        let faults: Vec<Fault> = wider.iter().map(|refusal| refusal.fault).collect();
+        let kinds: Vec<RefusalKind> = wider.iter().map(|refusal| refusal.kind).collect();
         let for_another_cluster = wider.iter().any(|refusal| refusal.why.contains("kubernetes.io/cluster/"));
         for refusal in &mut self.refusals {
-            let is_part = faults.contains(&refusal.fault);
-            refusal.fault = match refusal.fault {
-                _ if refusal.loss == Loss::Prices && !is_part => Fault::Pricing,
-                Fault::Missing if passes(refusal) && !is_part => Fault::PassRole,
-                Fault::OutOfScope if passes(refusal) && !for_another_cluster => Fault::PassRole,
-                fault => fault,
+            let is_part = kinds.contains(&refusal.kind);
+            refusal.kind = match refusal.kind {
+                _ if refusal.loss == Loss::Prices && !is_part => RefusalKind::Pricing,
+                RefusalKind::Missing if passes(refusal) && !is_part => RefusalKind::PassRole,
+                RefusalKind::OutOfScope if passes(refusal) && !for_another_cluster => RefusalKind::PassRole,
+                kind => kind,
             };
         }
     }
 
-    pub fn refused(&self, fault: Fault) -> Vec<&Refusal> {
-        let mut refusals: Vec<&Refusal> = self.refusals.iter().filter(|refusal| refusal.fault == fault).collect();
+    pub fn refused(&self, kind: RefusalKind) -> Vec<&Refusal> {
+        let mut refusals: Vec<&Refusal> = self.refusals.iter().filter(|refusal| refusal.kind == kind).collect();
         refusals.sort_by_key(|refusal| !refusal.is_essential);
         refusals
     }
@@ -150,4 +171,13 @@ impl<'a> Audit<'a> {
         let is_allowed = |request: &Request| matches!(self.permissions.evaluate(request).1, Decision::Allowed(_));
         Ok(asks.filter(Ask::matters).map(|ask| ask.request).filter(is_allowed))
     }
+}
+
+/// Within an account, a queue's policy that names the role is enough by itself.
+fn queue_grants(cx: &Context, role: &Role, request: &Request) -> bool {
+    let queue = cx.aws.queue.peek().filter(|queue| queue.arn == request.resource);
+    let naming_it = queue.and_then(|queue| queue.policy.as_ref()).filter(|json| json.contains(&role.arn));
+    naming_it.and_then(|json| parse("of the queue", json, Source::Sqs).ok()).is_some_and(|policy| {
+        matches!(evaluate(&[policy], &request.clone().by(Principal::Role(role.arn.clone()))), Decision::Allowed(_))
+    })
 }

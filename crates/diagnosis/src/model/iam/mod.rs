@@ -8,7 +8,7 @@ mod requests;
 mod trust;
 
 pub use asks::expected_requests;
-pub use audit::{Audit, Fault, Refusal};
+pub use audit::{Audit, Refusal, RefusalKind};
 use iam_policy::{Decision, Layer, Permissions, Policy, Request};
 use karpenter_health_api::Source;
 pub use needs::needed_calls;

@@ -1,12 +1,10 @@
 //! Which calls this release makes with this configuration.
 
-use karpenter_health_api::Version;
-
 use crate::{
     Known,
     karpenter::{
         calls::{CALLS, Call, When},
-        since,
+        releases,
     },
     model::Context,
     snapshot::{NodeClass, Os},
@@ -22,7 +20,9 @@ pub fn needed_calls(cx: &Context) -> Known<Vec<&'static Call>> {
     let isolated = settings.isolated_vpc || settings.incomplete;
     let applies = |when: When| match when {
         When::Always => true,
-        When::Pricing => !(isolated || version >= since(1, 7) && cx.region().starts_with("us-gov-")),
+        When::Pricing => {
+            !(isolated || releases::skips_prices_in_govcloud(version) && cx.region().starts_with("us-gov-"))
+        }
         When::AmiFromSsm => any(&|class| {
             class.alias().is_some_and(|(family, _)| Os::of_family(family).is_some())
                 || class.ami_terms.iter().any(|term| term.ssm_parameter.is_some())
@@ -31,13 +31,15 @@ pub fn needed_calls(cx: &Context) -> Known<Vec<&'static Call>> {
             (settings.cluster_endpoint.is_none() && !settings.incomplete)
                 || settings.eks_control_plane
                 || settings.zonal_shift
-                || (version >= since(0, 35) && any(&|class| class.family() == Some(Os::AL2023)))
+                || (releases::looks_up_the_cluster_for_al2023(version)
+                    && any(&|class| class.family() == Some(Os::AL2023)))
         }
         When::Queue => settings.queue_name().is_some() && !cx.aws.queue.is_absent(),
         When::ManagedProfile => any(&|class| class.role.is_some()),
-        When::ProfileCleanUp => !(isolated && version >= Version::new(1, 8, 3)),
+        When::ProfileCleanUp => !(isolated && releases::skips_profile_clean_up_if_isolated(version)),
         When::Reservations => {
-            settings.gate("ReservedCapacity").unwrap_or(version >= since(1, 6)) && any(&|class| class.uses_reservations)
+            settings.gate("ReservedCapacity").unwrap_or(releases::reserves_capacity_by_default(version))
+                && any(&|class| class.uses_reservations)
         }
         When::PlacementGroup => any(&|class| class.uses_placement_group),
         When::ZonalShift => settings.zonal_shift,

@@ -6,7 +6,7 @@ use iam_policy::{Decision, Policy, Request, evaluate};
 use serde_json::{Value, json};
 
 use crate::{
-    cause::{Command, sh},
+    command::{Command, sh},
     snapshot::Role,
 };
 

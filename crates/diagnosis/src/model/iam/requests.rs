@@ -5,10 +5,11 @@ use karpenter_health_api::Version;
 
 use super::Grant;
 use crate::{
+    Subject,
     karpenter::{
         ami,
         calls::{Call, FLEET, INSTANCE, Loss, Shape},
-        since,
+        releases,
     },
     model::Context,
     snapshot::{Condition, Labels, NodeClass, NodePool, condition},
@@ -25,6 +26,8 @@ pub struct Ask {
     pub grant: Grant,
     pub loss: Loss,
     pub is_dry_run: bool,
+    /// The class that it is made for.
+    pub scope: Subject,
 }
 
 impl Ask {
@@ -107,11 +110,11 @@ impl Launcher<'_, '_> {
         }
         let is_resolved = condition(&self.class.conditions, "Ready").is_some_and(Condition::is_true);
         let loss = if is_resolved && call.only_resolves_classes(self.version) { STALE_CLASS } else { call.without };
-        Ask { request, grant, loss, is_dry_run: matches!(self.purpose, Purpose::DryRun) }
+        Ask { request, grant, loss, scope: self.class.into(), is_dry_run: matches!(self.purpose, Purpose::DryRun) }
     }
 
     fn tags(&self) -> Labels {
-        let cluster_key = if self.version >= since(1, 0) { "eks:eks-cluster-name" } else { "karpenter.sh/managed-by" };
+        let cluster_key = releases::cluster_tag(self.version);
         let pool = match self.purpose {
             Purpose::Launch(pool) => pool.map_or("default", |pool| &pool.name),
             Purpose::DryRun => "",
@@ -127,7 +130,7 @@ impl Launcher<'_, '_> {
 
     fn created(&self, types: &'static [&'static str]) -> impl Iterator<Item = String> {
         let spot = matches!(self.purpose, Purpose::Launch(Some(pool)) if pool.admits_capacity("spot"))
-            && self.version >= since(0, 33);
+            && releases::tags_spot_requests(self.version);
         let types = types.iter().filter(move |kind| spot || **kind != "spot-instances-request");
         types.map(|kind| self.arn("ec2", &format!("{kind}/*")))
     }
@@ -166,7 +169,7 @@ impl Launcher<'_, '_> {
         let id = if kind == "instance" { "i-0123456789abcdef0" } else { "lt-0123456789abcdef0" };
         let ask = self.ask(call, &self.arn("ec2", &format!("{kind}/{id}")), &self.arn("ec2", &format!("{kind}/*")));
         let mut tags = self.tags();
-        if kind == "launch-template" && self.version < since(1, 1) {
+        if kind == "launch-template" && releases::tags_templates_with_their_cluster(self.version) {
             tags.insert("karpenter.k8s.aws/cluster".into(), self.cluster.into());
         }
         self.owning(ask, "ec2", tags, POOL)
@@ -184,7 +187,7 @@ impl Launcher<'_, '_> {
         let groups =
             self.cx.groups_of(self.class).ok().filter(|_| call.action != "ec2:CreateFleet").unwrap_or_default();
         let (account, class) = (self.role.account.as_str(), self.class);
-        let reserves = class.uses_reservations && self.version >= since(1, 3);
+        let reserves = class.uses_reservations && releases::launches_into_reservations(self.version);
         (subnets.iter().filter(|subnet| here(&subnet.vpc)).map(|subnet| input(&subnet.owner, "subnet", &subnet.id)))
             .chain(
                 groups.iter().filter(|group| here(&group.vpc)).map(|group| input(account, "security-group", &group.id)),
@@ -192,7 +195,7 @@ impl Launcher<'_, '_> {
             .chain(class.resolved.images.iter().map(|image| input("", "image", image)))
             .chain(reserves.then(|| input(account, "capacity-reservation", "*")))
             .chain(
-                (class.uses_placement_group && self.version >= since(1, 11))
+                (class.uses_placement_group && releases::launches_into_placement_groups(self.version))
                     .then(|| input(account, "placement-group", "*")),
             )
             .collect()
@@ -239,7 +242,7 @@ impl Launcher<'_, '_> {
 
     fn profile_path(&self) -> String {
         let path = format!("karpenter/{}/{}/{}/", self.region, self.cluster, self.class.uid);
-        if self.version >= since(1, 7) { path } else { String::new() }
+        if releases::gives_profiles_a_path(self.version) { path } else { String::new() }
     }
 
     fn profile_arn(&self, name: &str) -> String {

@@ -3,13 +3,14 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use karpenter_health_api::Source;
 
 use crate::{
     Known, Unknown,
+    aws_names::{partition_of, service_of_host},
     karpenter::calls::{Loss, When},
     model::{Context, iam::needed_calls, identity::Binding},
-    snapshot::{CNI_ACCOUNT, Credentials, NodeClass, Pod, Subnet},
-    symptom::service_of_host,
+    snapshot::{CNI_ACCOUNT, Credentials, NodeClass, Os, Pod, Subnet},
 };
 
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub struct Client<'a> {
     pub has_public_ip: bool,
     /// A proxy or an endpoint override decides where its calls go.
     pub redirected: bool,
+    /// Whether it calls FIPS hosts. For nodes that is up to their image, and is not known.
+    pub uses_fips: Option<bool>,
 }
 
 #[derive(Clone)]
@@ -54,7 +57,7 @@ pub fn with_their_needs<'a>(cx: &Context<'a>, unknowns: &mut Vec<Unknown>) -> Ve
         Err(unknown) => pair(Err(unknown), &[]),
     }
     match cx.classes() {
-        Ok(classes) => classes.iter().for_each(|class| pair(Client::of_class(cx, class), &node_needs(cx))),
+        Ok(classes) => classes.iter().for_each(|class| pair(Client::of_class(cx, class), &node_needs(cx, class))),
         Err(unknown) => pair(Err(unknown), &[]),
     }
     pairs
@@ -62,7 +65,7 @@ pub fn with_their_needs<'a>(cx: &Context<'a>, unknowns: &mut Vec<Unknown>) -> Ve
 
 fn controller_needs(cx: &Context) -> Known<Vec<Need>> {
     let mut needs = Vec::new();
-    match (cx.pod().map(|pod| &pod.credentials), cx.binding()) {
+    match (cx.principal_pod().map(|pod| &pod.credentials), cx.binding()) {
         (Ok(Credentials::Irsa { .. }), _) | (_, Ok(Binding::Irsa { .. })) => {
             needs.push(need("sts", "to get credentials by IRSA"))
         }
@@ -101,9 +104,12 @@ fn controller_needs(cx: &Context) -> Known<Vec<Need>> {
     Ok(needs)
 }
 
-fn node_needs(cx: &Context) -> Vec<Need> {
+fn node_needs(cx: &Context, class: &NodeClass) -> Vec<Need> {
     let mut needs = vec![need("ec2", "to start and to attach network interfaces")];
-    let Some(cni) = cx.k8s.cni.peek().filter(|cni| cni.manages_interfaces) else { return needs };
+    let Some(cni) = cx.k8s.cni.peek().filter(|cni| cni.manages_interfaces && class.family() != Some(Os::Windows))
+    else {
+        return needs;
+    };
     if cni.image.split('/').next().and_then(service_of_host) == Some("ecr.dkr") {
         needs.extend(["ecr.api", "ecr.dkr", "s3"].map(|service| need(service, "to pull images from ECR")));
     }
@@ -116,6 +122,21 @@ fn node_needs(cx: &Context) -> Vec<Need> {
 }
 
 impl<'a> Client<'a> {
+    /// The endpoints that would serve it this service, the usual one first.
+    pub fn endpoints_for(&self, service: &str) -> Vec<String> {
+        let (plain, fips) = (service.to_owned(), format!("{service}-fips"));
+        match self.uses_fips {
+            Some(true) if ["ec2", "eks", "ssm", "sts"].contains(&service) => vec![fips],
+            Some(false) => vec![plain],
+            _ => vec![plain, fips],
+        }
+    }
+
+    pub fn behind_a_proxy(&self) -> Unknown {
+        let what = format!("the way to AWS of {}, which a proxy or an endpoint override may decide", self.name);
+        Unknown::out_of_sight(Source::Ec2, what)
+    }
+
     fn of_pod(cx: &Context<'a>, pod: &Pod) -> Known<Self> {
         let (node, subnets) = (cx.node_of(pod)?, cx.aws.subnets.require()?);
         let holds = |subnet: &Subnet, ip: IpAddr| subnet.cidr.is_some_and(|cidr| cidr.contains(&ip));
@@ -140,14 +161,15 @@ impl<'a> Client<'a> {
             groups: groups.filter(|_| is_plain),
             has_public_ip,
             redirected: cx.controller()?.settings.redirected,
+            // GovCloud's plain hosts are its FIPS ones.
+            uses_fips: Some(cx.controller()?.settings.uses_fips).filter(|_| partition_of(cx.region()) != "aws-us-gov"),
         })
     }
 
     /// One for each subnet that the class may launch in.
     pub fn of_class(cx: &Context<'a>, class: &NodeClass) -> Known<Vec<Self>> {
         let (subnets, groups, vpc) = (cx.subnets_of(class)?, cx.groups_of(class)?, cx.vpc()?);
-        let groups: Vec<String> =
-            groups.iter().filter(|group| group.vpc == vpc).map(|group| group.id.clone()).collect();
+        let groups: Vec<String> = groups.iter().map(|group| group.id.clone()).collect();
         // Where the controller needs a proxy, the image may well have one built in.
         let redirected = class.user_data.sets_proxy || cx.controller()?.settings.redirected;
         let client = |subnet: &'a Subnet| Self {
@@ -158,6 +180,7 @@ impl<'a> Client<'a> {
             groups: Some(groups.clone()).filter(|groups| !groups.is_empty()),
             has_public_ip: class.associate_public_ip.unwrap_or(subnet.assigns_public_ip),
             redirected,
+            uses_fips: None,
         };
         Ok(subnets.into_iter().filter(|subnet| subnet.vpc == vpc).map(client).collect())
     }

@@ -3,13 +3,14 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use karpenter_health_api::Source;
 
 use super::{Break, Client};
 use crate::{
-    Known, Unknown,
+    Known, Subject, Unknown,
+    aws_names::is_private,
     model::Context,
     snapshot::{Endpoint, Peers, SecurityGroup, Subnet},
-    symptom::is_private,
     text::list,
 };
 
@@ -28,7 +29,8 @@ fn is_partly_public(net: &IpNet) -> bool {
 /// A group that is not visible, as in a shared VPC, may admit anything.
 fn groups<'a>(cx: &Context<'a>, ids: &[String]) -> Known<Vec<&'a SecurityGroup>> {
     let all = cx.aws.security_groups.require()?;
-    ids.iter().map(|id| all.iter().find(|group| &group.id == id).ok_or(Unknown::Undecidable)).collect()
+    let unseen = |id| Unknown::out_of_sight(Source::Ec2, format!("{id}, which this account does not see"));
+    ids.iter().map(|id| all.iter().find(|group| &group.id == id).ok_or_else(|| unseen(id))).collect()
 }
 
 fn may_admit(peers: &Peers, nets: &[IpNet], groups: &[String]) -> bool {
@@ -41,6 +43,16 @@ fn subnets<'a>(cx: &Context<'a>, ids: &[String]) -> Known<Vec<&'a Subnet>> {
     Ok(cx.aws.subnets.require()?.iter().filter(|subnet| ids.contains(&subnet.id)).collect())
 }
 
+impl Client<'_> {
+    /// Whether a server with these groups may let it in. What is not known may.
+    pub fn is_admitted_by(&self, cx: &Context, server_groups: &[String]) -> bool {
+        let (Some(addresses), Some(own), Ok(guards)) = (self.addresses, &self.groups, groups(cx, server_groups)) else {
+            return true;
+        };
+        guards.is_empty() || guards.iter().any(|group| may_admit(&group.https_in, &[addresses], own))
+    }
+}
+
 /// Why security groups keep the client from a server that has these groups and sits in these subnets.
 pub fn group_refusal(
     cx: &Context,
@@ -50,7 +62,7 @@ pub fn group_refusal(
 ) -> Known<Option<String>> {
     let (Some(addresses), Some(own)) = (client.addresses, &client.groups) else { return Err(Unknown::Undecidable) };
     let guards = groups(cx, server_groups)?;
-    if !guards.is_empty() && !guards.iter().any(|group| may_admit(&group.https_in, &[addresses], own)) {
+    if !client.is_admitted_by(cx, server_groups) {
         let cidrs = guards.iter().flat_map(|group| &group.https_in.cidrs).map(ToString::to_string);
         let admitted: Vec<String> =
             cidrs.chain(guards.iter().flat_map(|group| group.https_in.groups.clone())).collect();
@@ -131,7 +143,7 @@ pub fn internet_refusal(cx: &Context, client: &Client) -> Known<Option<Break>> {
             |group: &&SecurityGroup| group.https_out.prefix_lists || group.https_out.cidrs.iter().any(is_partly_public);
         if !groups(cx, own)?.iter().any(lets_out) {
             return Ok(Some(Break {
-                subject: format!("SecurityGroup/{}", own[0]),
+                subject: Subject::SecurityGroup(own[0].to_string()),
                 problem: format!("{} lets no TCP 443 out of the VPC", list(own, 3)),
                 fix: format!("Allow outbound TCP 443 on {}, or add VPC endpoints for these services.", own[0]),
             }));
@@ -140,7 +152,7 @@ pub fn internet_refusal(cx: &Context, client: &Client) -> Known<Option<Break>> {
     let acl =
         dropping_acl(cx, client.subnet, true, None, HTTPS)?.or(dropping_acl(cx, client.subnet, false, None, REPLIES)?);
     Ok(acl.map(|acl| Break {
-        subject: format!("NetworkAcl/{acl}"),
+        subject: Subject::NetworkAcl(acl.into()),
         problem: format!("network ACL {acl} drops TCP 443 to the internet, or its replies"),
         fix: format!("Allow outbound TCP 443 and inbound TCP 1024-65535 in {acl}."),
     }))

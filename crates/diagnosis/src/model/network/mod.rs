@@ -7,9 +7,10 @@ mod filters;
 pub use clients::{Client, Need};
 pub use egress::{Break, Egress, table_of};
 pub use filters::group_refusal;
+use karpenter_health_api::Source;
 
-use super::Context;
-use crate::{Known, Unknown, correlate::Effect, rule::Proof, snapshot::Endpoint};
+use super::{Context, Effect};
+use crate::{Known, Subject, Unknown, aws_names, snapshot::Endpoint, symptom::Sign};
 
 pub enum Reach<'a> {
     /// Through this endpoint, or else through a gateway.
@@ -17,6 +18,8 @@ pub enum Reach<'a> {
     NoEndpoint,
     Blocked(&'a Endpoint),
     NoPrivateDns(&'a Endpoint),
+    /// The endpoint has private DNS, and the VPC's attributes keep that from working.
+    NoVpcDns,
     BrokenEgress(Break),
 }
 
@@ -31,14 +34,13 @@ pub struct Path<'a> {
 /// Every path that could be traced, and why others could not.
 #[derive(Default)]
 pub struct Survey<'a> {
-    paths: Vec<Path<'a>>,
-    unknowns: Vec<Unknown>,
+    pub paths: Vec<Path<'a>>,
+    pub unknowns: Vec<Unknown>,
 }
 
 impl<'a> Context<'a> {
-    /// Tells the proof which paths could not be traced.
-    pub fn paths(&self, proof: &mut Proof) -> &[Path<'a>] {
-        let survey = self.paths.get_or_init(|| {
+    pub fn survey(&self) -> &Survey<'a> {
+        self.paths.get_or_init(|| {
             let mut survey = Survey::default();
             for (client, need) in clients::with_their_needs(self, &mut survey.unknowns) {
                 let mut hops = vec![format!("{} in {}", client.name, client.subnet.id)];
@@ -49,32 +51,27 @@ impl<'a> Context<'a> {
             }
             survey.unknowns.dedup();
             survey
-        });
-        proof.unknowns.extend(survey.unknowns.iter().cloned());
-        &survey.paths
+        })
     }
 
     /// The name to create an endpoint by.
     pub fn endpoint_service(&self, service: &str) -> String {
-        let china = self.region().starts_with("cn-") && service != "s3";
-        match service {
-            "iam" => "com.amazonaws.iam".into(),
-            _ => format!("{}com.amazonaws.{}.{service}", if china { "cn." } else { "" }, self.region()),
-        }
+        aws_names::endpoint_service(self.region(), service)
     }
 }
 
 fn trace<'a>(cx: &Context<'a>, client: &Client<'a>, service: &str, hops: &mut Vec<String>) -> Known<Reach<'a>> {
     if client.redirected {
-        return Err(Unknown::Undecidable);
+        return Err(client.behind_a_proxy());
     }
-    let suffix = match service {
-        "iam" => ".iam".into(),
-        "pricing" => ".pricing.api".into(),
-        _ => format!(".{}.{service}", cx.region()),
+    let suffixes = match service {
+        "iam" => vec![".iam".into()],
+        "pricing" => vec![".pricing.api".into()],
+        _ => client.endpoints_for(service).iter().map(|name| format!(".{}.{name}", cx.region())).collect(),
     };
-    let exists =
-        |endpoint: &&Endpoint| endpoint.service_name.ends_with(&suffix) && !endpoint.state.starts_with("delet");
+    let exists = |endpoint: &&Endpoint| {
+        suffixes.iter().any(|suffix| endpoint.service_name.ends_with(suffix)) && !endpoint.state.starts_with("delet")
+    };
     let endpoints: Vec<&Endpoint> = cx.aws.endpoints.require()?.iter().filter(exists).collect();
     let table = egress::table_of(cx, &client.subnet.id)?;
     if let Some(gateway) =
@@ -83,7 +80,8 @@ fn trace<'a>(cx: &Context<'a>, client: &Client<'a>, service: &str, hops: &mut Ve
         return Ok(Reach::Open(Some(gateway)));
     }
     let interfaces = || endpoints.iter().copied().filter(|endpoint| !endpoint.gateway);
-    let mut named = interfaces().find(|endpoint| endpoint.private_dns);
+    let with_dns = interfaces().find(|endpoint| endpoint.private_dns && !endpoint.dns_only_for_inbound);
+    let mut named = with_dns;
     if named.is_some() {
         let dns = cx.aws.vpc_dns.require()?;
         named = named.filter(|_| dns.support && dns.hostnames);
@@ -95,22 +93,28 @@ fn trace<'a>(cx: &Context<'a>, client: &Client<'a>, service: &str, hops: &mut Ve
         hops.extend([format!("private DNS sends {service} to {}", endpoint.id), why]);
         return Ok(Reach::Blocked(endpoint));
     }
-    let unnamed = interfaces().next();
+    let unnamed = with_dns.or(interfaces().find(|endpoint| !endpoint.dns_only_for_inbound));
     hops.push(match (unnamed, endpoints.first()) {
         (Some(endpoint), _) if endpoint.private_dns => {
             format!("the VPC's DNS attributes are off, so {} has no name", endpoint.id)
         }
         (Some(endpoint), _) => format!("{} has private DNS off", endpoint.id),
+        (_, Some(inbound)) if !inbound.gateway => {
+            format!("the private DNS of {} is only for inbound queries", inbound.id)
+        }
         (_, Some(gateway)) => format!("gateway endpoint {} does not serve {}", gateway.id, table.id),
         _ => format!("no {service} endpoint in {}", client.subnet.vpc),
     });
     let egress = egress::of(cx, client, hops)?;
     // A participant in a shared VPC may not see the owner's endpoints.
-    let shared = cx.home().is_ok_and(|home| home.account != client.subnet.owner);
+    let shared = cx.arn_in_own_account().is_ok_and(|home| home.account != client.subnet.owner);
+    // A private hosted zone may send the service to central endpoints, unless calls are seen to go to a public address.
+    let central = egress::side_exit(table).filter(|_| cx.lasting_symptom(Sign::PublicTimeout).is_none());
     match (egress, unnamed) {
         (Egress::Open(_), _) => Ok(Reach::Open(None)),
-        _ if shared => Err(Unknown::Undecidable),
-        (Egress::Broken(fault), _) => Ok(Reach::BrokenEgress(fault)),
+        _ if shared => Err(Unknown::out_of_sight(Source::Ec2, "the endpoints of a VPC that another account shares")),
+        (Egress::Broken(fault), _) => central.map_or(Ok(Reach::BrokenEgress(fault)), |exit| Err(egress::beyond(exit))),
+        (Egress::None, Some(_)) if with_dns.is_some() => Ok(Reach::NoVpcDns),
         (Egress::None, Some(endpoint)) => Ok(Reach::NoPrivateDns(endpoint)),
         (Egress::None, None) => Ok(Reach::NoEndpoint),
     }
@@ -129,9 +133,9 @@ impl Path<'_> {
             effects.push(Effect::PullsFail { anywhere: false });
         }
         match (&self.client.class, service) {
-            (Some(class), _) => effects.push(Effect::NodesCannotJoin(Some(class.clone()))),
+            (Some(class), _) => effects.push(Effect::NodesCannotJoin(Subject::Class(class.clone()))),
             (None, "ec2" | "sts" | "eks-auth" | "eks" | "sqs") => effects.push(Effect::CannotStart),
-            (None, _) => effects.push(Effect::Stalls(None)),
+            (None, _) => effects.push(Effect::Stalls(Subject::Unnamed)),
         }
         effects
     }

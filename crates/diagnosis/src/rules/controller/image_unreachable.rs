@@ -10,17 +10,17 @@ pub const RULE: Rule = Rule {
                 explains it.",
         fix: "Copy the image to a registry that the nodes reach, or use an ECR pull-through cache, and set \
               `controller.image.repository`.",
-        example: "The image public.ecr.aws/karpenter/controller:1.14.1 cannot be pulled.",
+        example: pinned!("ControllerImageUnreachable"),
     },
+    needs: needs![Pods],
     prove: None,
     infer: Some(infer),
 };
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    let image = symptom.name().filter(|_| symptom.is(Sign::ImagePull))?.split('@').next()?;
-    let answered =
-        ["not found", "403", "401", "denied", "InvalidImageName"].iter().any(|answer| symptom.quote.contains(answer));
-    let (why, fix) = if answered {
+    let Detail::Image { name, is_refused } = &symptom.detail else { return None };
+    let image = name.split('@').next()?;
+    let (why, fix) = if *is_refused {
         (
             "the registry refuses it",
             "Check controller.image.repository, tag and digest in the Helm values, and that the node's role may pull \
@@ -45,7 +45,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     };
     let runs = cx.has_ready_pod();
     Some(
-        Cause::confirmed(cx.subject(), format!("The image {image} cannot be pulled: {why}."))
+        Cause::confirmed(cx.deployment_subject(), format!("The image {image} cannot be pulled: {why}."))
             .likely_if(cx.is_pasted())
             .warning_if(runs)
             .fix(fix)

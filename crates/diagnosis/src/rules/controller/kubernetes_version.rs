@@ -9,14 +9,26 @@ pub const RULE: Rule = Rule {
                   log it; 1.1.0 and 1.1.1 panic.",
         proof: "The API server's version is outside Karpenter's compatibility matrix.",
         fix: "Upgrade Karpenter before the control plane.",
-        example: "Karpenter 1.0.2 supports Kubernetes 1.25 to 1.30, and this cluster runs 1.33.",
+        example: pinned!("KubernetesVersionUnsupported"),
     },
+    needs: needs![Version],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let (karpenter, kubernetes) = (cx.version()?, cx.k8s.version.require()?.without_patch());
+    if let Some(oldest) = releases::oldest_kubernetes(karpenter).filter(|oldest| kubernetes < *oldest) {
+        let message =
+            format!("Karpenter {karpenter} needs Kubernetes {oldest} or later, and this cluster runs {kubernetes}.");
+        proof.add(
+            Cause::confirmed(cx.deployment_subject(), message)
+                .warning()
+                .seen(Kubernetes, format!("The API server is at {kubernetes}"))
+                .fix(format!("Upgrade the cluster to Kubernetes {oldest} or later first."))
+                .causing([Effect::Shows(Sign::KubernetesVersion)]),
+        );
+    }
     let Some((oldest, newest)) = releases::supported_kubernetes(karpenter) else { return Ok(()) };
     if (oldest..=newest).contains(&kubernetes) {
         // Some binaries complain of a version that the matrix allows.
@@ -32,7 +44,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     };
     proof.add(
         Cause::confirmed(
-            cx.subject(),
+            cx.deployment_subject(),
             format!(
                 "Karpenter {karpenter} supports Kubernetes {oldest} to {newest}, and this cluster runs {kubernetes}."
             ),
@@ -47,10 +59,13 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::KubernetesVersion).then(|| {
-        Cause::likely(cx.subject(), "This Karpenter release does not support the cluster's Kubernetes version.")
-            .warning_if(!symptom.fatal)
-            .fix("Check Karpenter's compatibility matrix, and upgrade to a release that lists this Kubernetes version.")
-            .causing([Effect::Shows(Sign::KubernetesVersion), Effect::CannotStart])
+        Cause::likely(
+            cx.deployment_subject(),
+            "This Karpenter release does not support the cluster's Kubernetes version.",
+        )
+        .warning_if(!symptom.fatal)
+        .fix("Check Karpenter's compatibility matrix, and upgrade to a release that lists this Kubernetes version.")
+        .causing([Effect::Shows(Sign::KubernetesVersion), Effect::CannotStart])
     })
 }
 
@@ -63,6 +78,15 @@ pub mod tests {
         world.run_version(karpenter);
         *world.kubernetes.version.edit() = "1.32.1".parse().unwrap();
         world.class().ami_terms.clear();
+    }
+
+    pub fn fault(world: &mut Snapshot) {
+        too_new(world, "1.1.2");
+    }
+
+    #[test]
+    fn a_release_beyond_the_matrix_may_still_state_its_oldest() {
+        check_upgrade("1.16", |_| ()).warns(&RULE).mentions(&["1.32 or later"]);
     }
 
     #[test]
@@ -78,10 +102,5 @@ pub mod tests {
             world.logs("karpenter is not compatible with kubernetes version");
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_version_is_unknown() {
-        check_without(Source::Kubernetes, |world| too_new(world, "1.1.1")).is_unknown();
     }
 }

@@ -1,7 +1,10 @@
 pub mod image_unreachable;
+pub mod known_bad;
 pub mod kubernetes_version;
+pub mod leader;
 pub mod not_found;
 pub mod out_of_memory;
+pub mod rbac;
 pub mod scaled_to_zero;
 pub mod settings_invalid;
 pub mod unschedulable;

@@ -8,8 +8,9 @@ pub const RULE: Rule = Rule {
         proof: "No Deployment has Karpenter's labels, image or `KARPENTER_SERVICE` variable, and nothing shows Auto \
                 Mode.",
         fix: "Install Karpenter, or check that this is the intended cluster.",
-        example: "No Deployment in this cluster runs Karpenter.",
+        example: pinned!("KarpenterNotFound"),
     },
+    needs: needs![Crds],
     prove: Some(prove),
     infer: None,
 };
@@ -20,7 +21,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let orphans = (!pools.is_empty())
             .then(|| format!("NodePool {} has nothing to run it", list(pools.iter().map(|pool| &pool.name), 3)));
         proof.add(
-            Cause::confirmed(cx.subject(), "No Deployment in this cluster runs Karpenter.")
+            Cause::confirmed(cx.deployment_subject(), "No Deployment in this cluster runs Karpenter.")
                 .seen(
                     Kubernetes,
                     "No Deployment has Karpenter's labels, image or variables, and nothing shows EKS Auto Mode",
@@ -31,7 +32,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                      and that its release did not fail:",
                 )
                 .run(sh!("helm list --all-namespaces --all"))
-                .causing([Effect::ControllerDown]),
+                .causing([Effect::ControllerDown])
+                .hiding(needs![Controller]),
         );
     }
     Ok(())
@@ -59,10 +61,5 @@ pub mod tests {
         });
         checked.is_quiet();
         assert_eq!(checked.condition("Ready"), ("True", "NotApplicable"));
-    }
-
-    #[test]
-    fn an_unread_list_is_not_an_empty_one() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

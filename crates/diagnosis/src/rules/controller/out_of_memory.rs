@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
                   since.",
         proof: "The container's last exit was `OOMKilled`, in the last 15 minutes or in a crash loop.",
         fix: "Raise `controller.resources`. Its need grows with the number of pods and nodes.",
-        example: "The controller is killed for exceeding its memory limit of 1Gi.",
+        example: pinned!("ControllerOutOfMemory"),
     },
+    needs: needs![Pods],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -34,7 +35,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
 fn killed(cx: &Context) -> Cause {
     let limit = cx.controller().ok().and_then(|controller| controller.memory_limit.as_ref());
     let limit = limit.map_or("the memory that it can get".into(), |limit| format!("its memory limit of {limit}"));
-    Cause::confirmed(cx.subject(), format!("The controller is killed for exceeding {limit}."))
+    Cause::confirmed(cx.deployment_subject(), format!("The controller is killed for exceeding {limit}."))
         .fix(
             "Double the Helm values controller.resources.requests.memory and controller.resources.limits.memory, then \
              watch its use.",
@@ -64,10 +65,5 @@ pub mod tests {
                 Some(Exit { reason: "OOMKilled".into(), code: 137, started: ago(900), finished: ago(119) })
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn unread_pods_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

@@ -7,8 +7,9 @@ pub const RULE: Rule = Rule {
         meaning: "Karpenter's Deployment asks for no replicas, so nothing launches or removes nodes.",
         proof: "The Deployment has `spec.replicas: 0`.",
         fix: "Scale it up, and set `replicas` in the Helm values so that it stays so.",
-        example: "Deployment/kube-system/karpenter is scaled to zero.",
+        example: pinned!("ControllerScaledToZero"),
     },
+    needs: needs![],
     prove: Some(prove),
     infer: None,
 };
@@ -17,11 +18,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let controller = cx.controller()?;
     if controller.replicas == 0 {
         proof.add(
-            Cause::confirmed(controller.subject(), format!("{} is scaled to zero.", controller.subject()))
+            Cause::confirmed(controller, format!("{} is scaled to zero.", controller.subject()))
                 .seen(Kubernetes, "spec.replicas is 0")
                 .fix("Set the Helm value replicas to 2, or for now:")
                 .run(sh!("kubectl -n {} scale deployment {} --replicas=2", controller.namespace, controller.name))
-                .causing([Effect::ControllerDown]),
+                .causing([Effect::ControllerDown])
+                .hiding(needs![Pods, Logs]),
         );
     }
     Ok(())
@@ -50,10 +52,5 @@ pub mod tests {
     #[test]
     fn one_replica_is_enough() {
         check(|world| world.controller().replicas = 1).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_deployment_is_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
         proof: "`CLUSTER_NAME` is unset, names no cluster in EKS, or differs from the name in its own node's tags; \
             `CLUSTER_ENDPOINT` is no URL; `FEATURE_GATES` does not parse; or its last words say so.",
         fix: "Correct `settings` in the Helm values.",
-        example: "Karpenter is told that the cluster is prod, but it is demo.",
+        example: pinned!("ControllerSettingsInvalid"),
     },
+    needs: needs![Cluster],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -18,7 +19,7 @@ pub const RULE: Rule = Rule {
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let settings = &cx.controller()?.settings;
     let refused = |problem: String, value: &str| {
-        Cause::confirmed(cx.subject(), format!("The controller refuses its settings: {problem}."))
+        Cause::confirmed(cx.deployment_subject(), format!("The controller refuses its settings: {problem}."))
             .seen(Kubernetes, format!("In the Deployment, {problem}"))
             .fix(format!("Correct the Helm value settings.{value}."))
             .causing([Effect::Shows(Sign::BadSettings), Effect::CannotStart])
@@ -40,29 +41,41 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     if let Some(cause) = wrong_name(cx)? {
         proof.add(cause);
     }
-    cx.cannot_rule_out(Sign::BadSettings)
+    if settings.incomplete {
+        return Err(Unknown::out_of_sight(
+            Kubernetes,
+            "the options that the controller takes from a Secret or ConfigMap",
+        ));
+    }
+    Ok(())
 }
 
 fn wrong_name(cx: &Context) -> Known<Option<Cause>> {
     let Some(told) = &cx.controller()?.settings.cluster_name else { return Ok(None) };
-    let cause = if let Some(real) = cx.real_name() {
-        Cause::confirmed(cx.subject(), format!("Karpenter is told that the cluster is {told}, but it is {real}."))
-            .fix(format!("Set the Helm value settings.clusterName to {real}."))
+    let cause = if let Some(real) = cx.true_cluster_name() {
+        Cause::confirmed(
+            cx.deployment_subject(),
+            format!("Karpenter is told that the cluster is {told}, but it is {real}."),
+        )
+        .fix(format!("Set the Helm value settings.clusterName to {real}."))
     } else if cx.aws.cluster.known()?.is_none() {
         // Seeing the controller's own instance proves that this is the right account and region to ask.
         let is_right_place = cx.k8s.controller_nodes().any(|node| cx.instance_of(node).is_ok());
         let absent = format!("EKS has no cluster {} in {}", cx.cluster_name(), cx.region());
-        if cx.cluster_name() != told || !(is_right_place || cx.seen(Sign::ClusterNotFound).is_some()) {
+        if cx.cluster_name() != told || !(is_right_place || cx.lasting_symptom(Sign::ClusterNotFound).is_some()) {
             return Err(Unknown::Gap(Gap::failed(
                 Eks,
                 format!("{absent}; check the name, the region and these credentials' account"),
             )));
         }
         let others = cx.aws.cluster_names.peek().filter(|names| !names.is_empty());
-        Cause::confirmed(cx.subject(), format!("Karpenter is told that the cluster is {told}, which does not exist."))
-            .seen(Eks, absent)
-            .seen_all(Eks, others.map(|names| format!("It has {}", list(names, 8))))
-            .fix("Set the Helm value settings.clusterName to this cluster's name.")
+        Cause::confirmed(
+            cx.deployment_subject(),
+            format!("Karpenter is told that the cluster is {told}, which does not exist."),
+        )
+        .seen(Eks, absent)
+        .seen_all(Eks, others.map(|names| format!("It has {}", list(names, 8))))
+        .fix("Set the Helm value settings.clusterName to this cluster's name.")
     } else {
         return Ok(None);
     };
@@ -72,12 +85,13 @@ fn wrong_name(cx: &Context) -> Known<Option<Cause>> {
             .seen(Kubernetes, format!("CLUSTER_NAME is {told}"))
             .fix("Do not change IAM policies to fit the wrong name: it is in every ownership tag.")
             .causing(follows)
-            .causing([Effect::CannotStart, Effect::NodesCannotJoin(None)]),
+            .causing([Effect::CannotStart, Effect::NodesCannotJoin(Subject::Unnamed)])
+            .hiding(needs![Cluster]),
     ))
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    let (message, fix) = match symptom.clue.sign {
+    let (message, fix) = match symptom.sign {
         Sign::BadSettings => (
             "The controller refuses its settings.",
             "Correct the option that the error names, under settings in the Helm values.",
@@ -86,9 +100,16 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             "Karpenter's cluster name is not known to EKS.",
             "Compare the Helm value settings.clusterName with `aws eks list-clusters` in the controller's region.",
         ),
+        Sign::NoZonalShift => (
+            "Zonal shift is on in Karpenter, and the cluster is not registered for it.",
+            "Enable zonal shift on the EKS cluster, or set the Helm value settings.enableZonalShift to false. The \
+             cluster's name is not at fault.",
+        ),
         _ => return None,
     };
-    Some(Cause::likely(cx.subject(), message).fix(fix).causing([Effect::Shows(symptom.clue.sign), Effect::CannotStart]))
+    // Only some of the options are read, so the controller's own refusal outranks them.
+    let cause = Cause::likely(cx.deployment_subject(), message).beyond_state_if(!symptom.is(Sign::ClusterNotFound));
+    Some(cause.fix(fix).causing([Effect::Shows(symptom.sign), Effect::CannotStart]))
 }
 
 #[cfg(test)]

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
                 why.",
         fix: "Add capacity that Karpenter does not manage: a node group or a Fargate profile. Two replicas need two \
               such nodes, from 1.0 in two zones.",
-        example: "No node can take the controller: 0/2 nodes are available: 2 Insufficient cpu.",
+        example: pinned!("ControllerUnschedulable"),
     },
+    needs: needs![Pods],
     prove: None,
     infer: Some(infer),
 };
@@ -25,7 +26,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let runs = cx.pods().ok()?.iter().any(|pod| pod.node.is_some());
     let what = if runs { "the controller's spare replica" } else { "the controller" };
     Some(
-        Cause::confirmed(cx.subject(), format!("No node can take {what}: {why}"))
+        Cause::confirmed(cx.deployment_subject(), format!("No node can take {what}: {why}"))
             .warning_if(runs)
             .fix(
                 "Add or enlarge a node group that Karpenter does not manage, or a Fargate profile. Each replica needs \
@@ -33,7 +34,8 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             )
             .fix("Do not let the controller run on Karpenter's nodes: it could remove the node that it runs on.")
             .causing([Effect::Shows(Sign::ControllerPending)])
-            .causing((!runs).then_some(Effect::ControllerDown)),
+            .causing((!runs).then_some(Effect::ControllerDown))
+            .hiding(needs![Pods]),
     )
 }
 
@@ -71,10 +73,5 @@ pub mod tests {
             world.pod().created = ago(1);
         });
         assert_eq!((checked.0.findings.len(), checked.condition("Ready")), (0, ("Unknown", "Starting")));
-    }
-
-    #[test]
-    fn unread_pods_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

@@ -1,6 +1,6 @@
 use crate::rules::prelude::*;
 use crate::{
-    karpenter::{crds, releases, since},
+    karpenter::{crds, releases},
     snapshot::{Crd, ServicePort},
 };
 
@@ -9,12 +9,14 @@ pub const RULE: Rule = Rule {
     area: Area::Crds,
     page: Page {
         meaning: "A CRD sends conversions to a Service that does not exist or does not serve them. Reads at the \
-                  storage version still work; any other version fails, and so does garbage collection.",
+                  storage version still work; any other version fails, and so does garbage collection. A Warning \
+                  where the CRD has only one version.",
         proof: "The CRD's `spec.conversion` against the Service, its ports, and whether this release runs the webhook.",
         fix: "The main chart's CRDs always name `kube-system/karpenter`. Use the `karpenter-crd` chart, which takes \
               the name and namespace as values. From 1.1 there is no webhook, so the CRDs must name none.",
-        example: "The CRDs send conversions to kube-system/karpenter, which does not exist.",
+        example: pinned!("ConversionWebhookMisdirected"),
     },
+    needs: needs![Crds, Services],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -22,17 +24,19 @@ pub const RULE: Rule = Rule {
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let (controller, version) = (cx.controller()?, cx.version()?);
     proof.each(crds::MAIN, |name| {
-        let Some(Crd { conversion: Some(target), .. }) = cx.k8s.crds.known(name)? else { return Ok(None) };
+        let Some(crd @ Crd { conversion: Some(target), .. }) = cx.k8s.crds.known(name)? else { return Ok(None) };
         let Some(problem) = problem(cx, target)? else { return Ok(None) };
         let cause = Cause::confirmed(
-            format!("Service/{}", target.key()),
+            Subject::Service(target.key().to_string()),
             format!("The CRDs send conversions to {}, {problem}.", target.key()),
         )
+        // With one version served and stored, nothing is ever converted.
+        .warning_if(crd.served.iter().chain(&crd.stored).all(|version| *version == crd.storage))
         .seen(Kubernetes, format!("{name} converts through {} port {}", target.key(), target.port))
         .seen(Kubernetes, format!("Karpenter {version} is {}", controller.subject()))
         .causing([Sign::ConversionMisdirected, Sign::ConversionFailed].map(Effect::Shows))
         .causing([Effect::CannotStart]);
-        let (patch, advice) = if version >= since(1, 1) {
+        let (patch, advice) = if releases::has_dropped_v1beta1(version) {
             (
                 serde_json::json!({"strategy": "None", "webhook": null}),
                 "Upgrade the CRDs with the karpenter-crd chart. Once no v1beta1 object is stored, this does the same \
@@ -84,7 +88,7 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     let service = symptom.name().filter(|_| symptom.is(Sign::ConversionMisdirected))?;
     Some(
         Cause::likely(
-            format!("Service/{service}"),
+            Subject::Service(service.into()),
             format!("The CRDs send conversions to {service}, which does not serve them."),
         )
         .fix(
@@ -105,6 +109,7 @@ pub mod tests {
     use crate::testing::*;
 
     pub fn fault(world: &mut Snapshot) {
+        world.crd().served.push("v1beta1".into());
         world.crd().conversion =
             Some(ServicePort { namespace: "kube-system".into(), name: "karpenter".into(), port: 8443 });
         world.kubernetes.services.set("kube-system/karpenter", Fact::Absent);
@@ -134,14 +139,18 @@ pub mod tests {
     #[test]
     fn a_webhook_that_is_served() {
         check(|world| {
-            world.run_version("1.0.2");
+            world.run_version("1.0.8");
             served(world);
         })
         .is_quiet();
     }
 
     #[test]
-    fn an_unread_service_is_not_absent() {
-        check_without(Source::Kubernetes, fault).is_unknown();
+    fn with_one_version_nothing_is_converted() {
+        check(|world| {
+            fault(world);
+            world.crd().served.truncate(1);
+        })
+        .warns(&RULE);
     }
 }

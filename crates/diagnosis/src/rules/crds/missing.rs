@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
         proof: "The API server has no such CRD, or it has a deletion timestamp.",
         fix: "Install the `karpenter-crd` chart at the controller's version. The main chart never adds CRDs on an \
               upgrade.",
-        example: "Karpenter 1.14.1 needs nodeoverlays.karpenter.sh, which is not installed.",
+        example: pinned!("CrdMissing"),
     },
+    needs: needs![Crds],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -30,7 +31,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let names = list(lacking.iter().map(|(name, _)| name), 5);
         proof.add(
             Cause::confirmed(
-                format!("CustomResourceDefinition/{first}"),
+                Subject::Crd(first.to_string()),
                 format!("Karpenter {version} needs {names}, which this cluster lacks."),
             )
             .seen_all(Kubernetes, lacking.iter().map(|(_, state)| state))
@@ -39,7 +40,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                  their finalizers leaks instances.",
             )
             .run(super::install_crds(cx, version))
-            .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart]),
+            .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart])
+            .hiding(needs![Classes, Pools, Claims]),
         );
     }
     Ok(())
@@ -47,7 +49,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     (symptom.is(Sign::KindNotServed) && symptom.name().is_none()).then(|| {
-        Cause::likely("CustomResourceDefinition/karpenter", "Karpenter's CRDs are not installed.")
+        Cause::likely(Subject::Crd("karpenter".into()), "Karpenter's CRDs are not installed.")
             .fix("Confirm with `kubectl get crd`, and install the karpenter-crd chart at the controller's version.")
             .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart])
     })
@@ -75,10 +77,5 @@ pub mod tests {
     #[test]
     fn a_gate_that_is_off_needs_none() {
         check(|world| world.controller().settings.feature_gates = Some("NodeOverlay=false".into())).is_quiet();
-    }
-
-    #[test]
-    fn unread_crds_are_not_missing() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

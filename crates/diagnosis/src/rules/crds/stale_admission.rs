@@ -1,4 +1,4 @@
-use crate::karpenter::releases;
+use crate::karpenter::{crds, releases};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -6,12 +6,13 @@ pub const RULE: Rule = Rule {
     area: Area::Crds,
     page: Page {
         meaning: "An old release's admission webhook still intercepts writes to Karpenter's resources, and nothing \
-                  answers it. A Warning if it fails open.",
+                  answers it. A Warning if it fails open, or matches no API version that is served.",
         proof: "A webhook configuration of Karpenter's names a Service that is gone, or this release serves no \
                 admission webhook.",
         fix: "Delete the configuration. The CRDs validate by themselves.",
-        example: "validation.webhook.karpenter.sh still intercepts writes, and Karpenter 1.14.1 does not answer it.",
+        example: pinned!("StaleAdmissionWebhook"),
     },
+    needs: needs![Webhooks, Services],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -26,32 +27,42 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             Some(_) if !serves => format!("Karpenter {version} does not answer it"),
             Some(_) => return Ok(None),
         };
+        let is_served = |api: &String| {
+            let serves = |name: &&str| cx.k8s.crds.peek(name).is_none_or(|crd| crd.served.contains(api));
+            api == "*" || crds::MAIN.iter().any(serves)
+        };
+        let is_called = webhook.api_versions.as_ref().is_none_or(|apis| apis.iter().any(is_served));
+        let state = if is_called { "still intercepts writes" } else { "is left over" };
         Ok(Some(
             Cause::confirmed(
-                format!("{}/{}", webhook.kind, webhook.name),
-                format!("{} still intercepts writes, and {problem}.", webhook.name),
+                subject(webhook.kind.starts_with("Mutating"), &webhook.name),
+                format!("{} {state}, and {problem}.", webhook.name),
             )
-            .warning_if(webhook.fails_open)
+            .warning_if(webhook.fails_open || !is_called)
             .seen(Kubernetes, format!("It calls {service} port {}", webhook.service.port))
             .fix("Delete it; the CRDs validate by themselves:")
             .run(sh!("kubectl delete {} {}", webhook.kind.to_lowercase(), webhook.name))
-            .causing([Effect::Shows(Sign::AdmissionFailed), Effect::Stalls(None)]),
+            .causing([Effect::Shows(Sign::AdmissionFailed), Effect::Stalls(Subject::Unnamed)]),
         ))
     })
 }
 
+fn subject(is_mutating: bool, name: &str) -> Subject {
+    if is_mutating { Subject::MutatingWebhook(name.into()) } else { Subject::ValidatingWebhook(name.into()) }
+}
+
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     let name = symptom.name().filter(|_| symptom.is(Sign::AdmissionFailed))?;
-    let kind =
-        if name.starts_with("defaulting") { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
+    let is_mutating = name.starts_with("defaulting");
+    let kind = if is_mutating { "mutatingwebhookconfiguration" } else { "validatingwebhookconfiguration" };
     Some(
-        Cause::likely(format!("{kind}/{name}"), format!("{name} intercepts writes, and nothing answers it."))
+        Cause::likely(subject(is_mutating, name), format!("{name} intercepts writes, and nothing answers it."))
             .fix(
                 "If the controller is down, fix that first. If it runs with its webhook off, as it does by default \
                  from 0.33, delete the leftover:",
             )
-            .run(sh!("kubectl delete {} {}", kind.to_lowercase(), name))
-            .causing([Effect::ShowsFor(Sign::AdmissionFailed, name.into())]),
+            .run(sh!("kubectl delete {} {}", kind, name))
+            .causing([Effect::Names(Sign::AdmissionFailed, name.into())]),
     )
 }
 
@@ -64,7 +75,7 @@ pub mod tests {
         let service = ServicePort { namespace: "kube-system".into(), name: "old".into(), port: 8443 };
         world.kubernetes.services.set(service.key(), Fact::Present(Service::default()));
         let (kind, name) = ("ValidatingWebhookConfiguration".into(), "validation.webhook.karpenter.sh".into());
-        world.kubernetes.admission_webhooks.edit().push(AdmissionWebhook { kind, name, service, fails_open: false });
+        world.kubernetes.admission_webhooks.edit().push(AdmissionWebhook { kind, name, service, ..Default::default() });
     }
 
     #[test]
@@ -84,7 +95,11 @@ pub mod tests {
     }
 
     #[test]
-    fn unread_webhooks_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
+    fn one_that_matches_no_served_version_blocks_nothing() {
+        check(|world| {
+            fault(world);
+            world.kubernetes.admission_webhooks.edit()[0].api_versions = Some(vec!["v1beta1".into()]);
+        })
+        .warns(&RULE);
     }
 }

@@ -1,4 +1,4 @@
-use crate::karpenter::{crds, since};
+use crate::karpenter::{crds, releases};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -9,12 +9,14 @@ pub const RULE: Rule = Rule {
                   until an upgrade is refused for it.",
         proof: "A CRD's `status.storedVersions` holds v1beta1.",
         fix: "Run the last 1.0 patch with its webhook on. It rewrites every object and then trims the list.",
-        example: "nodepools.karpenter.sh may still hold v1beta1 objects, which blocks the upgrade to 1.1.",
+        example: pinned!("StoredVersionNotMigrated"),
     },
+    needs: needs![Crds],
     prove: Some(prove),
     infer: Some(infer),
 };
 
+const SIGNS: [Sign; 2] = [Sign::StoredVersionRefused, Sign::StoredVersionUnreadable];
 const FIX: &str = "Run the last 1.0 patch with its own CRDs and webhook.enabled=true, and wait until it has trimmed \
                    status.storedVersions. Do not edit that list by hand before every object is rewritten: what is \
                    left becomes unreadable.";
@@ -24,8 +26,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let mut behind = Vec::new();
     for name in crds::MAIN {
         let Some(crd) = cx.k8s.crds.known(name)? else { continue };
-        let matters =
-            if cx.target.is_some() { version >= since(1, 1) } else { version >= since(1, 0) && crd.storage == "v1" };
+        let matters = if cx.target.is_some() {
+            releases::has_dropped_v1beta1(version)
+        } else {
+            crds::api_version(version) == "v1" && crd.storage == "v1"
+        };
         if matters && crd.stored.iter().any(|stored| stored == "v1beta1") {
             behind.push(crd);
         }
@@ -34,30 +39,37 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let names = list(behind.iter().map(|crd| &crd.name), 3);
         proof.add(
             Cause::confirmed(
-                format!("CustomResourceDefinition/{}", first.name),
+                Subject::Crd(first.name.to_string()),
                 format!("{names} may still hold v1beta1 objects, which blocks the CRDs of 1.1 and later."),
             )
-            .warning_if(cx.seen(Sign::StoredVersionRefused).is_none())
+            .warning_if(SIGNS.iter().all(|sign| cx.lasting_symptom(*sign).is_none()))
             .seen_all(
                 Kubernetes,
                 behind.iter().map(|crd| format!("{} has storedVersions {}", crd.name, crd.stored.join(", "))),
             )
             .fix(FIX)
-            .causing([Effect::Shows(Sign::StoredVersionRefused)]),
+            .causing(SIGNS.map(Effect::Shows)),
         );
     }
     Ok(())
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
-    symptom.is(Sign::StoredVersionRefused).then(|| {
-        Cause::likely(
-            "CustomResourceDefinition/karpenter",
-            "The new CRDs are refused because objects are still stored as v1beta1.",
-        )
-        .fix(FIX)
-        .causing([Effect::Shows(Sign::StoredVersionRefused)])
-    })
+    let (message, effect) = match symptom.sign {
+        Sign::StoredVersionRefused => ("The new CRDs are refused because objects are still stored as v1beta1.", None),
+        Sign::StoredVersionUnreadable => {
+            ("Objects are still stored as v1beta1, which the CRDs can no longer read.", Some(Effect::CannotStart))
+        }
+        _ => return None,
+    };
+    Some(
+        Cause::likely(Subject::Crd("karpenter".into()), message)
+            // The list of stored versions may have been trimmed by hand.
+            .beyond_state_if(symptom.is(Sign::StoredVersionUnreadable))
+            .fix(FIX)
+            .causing(SIGNS.map(Effect::Shows))
+            .causing(effect),
+    )
 }
 
 #[cfg(test)]
@@ -83,7 +95,9 @@ pub mod tests {
     }
 
     #[test]
-    fn unread_crds_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
+    fn a_list_that_fails_with_this_very_error_does_not_rule_it_out() {
+        let error = "list nodepools failed: request to convert CR from an invalid group/version: karpenter.sh/v1beta1";
+        check(|world| world.kubernetes.pools = Fact::Unreadable(crate::Gap::failed(Source::Kubernetes, error)))
+            .suspects(&RULE);
     }
 }

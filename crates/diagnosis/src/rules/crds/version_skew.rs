@@ -1,10 +1,7 @@
 use karpenter_health_api::Version;
 
 use crate::rules::prelude::*;
-use crate::{
-    karpenter::{crds, since},
-    snapshot::Crd,
-};
+use crate::{karpenter::crds, snapshot::Crd};
 
 pub const RULE: Rule = Rule {
     reason: "CrdVersionSkew",
@@ -17,14 +14,18 @@ pub const RULE: Rule = Rule {
                 require, against the controller's release; or the API server's refusal of a claim in the log. Newer CRDs of the same API version are fine.",
         fix: "Upgrade whichever side is old. Helm never upgrades the main chart's CRDs, and a chart taken from a git \
               tag names an older image.",
-        example: "The CRDs are older than the controller: Karpenter 1.14.1 uses v1, and they serve only v1beta1.",
+        example: pinned!("CrdVersionSkew"),
     },
+    needs: needs![Crds],
     prove: Some(prove),
     infer: Some(infer),
 };
 
-const SUBJECT: &str = "CustomResourceDefinition/nodepools.karpenter.sh";
 const UPGRADE_THEM: &str = "Helm does not upgrade the main chart's CRDs. Upgrade them with their own chart:";
+
+fn subject() -> Subject {
+    Subject::Crd(crds::NODE_POOLS.into())
+}
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let version = cx.version()?;
@@ -39,12 +40,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
     let (label, required_from) = crds::CLASS_LABEL;
     let refuses_label = version >= required_from && installed.iter().any(|crd| crd.lacks.contains(label));
-    let refused_claim = cx.seen(Sign::ClaimInvalid);
+    let refused_claim = cx.lasting_symptom(Sign::ClaimInvalid);
 
     let cause = if let Some(crd) = unserved.first() {
         let skew = format!("Karpenter {version} uses {api}, and they serve only {}.", list(&crd.served, 4));
         let cause = if api == "v1beta1" && crd.served.iter().any(|served| served == "v1") {
-            Cause::confirmed(SUBJECT, format!("The controller is older than the CRDs: {skew}"))
+            Cause::confirmed(subject(), format!("The controller is older than the CRDs: {skew}"))
                 .seen(Kubernetes, format!("Its image is {}", cx.controller()?.image))
                 .fix(
                     "Run the release that the CRDs came with. A chart taken from a git tag names an older image: use \
@@ -52,7 +53,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 )
                 .fix("Do not delete the CRDs to go back: that deletes every NodeClaim, and so every node.")
         } else {
-            Cause::confirmed(SUBJECT, format!("The CRDs are older than the controller: {skew}"))
+            Cause::confirmed(subject(), format!("The CRDs are older than the controller: {skew}"))
                 .fix(
                     "Helm does not upgrade the main chart's CRDs. Existing v1beta1 objects must pass through 1.0, \
                      which converts them; from there:",
@@ -62,20 +63,20 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         cause
             .seen_all(Kubernetes, unserved.iter().map(|crd| format!("{} serves {}", crd.name, list(&crd.served, 4))))
             .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart])
+            .hiding(needs![Classes, Pools, Claims])
     } else if refuses_label || (refused_claim.is_some() && !lacking.is_empty()) {
         let message = format!("The CRDs are older than Karpenter {version}, and refuse the NodeClaims that it makes.");
         let of_label = format!("{} does not let a claim require {label}, as every claim does", crds::NODE_CLAIMS);
-        Cause::confirmed(SUBJECT, message)
+        Cause::confirmed(subject(), message)
             .seen_all(Kubernetes, refuses_label.then_some(of_label))
             .seen_all(Kubernetes, lacking.iter().take(3).map(describe_lack))
             .fix(UPGRADE_THEM)
             .run(super::install_crds(cx, version))
-            .causing([Effect::Shows(Sign::ClaimInvalid), Effect::Stalls(None)])
+            .causing([Effect::Shows(Sign::ClaimInvalid), Effect::Stalls(Subject::Unnamed)])
     } else if !lacking.is_empty() {
-        // Without conditions a class never becomes ready.
-        let is_fatal = lacking.iter().any(|(.., from)| *from == since(0, 37));
+        let is_fatal = lacking.iter().any(|(_, field, _)| *field == crds::VITAL_FIELD);
         Cause::confirmed(
-            SUBJECT,
+            subject(),
             format!(
                 "The CRDs are older than Karpenter {version}: they lack {}.",
                 list(lacking.iter().map(|(_, field, _)| field), 3)
@@ -85,10 +86,9 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         .seen_all(Kubernetes, lacking.iter().map(describe_lack))
         .fix(UPGRADE_THEM)
         .run(super::install_crds(cx, version))
-        .causing([Effect::Stalls(None)])
+        .causing([Effect::Stalls(Subject::Unnamed)])
     } else {
-        // Not every release adds a field that dates its CRDs.
-        return cx.cannot_rule_out(Sign::ClaimInvalid);
+        return Ok(());
     };
     proof.add(cause.causing([Effect::Shows(Sign::UnknownField)]));
     Ok(())
@@ -99,7 +99,7 @@ fn describe_lack((crd, field, from): &&(&str, &str, Version)) -> String {
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
-    let message = match (symptom.clue.sign, symptom.name()) {
+    let message = match (symptom.sign, symptom.name()) {
         (Sign::KindNotServed, Some(api)) if api.ends_with("v1") => {
             format!("The CRDs do not serve {api}: they are older than the controller, or absent.")
         }
@@ -112,13 +112,15 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
         _ => return None,
     };
     Some(
-        Cause::likely(SUBJECT, message)
+        Cause::likely(subject(), message)
+            // Not every release adds a field that dates its CRDs.
+            .beyond_state_if(symptom.is(Sign::ClaimInvalid))
             .fix(
                 "Compare what this prints with the controller's release, and install the karpenter-crd chart at that \
                  version:",
             )
             .run(sh!("kubectl get crd nodepools.karpenter.sh -o {}", "jsonpath={.spec.versions[*].name}"))
-            .causing([Effect::Shows(symptom.clue.sign), Effect::CannotStart]),
+            .causing([Effect::Shows(symptom.sign), Effect::CannotStart]),
     )
 }
 

@@ -17,16 +17,19 @@ pub const RULE: Rule = Rule {
         proof: "The pods on the controller's node, and its node role's policies.",
         fix: "Install the `eks-pod-identity-agent` add-on, or grant the node's role \
               `eks-auth:AssumeRoleForPodIdentity`.",
-        example: "No Pod Identity agent runs on ip-10-0-1-10, the controller's node.",
+        example: pinned!("PodIdentityAgentUnavailable"),
     },
+    needs: needs![Pods, Nodes, Daemons, Cluster, Associations, Roles, Profiles, Instances],
     prove: Some(prove),
     infer: Some(infer),
 };
 
-const SUBJECT: &str = "DaemonSet/kube-system/eks-pod-identity-agent";
+fn subject() -> Subject {
+    Subject::DaemonSet("kube-system/eks-pod-identity-agent".into())
+}
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let pod = cx.pod()?;
+    let pod = cx.principal_pod()?;
     let node = cx.node_of(pod)?;
     let uses_it = pod.credentials == Credentials::PodIdentity || matches!(cx.binding()?, Binding::PodIdentity(_));
     // Auto Mode has the agent built in, hybrid nodes have their own, and Fargate is another finding.
@@ -35,7 +38,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     }
     let cause = match &cx.k8s.daemons.require(&node.name)?.pod_identity_agent {
         None => Some(
-            Cause::confirmed(SUBJECT, format!("No Pod Identity agent runs on {}, the controller's node.", node.name))
+            Cause::confirmed(subject(), format!("No Pod Identity agent runs on {}, the controller's node.", node.name))
                 .seen(
                     Kubernetes,
                     format!(
@@ -52,7 +55,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         ),
         Some(agent) if !agent.ready && !agent.is_starting(cx.now) => Some(
             Cause::confirmed(
-                SUBJECT,
+                subject(),
                 format!("The Pod Identity agent on {}, the controller's node, is not ready.", node.name),
             )
             .seen(
@@ -78,7 +81,7 @@ fn may_not_call(cx: &Context, node: &Node) -> Known<Option<Cause>> {
     Ok(iam::refused(role, [Request::new(ACTION, cluster)])?.pop().map(|(request, why)| {
         let remedy = Remedy::allowing([(&request, &Grant::new(ACTION, cluster))]);
         Cause::confirmed(
-            SUBJECT,
+            subject(),
             format!("The agent cannot fetch credentials, as the node's role {} may not call {ACTION}.", role.name),
         )
         .seen(Iam, why)
@@ -89,7 +92,7 @@ fn may_not_call(cx: &Context, node: &Node) -> Known<Option<Cause>> {
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::AgentFailed).then(|| {
-        Cause::likely(SUBJECT, "The Pod Identity agent on the controller's node gives it no credentials.")
+        Cause::likely(subject(), "The Pod Identity agent on the controller's node gives it no credentials.")
             .fix(
                 "Check that the agent runs on that node, that the node's role allows \
                  eks-auth:AssumeRoleForPodIdentity, and that the node reaches eks-auth. Behind a proxy, NO_PROXY \

@@ -11,21 +11,22 @@ pub const RULE: Rule = Rule {
         proof: "The pods' ServiceAccount has no association or annotation, and another association has Karpenter's \
                 name, or a role with Karpenter's policy.",
         fix: "Rename one side to match the other, and restart. Do not widen the node's role.",
-        example: "The association is for kube-system/karpenter, but the pods run as karpenter/karpenter-prod.",
+        example: pinned!("PodIdentityAssociationMismatch"),
     },
+    needs: needs![Pods, ServiceAccounts, Cluster, Associations, OtherAssociations],
     prove: Some(prove),
     infer: None,
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let (controller, pod) = (cx.controller()?, cx.pod()?);
+    let (controller, pod) = (cx.controller()?, cx.principal_pod()?);
     if !matches!(pod.credentials, Credentials::NodeRole | Credentials::PodIdentity)
         || cx.node_of(pod).is_ok_and(|node| node.is("fargate"))
     {
         return Ok(());
     }
     let Some(stray) = cx.stray_association()? else { return Ok(()) };
-    let account = controller.account();
+    let account = controller.service_account_key();
     let rename = if stray.namespace == controller.namespace {
         format!(
             "Or rename the ServiceAccount instead: set the Helm value serviceAccount.name to {}.",
@@ -38,12 +39,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         )
     };
     let cause = Cause::confirmed(
-        format!("ServiceAccount/{account}"),
-        format!("The association is for {}, but the pods run as {account}.", stray.account()),
+        Subject::ServiceAccount(account.clone()),
+        format!("The association is for {}, but the pods run as {account}.", stray.service_account_key()),
     )
     .seen(
         Eks,
-        format!("Association {} binds {} to {}; none binds {account}", stray.id, stray.account(), stray.role_arn),
+        format!(
+            "Association {} binds {} to {}; none binds {account}",
+            stray.id,
+            stray.service_account_key(),
+            stray.role_arn
+        ),
     )
     .seen_all(
         Kubernetes,
@@ -117,10 +123,5 @@ pub mod tests {
             world.rewrite_policy(CONTROLLER_ROLE, "ec2:CreateFleet", "s3:PutObject");
         })
         .proves(&crate::rules::identity::missing::RULE);
-    }
-
-    #[test]
-    fn unread_associations_are_unknown() {
-        check_without(Source::Eks, fault).is_unknown();
     }
 }

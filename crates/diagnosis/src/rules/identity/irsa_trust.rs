@@ -11,15 +11,16 @@ pub const RULE: Rule = Rule {
         proof: "The trust policy is evaluated for `sts:AssumeRoleWithWebIdentity`, with this cluster's issuer and the \
                 pod's namespace, name and audience.",
         fix: "Correct the trust policy. Do not drop its `sub` condition, which would let every pod assume the role.",
-        example: "The trust policy of karpenter-controller does not admit kube-system/karpenter.",
+        example: pinned!("IrsaTrustMismatch"),
     },
+    needs: needs![Pods, ServiceAccounts, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Binding::Irsa { role_arn, audience } = cx.binding()? else { return Ok(()) };
-    let (role, account) = (cx.aws.roles.require(role_arn)?, cx.controller()?.account());
+    let (role, account) = (cx.aws.roles.require(role_arn)?, cx.controller()?.service_account_key());
     let requests = [iam::irsa_request(cx, role, &account, audience)?];
     let Some(why) = iam::trust_refusal(role, &requests)? else { return Ok(()) };
     let cluster = cx.eks_cluster()?;
@@ -33,7 +34,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     });
     proof.add(
         Cause::confirmed(
-            format!("IamRole/{}", role.name),
+            Subject::Role(role.name.to_string()),
             format!("The trust policy of {} does not admit {account}.", role.name),
         )
         .seen(Iam, why)
@@ -92,10 +93,5 @@ pub mod tests {
             trust(world, "StringEquals", "StringLike");
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_trust_policy_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

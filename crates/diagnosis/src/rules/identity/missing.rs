@@ -10,15 +10,16 @@ pub const RULE: Rule = Rule {
         proof: "Its ServiceAccount has no association and no annotation, and no association is meant for it. Without \
                 AWS access, a denial whose session name is an instance id makes it likely.",
         fix: "Bind the ServiceAccount to the controller's role. Do not add the denied action to the node's role.",
-        example: "kube-system/karpenter has no Pod Identity association and no IRSA annotation.",
+        example: pinned!("ControllerIdentityMissing"),
     },
+    needs: needs![Pods, ServiceAccounts, Cluster, Associations, OtherAssociations],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let (controller, pod) = (cx.controller()?, cx.pod()?);
-    let account = controller.account();
+    let (controller, pod) = (cx.controller()?, cx.principal_pod()?);
+    let account = controller.service_account_key();
     let on_fargate = cx.node_of(pod).is_ok_and(|node| node.is("fargate"));
     let is_unbound =
         pod.credentials == Credentials::NodeRole || (pod.credentials == Credentials::PodIdentity && !on_fargate);
@@ -27,7 +28,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     }
     let annotate = "add eks.amazonaws.com/role-arn to the Helm value serviceAccount.annotations";
     let cause = Cause::confirmed(
-        format!("ServiceAccount/{account}"),
+        Subject::ServiceAccount(account.clone()),
         format!("{account} has no Pod Identity association and no IRSA annotation."),
     )
     .seen(Eks, format!("No association of {} names {account}", cx.cluster_name()));
@@ -43,13 +44,13 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    let credentials = cx.pod().ok().map(|pod| &pod.credentials);
+    let credentials = cx.principal_pod().ok().map(|pod| &pod.credentials);
     let fell_back = credentials.is_none_or(|credentials| *credentials == Credentials::NodeRole);
     let node_role = symptom
         .denial()
         .filter(|denial| symptom.is(Sign::Denied) && denial.is_node_role())
         .and_then(|denial| denial.role.as_deref());
-    let message = match (node_role, symptom.clue.sign) {
+    let message = match (node_role, symptom.sign) {
         (Some(role), _) if fell_back => {
             format!("The controller acts as its node's role {role}: it was given no identity of its own.")
         }
@@ -59,9 +60,9 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         (_, Sign::NoAssociation) => "The controller's Pod Identity association is gone.".into(),
         _ => return None,
     };
-    let subject = cx
-        .controller()
-        .map_or("ServiceAccount/karpenter".into(), |controller| format!("ServiceAccount/{}", controller.account()));
+    let subject = cx.controller().map_or(Subject::ServiceAccount("karpenter".into()).into(), |controller| {
+        Subject::ServiceAccount(controller.service_account_key().to_string())
+    });
     Some(
         Cause::likely(subject, message)
             .fix(

@@ -11,12 +11,13 @@ pub mod role_not_found;
 
 use super::prelude::*;
 use crate::{
-    cause::Command,
+    command::Command,
     snapshot::{Controller, Credentials, Pod},
 };
 
 /// Completes a cause that leaves the pod without a role of its own.
 fn without_identity(cx: &Context, pod: &Pod, cause: Cause) -> Cause {
+    let cause = cause.hiding(needs![Associations]);
     if pod.credentials == Credentials::PodIdentity {
         let detail = format!("Pod {} asks the Pod Identity agent, which has no role for it", pod.name);
         return cause.seen(Kubernetes, detail).causing([Effect::NoCredentials]);
@@ -50,7 +51,7 @@ fn associate(cx: &Context, controller: &Controller, role: &str) -> Command {
     )
 }
 
-fn role_subject(cx: &Context) -> String {
+fn role_subject(cx: &Context) -> Subject {
     let name = cx.binding().ok().and_then(|binding| binding.first_role().rsplit('/').next());
-    format!("IamRole/{}", name.unwrap_or("controller"))
+    Subject::Role(name.unwrap_or("controller").to_string())
 }

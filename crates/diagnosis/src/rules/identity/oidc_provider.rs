@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
                   an issuer; the provider must be created.",
         proof: "The provider does not exist in the role's account, or lacks the audience.",
         fix: "Create the provider, or add the audience to it.",
-        example: "IAM has no OIDC provider for oidc.eks.us-west-2.amazonaws.com/id/ABC123.",
+        example: pinned!("IrsaOidcProviderMissing"),
     },
+    needs: needs![Pods, ServiceAccounts, Cluster, Associations, OidcProviders],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -19,8 +20,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Binding::Irsa { role_arn, audience } = cx.binding()? else { return Ok(()) };
     let cluster = cx.eks_cluster()?;
     let (issuer, provider) =
-        cluster.issuer.as_ref().zip(cluster.oidc_provider_for(role_arn)).ok_or(Unknown::Blocked)?;
-    let subject = format!("OidcProvider/{issuer}");
+        cluster.issuer.as_ref().zip(cluster.oidc_provider_for(role_arn)).ok_or(Unknown::Undecidable)?;
+    let subject = Subject::OidcProvider(issuer.into());
     let cause = match cx.aws.oidc_providers.known(&provider)? {
         None => Cause::confirmed(subject, format!("IAM has no OIDC provider for {issuer}."))
             .seen(Iam, format!("{provider} does not exist"))
@@ -50,7 +51,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::NoOidcProvider).then(|| {
         Cause::likely(
-            "OidcProvider/cluster",
+            Subject::OidcProvider("cluster".into()),
             "The role's account has no OIDC provider for this cluster's issuer and audience.",
         )
         .fix(
@@ -89,10 +90,5 @@ pub mod tests {
     #[test]
     fn pod_identity_needs_none() {
         check(remove_provider).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_provider_is_not_absent() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

@@ -9,14 +9,15 @@ pub const RULE: Rule = Rule {
                   cannot run.",
         proof: "Its node is a Fargate node, and it has an association and no IRSA variables.",
         fix: "Use IRSA, and delete the association: where both exist, EKS injects only Pod Identity.",
-        example: "The controller runs on Fargate, where Pod Identity does not work.",
+        example: pinned!("PodIdentityOnFargate"),
     },
+    needs: needs![Pods, Nodes],
     prove: Some(prove),
     infer: None,
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let pod = cx.pod()?;
+    let pod = cx.principal_pod()?;
     if !cx.node_of(pod)?.is("fargate") {
         return Ok(());
     }
@@ -26,19 +27,19 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         other => return other.map(drop),
     };
     let role = association.map_or("<role ARN>", |association| &association.role_arn);
-    let mut cause = Cause::confirmed(cx.subject(), "The controller runs on Fargate, where Pod Identity does not work.")
-        .seen(
-            Kubernetes,
-            format!("Pod {} is on the Fargate node {}", pod.name, pod.node.as_deref().unwrap_or_default()),
-        )
-        .fix(format!(
-            "Use IRSA: let the role trust the cluster's OIDC provider, and add eks.amazonaws.com/role-arn: {role} to \
+    let mut cause = Cause::confirmed(
+        cx.deployment_subject(),
+        "The controller runs on Fargate, where Pod Identity does not work.",
+    )
+    .seen(Kubernetes, format!("Pod {} is on the Fargate node {}", pod.name, pod.node.as_deref().unwrap_or_default()))
+    .fix(format!(
+        "Use IRSA: let the role trust the cluster's OIDC provider, and add eks.amazonaws.com/role-arn: {role} to \
              the Helm value serviceAccount.annotations."
-        ))
-        .causing([Effect::NoCredentials]);
+    ))
+    .causing([Effect::NoCredentials]);
     if let Some(association) = association {
         cause = cause
-            .seen(Eks, format!("Association {} binds {} to {role}", association.id, association.account()))
+            .seen(Eks, format!("Association {} binds {} to {role}", association.id, association.service_account_key()))
             .fix("Delete the association, as it wins over the annotation, and restart:")
             .run(regional!(
                 cx,

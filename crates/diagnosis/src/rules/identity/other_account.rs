@@ -10,21 +10,22 @@ pub const RULE: Rule = Rule {
                   values copied from another cluster. Cross-account IRSA that works is left alone.",
         proof: "The role's account differs from the cluster's, and STS refuses the token.",
         fix: "Annotate the ServiceAccount with this account's role.",
-        example: "The annotation names a role in account 444455556666, but the cluster is in 111122223333.",
+        example: pinned!("IrsaRoleInOtherAccount"),
     },
+    needs: needs![Pods, ServiceAccounts, Cluster, Associations],
     prove: Some(prove),
     infer: None,
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Binding::Irsa { role_arn, .. } = cx.binding()? else { return Ok(()) };
-    let (Some(role), home) = (Arn::parse(role_arn), cx.home()?) else { return Ok(()) };
-    let refusal = cx.seen(Sign::NoOidcProvider).or(cx.seen(Sign::WebIdentityRefused));
+    let (Some(role), home) = (Arn::parse(role_arn), cx.arn_in_own_account()?) else { return Ok(()) };
+    let refusal = cx.lasting_symptom(Sign::NoOidcProvider).or(cx.lasting_symptom(Sign::WebIdentityRefused));
     let Some(failure) = refusal.or(cx.silent_crash()).filter(|_| role.account != home.account) else { return Ok(()) };
     let (theirs, ours) = (&role.account, &home.account);
     proof.add(
         Cause::confirmed(
-            format!("ServiceAccount/{}", cx.controller()?.account()),
+            Subject::ServiceAccount(cx.controller()?.service_account_key().to_string()),
             format!("The annotation names a role in account {theirs}, but the cluster is in {ours}."),
         )
         .likely_if(refusal.is_none() || cx.aws.cluster.peek().is_none())
@@ -51,7 +52,10 @@ pub mod tests {
         let role = "arn:aws:iam::444455556666:role/karpenter-controller";
         world.use_irsa();
         world.annotate(role);
-        world.aws.roles.set(role, Fact::Unreadable(crate::Gap::skipped(Source::Iam, "it is in another account")));
+        let gap = crate::Gap::out_of_sight(Source::Iam, "it is in another account");
+        let provider = world.aws.cluster.edit().oidc_provider_for(role).unwrap();
+        world.aws.oidc_providers.set(provider, Fact::Unreadable(gap.clone()));
+        world.aws.roles.set(role, Fact::Unreadable(gap));
     }
 
     pub fn fault(world: &mut Snapshot) {

@@ -14,8 +14,9 @@ pub const RULE: Rule = Rule {
         proof: "The trust policy is evaluated for `sts:AssumeRole` and `sts:TagSession`, with the session tags that \
                 EKS sends.",
         fix: "Let the role trust `pods.eks.amazonaws.com` for both actions.",
-        example: "The trust policy of karpenter-controller refuses Pod Identity: no statement grants sts:TagSession.",
+        example: pinned!("PodIdentityTrustInvalid"),
     },
+    needs: needs![Pods, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -42,7 +43,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let remedy = iam::Remedy::allowing(refusals.iter().map(|(request, _)| request).zip(&grants));
         proof.add(
             Cause::confirmed(
-                format!("IamRole/{}", role.name),
+                Subject::Role(role.name.to_string()),
                 format!("{} may not assume the association's target role {target}.", role.name),
             )
             .seen_all(Iam, refusals.iter().map(|(_, why)| why))
@@ -61,11 +62,11 @@ fn distrusts(cx: &Context, association: &Association, role: &Role, caller: Princ
         let kind = if matches!(caller, Principal::Service(_)) { "Service" } else { "AWS" };
         let statement = json!({"Effect": "Allow", "Principal": {kind: caller.name()}, "Action": ACTIONS});
         Cause::confirmed(
-            format!("IamRole/{}", role.name),
+            Subject::Role(role.name.to_string()),
             format!("The trust policy of {} does not let {} assume it.", role.name, caller.name()),
         )
         .seen(Iam, why)
-        .seen(Eks, format!("Association {} binds {} to it", association.id, association.account()))
+        .seen(Eks, format!("Association {} binds {} to it", association.id, association.service_account_key()))
         .fix(format!(
             "Let it trust {} for sts:AssumeRole and sts:TagSession, and remove any Deny that matches. This keeps its \
              other statements:",
@@ -124,10 +125,5 @@ pub mod tests {
             world.association().session_tags_disabled = true;
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_trust_policy_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

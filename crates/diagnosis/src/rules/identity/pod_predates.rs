@@ -12,15 +12,16 @@ pub const RULE: Rule = Rule {
             EKS injects an identity once, when a pod is created; a container restart changes nothing.",
         proof: "The pod's environment differs from what a new pod would be given.",
         fix: "Recreate the pods.",
-        example: "kube-system/karpenter is bound to a role, but the running pod was given no identity.",
+        example: pinned!("PodPredatesIdentity"),
     },
+    needs: needs![Pods, Cluster, Associations],
     prove: Some(prove),
     infer: None,
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let (controller, pod) = (cx.controller()?, cx.pod()?);
-    let account = controller.account();
+    let (controller, pod) = (cx.controller()?, cx.principal_pod()?);
+    let account = controller.service_account_key();
     if controller.own_credentials || controller.rolling_out {
         return Ok(());
     }
@@ -45,7 +46,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 }
 
 fn recreate(cx: &Context, account: &str, message: String) -> Cause {
-    Cause::confirmed(format!("ServiceAccount/{account}"), message)
+    Cause::confirmed(Subject::ServiceAccount(account.into()), message)
         .fix("An identity is injected only when a pod is created, so recreate the pods:")
         .run(restart(cx))
 }
@@ -88,7 +89,7 @@ fn outdated(cx: &Context, pod: &Pod, account: &str, held: &str) -> Known<Option<
     };
     let effects = [Effect::NoCredentials, Effect::ActsAs(held.rsplit('/').next().unwrap_or_default().into())];
     let refused = |symptom: &Symptom| {
-        symptom.lasting && (symptom.clue.sign.is_about_credentials() || effects[1].explains(symptom))
+        symptom.lasting && (symptom.sign.is_about_credentials() || effects[1].explains(cx, symptom))
     };
     Ok(Some(
         recreate(
@@ -135,10 +136,5 @@ pub mod tests {
             world.kubernetes.service_accounts.edit("kube-system/karpenter").role_arn = Some(role_arn("unused"))
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_association_is_unknown() {
-        check_without(Source::Eks, fault).is_unknown();
     }
 }

@@ -10,8 +10,9 @@ pub const RULE: Rule = Rule {
                   suffix.",
         proof: "IAM has no role of that name, or the annotation is not a role's ARN.",
         fix: "Point the annotation or association at the role that exists, and restart.",
-        example: "The controller is bound to KarpenterController-20240527, which does not exist.",
+        example: pinned!("ControllerRoleNotFound"),
     },
+    needs: needs![Pods, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: None,
 };
@@ -25,14 +26,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(distinct([binding.first_role(), binding.acting_role(), cx.acting_role()?]), |arn| {
         let parsed = Arn::parse(arn);
         let name = parsed.as_ref().and_then(Arn::role_name);
-        let subject = format!("IamRole/{}", name.unwrap_or(arn));
+        let subject = Subject::Role(name.unwrap_or(arn).to_string());
         let cause = match name {
             None => Cause::confirmed(subject, format!("The controller is bound to {arn}, which is not a role's ARN.")),
             Some(name) => match cx.aws.roles.known(arn)? {
                 None => Cause::confirmed(subject, format!("The controller is bound to {name}, which does not exist."))
                     .seen(Iam, format!("IAM has no role {name}")),
                 // Whether STS minds a wrong path is not documented, so it takes a refusal too.
-                Some(role) if !role.arn.eq_ignore_ascii_case(arn) && cx.seen(Sign::WebIdentityRefused).is_some() => {
+                Some(role)
+                    if !role.arn.eq_ignore_ascii_case(arn)
+                        && cx.lasting_symptom(Sign::WebIdentityRefused).is_some() =>
+                {
                     Cause::likely(
                         subject,
                         format!("The controller is bound to {arn}, but the role's ARN is {}.", role.arn),
@@ -51,7 +55,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 ))
                 .run(sh!("aws iam list-roles --query {}", "Roles[?contains(RoleName, `arpenter`)].Arn"))
                 .run(restart(cx))
-                .causing([Effect::NoCredentials]),
+                .causing([Effect::NoCredentials])
+                .hiding(needs![Roles]),
         ))
     })
 }
@@ -88,10 +93,5 @@ pub mod tests {
     #[test]
     fn a_role_with_a_path() {
         check(|world| world.aws.roles.edit(CONTROLLER_ROLE).arn = role_arn("team/karpenter-controller")).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_role_is_not_absent() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
         proof: "A pool admits Spot, and `INTERRUPTION_QUEUE` is empty.",
         fix: "Create the queue and its rules, and set `settings.interruptionQueue`. If Node Termination Handler does \
               this job, `ignore` the finding.",
-        example: "NodePool default uses Spot, and no interruption queue is set.",
+        example: pinned!("InterruptionHandlingDisabled"),
     },
+    needs: needs![Pools],
     prove: Some(prove),
     infer: None,
 };
@@ -25,7 +26,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     if !pools.is_empty() {
         proof.add(
             Cause::confirmed(
-                cx.subject(),
+                cx.deployment_subject(),
                 format!(
                     "NodePool {} uses Spot, and no interruption queue is set, so nodes are reclaimed without being \
                      drained.",
@@ -65,10 +66,5 @@ pub mod tests {
             world.controller().settings.incomplete = true;
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn unread_pools_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

@@ -9,11 +9,13 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "The queue exists, but no interruption reaches it, so nodes are reclaimed without being drained. \
                   Always a Warning.",
-        proof: "No EventBridge rule targets the queue, or its policy refuses `events.amazonaws.com`.",
+        proof: "No EventBridge rule targets the queue, its policy refuses `events.amazonaws.com`, or it is \
+                encrypted with `alias/aws/sqs`.",
         fix: "Create the rules of Karpenter's CloudFormation template or Terraform module, and let EventBridge send \
               to the queue.",
-        example: "No EventBridge rule targets the interruption queue demo.",
+        example: pinned!("InterruptionEventsUndelivered"),
     },
+    needs: needs![Queue, QueueRules],
     prove: Some(prove),
     infer: None,
 };
@@ -23,7 +25,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let queue = cx.aws.queue.require()?;
     let undelivered = |message: String| {
         Cause::confirmed(
-            format!("SqsQueue/{name}"),
+            Subject::Queue(name.into()),
             format!("{message}, so nodes are reclaimed without being drained."),
         )
         .warning()
@@ -36,6 +38,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                     "Add rules for Spot interruption warnings, rebalance recommendations, instance state changes and \
                      AWS Health events, as Karpenter's CloudFormation template has them.",
                 ),
+        );
+        return Ok(());
+    }
+    if queue.kms_key.as_ref().is_some_and(|key| key.ends_with("alias/aws/sqs")) {
+        proof.add(
+            undelivered(format!("EventBridge cannot write to the interruption queue {name} under AWS's own key"))
+                .seen(Sqs, "The queue is encrypted with alias/aws/sqs, whose policy cannot be changed")
+                .fix("Use SQS-managed encryption, or a key of your own that admits events.amazonaws.com."),
         );
         return Ok(());
     }
@@ -83,7 +93,9 @@ pub mod tests {
     }
 
     #[test]
-    fn unread_rules_are_not_absent() {
-        check_without(Source::Eventbridge, fault).is_unknown();
+    fn only_awss_own_key_keeps_eventbridge_out() {
+        let encrypted = |key: &'static str| check(move |world| world.aws.queue.edit().kms_key = Some(key.into()));
+        encrypted("alias/aws/sqs").warns(&RULE);
+        encrypted("alias/platform").is_quiet();
     }
 }

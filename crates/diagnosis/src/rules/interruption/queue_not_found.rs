@@ -8,11 +8,13 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "The interruption queue does not exist, or is given as an ARN or URL. Releases 0.33 to 1.3 panic; on \
                   others it is a Warning, as they run without interruption handling.",
-        proof: "`INTERRUPTION_QUEUE` against SQS.",
+        proof: "`INTERRUPTION_QUEUE` against SQS. SQS also says that it has no such queue to a caller without \
+                permission, so this is `Likely` until Karpenter is told the same.",
         fix: "Set `settings.interruptionQueue` to the queue's name. CloudFormation names it after the cluster, and \
               Terraform's module `Karpenter-<cluster>`.",
-        example: "The interruption queue demo does not exist.",
+        example: pinned!("InterruptionQueueNotFound"),
     },
+    needs: needs![Queue],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -23,14 +25,22 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let name = given.rsplit([':', '/']).next().unwrap_or_default();
     let cause = if settings.queue_name().is_none() {
         Cause::confirmed(
-            format!("SqsQueue/{name}"),
+            Subject::Queue(name.into()),
             format!("The interruption queue is given as {given}, where a name belongs."),
         )
         .fix(format!("Set the Helm value settings.interruptionQueue to {name}."))
     } else if cx.aws.queue.known()?.is_none() {
-        Cause::confirmed(format!("SqsQueue/{name}"), format!("The interruption queue {name} does not exist."))
-            .seen(Sqs, format!("SQS has no queue {name} in {}", cx.region()))
-            .fix(advice(cx))
+        Cause::confirmed(
+            Subject::Queue(name.into()),
+            format!("The interruption queue {name} does not exist, or its readers lack permission."),
+        )
+        // SQS gives the same answer to a caller that may not see the queue.
+        .likely_if(cx.lasting_symptom(Sign::QueueNotFound).is_none())
+        .seen(
+            Sqs,
+            format!("SQS knows no queue {name} in {}, or hides it from a caller without sqs:GetQueueUrl", cx.region()),
+        )
+        .fix(advice(cx))
     } else {
         return Ok(());
     };
@@ -38,6 +48,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         cause
             .warning_if(!cx.version().is_ok_and(releases::panics_without_its_queue))
             .seen(Kubernetes, format!("INTERRUPTION_QUEUE is {given}"))
+            .hiding(needs![Queue])
             .causing([
                 Effect::Shows(Sign::QueueNotFound),
                 Effect::Denies("sqs:GetQueueUrl".into()),
@@ -59,7 +70,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let name = cx.controller().ok().and_then(|controller| controller.settings.queue_name()).unwrap_or("interruption");
     symptom.is(Sign::QueueNotFound).then(|| {
         Cause::likely(
-            format!("SqsQueue/{name}"),
+            Subject::Queue(name.into()),
             "SQS does not know the interruption queue: it is absent, misnamed, or given as an ARN.",
         )
         .warning_if(!symptom.fatal)
@@ -105,7 +116,7 @@ pub mod tests {
     }
 
     #[test]
-    fn an_unread_queue_is_not_absent() {
-        check_without(Source::Sqs, fault).is_unknown();
+    fn our_own_read_alone_does_not_prove_absence() {
+        assert_eq!(check(fault).0.findings[0].confidence, karpenter_health_api::Confidence::Likely);
     }
 }

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
         proof: "The controller has `dnsPolicy: ClusterFirst`, kube-dns has no ready endpoint, and CoreDNS is \
                 unschedulable.",
         fix: "Set `dnsPolicy: Default`, or give CoreDNS a place outside Karpenter.",
-        example: "The controller needs cluster DNS, and CoreDNS is waiting for a node.",
+        example: pinned!("DnsBootstrapDeadlock"),
     },
+    needs: needs![Pods, Dns],
     prove: None,
     infer: Some(infer),
 };
@@ -18,14 +19,17 @@ pub const RULE: Rule = Rule {
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let is_waiting = cx.k8s.dns.peek()?.pods.iter().any(|pod| pod.unschedulable.is_some());
     (symptom.is(Sign::DnsDown) && is_waiting).then(|| {
-        Cause::confirmed(cx.subject(), "The controller needs cluster DNS, and CoreDNS is waiting for a node.")
-            .seen(Kubernetes, "The controller has dnsPolicy ClusterFirst")
-            .fix(
-                "Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver. Or let CoreDNS tolerate \
+        Cause::confirmed(
+            cx.deployment_subject(),
+            "The controller needs cluster DNS, and CoreDNS is waiting for a node.",
+        )
+        .seen(Kubernetes, "The controller has dnsPolicy ClusterFirst")
+        .fix(
+            "Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver. Or let CoreDNS tolerate \
                  the nodes that the controller runs on.",
-            )
-            .fix("IAM and VPC endpoints are not at fault, whatever the errors say.")
-            .causing([Effect::NoDns])
+        )
+        .fix("IAM and VPC endpoints are not at fault, whatever the errors say.")
+        .causing([Effect::NoDns])
     })
 }
 
@@ -57,10 +61,5 @@ pub mod tests {
             world.controller().uses_cluster_dns = false;
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn unread_endpoints_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

@@ -9,17 +9,19 @@ pub const RULE: Rule = Rule {
         proof: "Its log has a recurring `lookup` error, or cluster DNS has no ready pod, and no deadlock was found.",
         fix: "For a timeout, check CoreDNS and the way to it on port 53. For `no such host`, check the region, \
               private hosted zones and resolver rules.",
-        example: "The controller cannot resolve sts.us-west-2.amazonaws.com.",
+        example: pinned!("DnsResolutionFailed"),
     },
+    needs: needs![Logs],
     prove: None,
     infer: Some(infer),
 };
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    if symptom.is(Sign::DnsDown) {
+    // CoreDNS that waits for a node is a deadlock, which has a reason of its own.
+    if symptom.is(Sign::DnsDown) && cx.k8s.dns.peek()?.pods.iter().all(|pod| pod.unschedulable.is_none()) {
         return Some(
             Cause::confirmed(
-                "Service/kube-system/kube-dns",
+                Subject::Service("kube-system/kube-dns".into()),
                 "The controller needs cluster DNS, which has no ready pod.",
             )
             .fix("Repair CoreDNS, or set the Helm value dnsPolicy to Default so that the controller does not need it.")
@@ -27,16 +29,20 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             .causing([Effect::NoDns]),
         );
     }
-    let host = symptom.name().filter(|_| symptom.is(Sign::LookupFailed) && symptom.service() != Some("pricing"))?;
-    let cause = super::logged_cut(symptom, format!("Host/{host}"), format!("The controller cannot resolve {host}."));
-    Some(if symptom.quote.contains("no such host") {
+    let Detail::Host { name: host, has_no_record } = &symptom.detail else { return None };
+    if !symptom.is(Sign::LookupFailed) || symptom.service() == Some("pricing") {
+        return None;
+    }
+    let cause =
+        super::logged_cut(symptom, Subject::Host(host.into()), format!("The controller cannot resolve {host}."));
+    Some(if *has_no_record {
         cause
             .fix(format!(
                 "The resolver has no record of it. Check the name and region, and any private hosted zone or resolver \
                  rule that covers it. In a VPC without public DNS it needs a {} endpoint.",
                 cx.endpoint_service(symptom.service()?)
             ))
-            .causing([Effect::ShowsFor(Sign::LookupFailed, host.into())])
+            .causing([Effect::Names(Sign::LookupFailed, host.into())])
     } else {
         cause
             .fix(
@@ -84,10 +90,5 @@ pub mod tests {
             world.logs.edit("karpenter-0")[0].count = 1;
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_log_is_unknown() {
-        check_without(Source::Logs, fault).is_unknown();
     }
 }

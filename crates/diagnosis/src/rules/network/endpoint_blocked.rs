@@ -1,4 +1,4 @@
-use crate::model::network::Reach;
+use crate::model::network::{Path, Reach};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -10,26 +10,41 @@ pub const RULE: Rule = Rule {
         proof: "The endpoint's groups, the client's egress rules and both subnets' ACLs are checked for TCP 443. \
             If EC2 cannot be read, a timeout on a private address makes it likely.",
         fix: "Admit TCP 443 from the client's subnets.",
-        example: "The sts endpoint vpce-1 exists, but sg-2 admits only 10.9.0.0/16 on TCP 443.",
+        example: pinned!("VpcEndpointBlocked"),
     },
+    needs: needs![
+        Pods,
+        Nodes,
+        Classes,
+        Pools,
+        Instances,
+        Subnets,
+        SecurityGroups,
+        RouteTables,
+        Endpoints,
+        NatGateways,
+        NetworkAcls,
+        VpcDns
+    ],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let blocked = super::gather(cx.paths(proof), |path| match path.reach {
+    let blocked = super::gather(proof.paths(cx), |path| match path.reach {
         Reach::Blocked(endpoint) => Some((&path.need.service, endpoint)),
         _ => None,
     });
     for ((service, endpoint), paths) in blocked {
         let why = paths[0].hops.last().map_or("", String::as_str);
         let mut cause = super::cut(
-            format!("VpcEndpoint/{service}"),
+            Subject::Endpoint(service.into()),
             format!("The {} endpoint {} exists, but {why}.", endpoint.service_name, endpoint.id),
             &paths,
         )
         .fix("Let TCP 443 through from these subnets to the endpoint, or recreate it if it has failed.");
-        if let Some(group) = endpoint.security_groups.first().filter(|_| why.contains(" admits ")) {
+        let is_kept_out = |path: &&Path| !path.client.is_admitted_by(cx, &endpoint.security_groups);
+        if let Some(group) = endpoint.security_groups.first().filter(|_| paths.iter().any(is_kept_out)) {
             for cidr in distinct(paths.iter().filter_map(|path| path.client.subnet.cidr)).into_iter().take(6) {
                 cause = cause.run(regional!(
                     cx,
@@ -50,7 +65,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         "Calls to {service} time out on a private address: the {} endpoint exists, but something blocks it.",
         cx.endpoint_service(service)
     );
-    Some(super::logged_cut(symptom, format!("VpcEndpoint/{service}"), message).fix(
+    Some(super::logged_cut(symptom, Subject::Endpoint(service.into()), message).fix(
         "Check that the endpoint's security group admits TCP 443 from the controller's subnets, then the network ACLs.",
     ))
 }

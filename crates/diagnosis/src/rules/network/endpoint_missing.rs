@@ -13,31 +13,44 @@ pub const RULE: Rule = Rule {
                 proxy, a missing endpoint is proven before anything logs it. If EC2 cannot be read, a timeout on a \
                 public address makes it likely.",
         fix: "Create the endpoint, with private DNS and TCP 443 open to the subnets.",
-        example: "There is no com.amazonaws.us-west-2.sts endpoint, which the controller needs to get credentials by \
-                  IRSA.",
+        example: pinned!("VpcEndpointMissing"),
     },
+    needs: needs![
+        Pods,
+        Nodes,
+        Classes,
+        Pools,
+        Instances,
+        Subnets,
+        SecurityGroups,
+        RouteTables,
+        Endpoints,
+        NatGateways,
+        NetworkAcls
+    ],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let missing =
-        super::gather(cx.paths(proof), |path| matches!(path.reach, Reach::NoEndpoint).then_some(&path.need.service));
+        super::gather(proof.paths(cx), |path| matches!(path.reach, Reach::NoEndpoint).then_some(&path.need.service));
     for (service, paths) in missing {
-        let (name, first) = (cx.endpoint_service(service), paths[0]);
+        let first = paths[0];
+        let name = cx.endpoint_service(&first.client.endpoints_for(service)[0]);
         let needs = if first.client.class.is_some() { "need" } else { "needs" };
         let message = format!(
             "There is no {name} endpoint and no route out, and {} {needs} it {}.",
             first.client.name, first.need.why
         );
-        proof.add(create(cx, super::cut(format!("VpcEndpoint/{service}"), message, &paths), service, &paths));
+        proof.add(create(cx, super::cut(Subject::Endpoint(service.into()), message, &paths), service, &paths));
     }
     Ok(())
 }
 
 fn create(cx: &Context, cause: Cause, service: &str, paths: &[&Path]) -> Cause {
     let client = &paths[0].client;
-    let (name, vpc) = (cx.endpoint_service(service), &client.subnet.vpc);
+    let (name, vpc) = (cx.endpoint_service(&client.endpoints_for(service)[0]), &client.subnet.vpc);
     let create = regional!(cx, "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {}", vpc, name);
     let subnets = paths.iter().map(|path| &path.client.subnet).filter(|subnet| subnet.vpc == *vpc);
     match service {
@@ -69,7 +82,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let name = cx.endpoint_service(service);
     let cause = super::logged_cut(
         symptom,
-        format!("VpcEndpoint/{service}"),
+        Subject::Endpoint(service.into()),
         format!("Calls to {service} time out on a public address: the VPC probably lacks a {name} endpoint."),
     );
     Some(if service == "iam" {
@@ -161,5 +174,31 @@ pub mod tests {
         check_without(Source::Ec2, |world| world.crash(Some(&timeout("sts", "52.94.1.1"))))
             .suspects(&RULE)
             .mentions(&["us-west-2.sts"]);
+    }
+
+    #[test]
+    fn a_controller_that_calls_fips_hosts_needs_their_endpoints() {
+        let with = |suffix: &'static str| {
+            check(move |world| {
+                world.go_private(&[]);
+                world.controller().settings.uses_fips = true;
+                ["ec2", "eks", "ssm", "sts"].iter().for_each(|service| world.endpoint(service).service_name += suffix);
+            })
+        };
+        with("-fips").is_quiet();
+        with("").proves(&RULE).mentions(&["us-west-2.ec2-fips"]);
+    }
+
+    #[test]
+    fn an_s3_endpoint_for_inbound_queries_does_not_serve_the_vpc() {
+        let interface = |is_inbound_only: bool| {
+            check(move |world| {
+                world.go_private(&[]);
+                let s3 = world.endpoint("s3");
+                (s3.gateway, s3.private_dns, s3.dns_only_for_inbound) = (false, true, is_inbound_only);
+            })
+        };
+        interface(false).is_quiet();
+        interface(true).proves(&RULE).mentions(&["only for inbound"]);
     }
 }

@@ -16,14 +16,32 @@ pub const RULE: Rule = Rule {
         proof: "The controller's requests are evaluated against the policy of the endpoint that they pass through, or \
                 AWS's denial names that policy.",
         fix: "Allow the controller's role in the endpoint's policy.",
-        example: "The policy of the ec2 endpoint vpce-1 refuses ec2:CreateFleet.",
+        example: pinned!("VpcEndpointPolicyDenies"),
     },
+    needs: needs![
+        Version,
+        Pods,
+        Nodes,
+        Classes,
+        Pools,
+        Cluster,
+        Associations,
+        Roles,
+        Instances,
+        Subnets,
+        SecurityGroups,
+        RouteTables,
+        Endpoints,
+        NatGateways,
+        NetworkAcls,
+        VpcDns
+    ],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let used = super::gather(cx.paths(proof), |path| match path.reach {
+    let used = super::gather(proof.paths(cx), |path| match path.reach {
         Reach::Open(Some(endpoint)) if path.client.class.is_none() => {
             Some((&path.need.service, endpoint, endpoint.policy.as_ref()?))
         }
@@ -47,7 +65,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         };
         Ok((!actions.is_empty()).then(|| {
             Cause::confirmed(
-                format!("VpcEndpoint/{service}"),
+                Subject::Endpoint(service.into()),
                 format!("The policy of the {service} endpoint {} refuses {}.", endpoint.id, list(&actions, 4)),
             )
             .warning_if(!actions.iter().any(is_essential))
@@ -59,21 +77,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .causing(actions.iter().map(|action| Effect::Denies(action.to_string())))
             .causing([Effect::CannotStart])
         }))
-    })?;
-    // A condition may have been in doubt, or the endpoint may be in another VPC.
-    let named = cx.symptoms.iter().any(|symptom| {
-        symptom.is_ongoing(cx.now) && symptom.denial().is_some_and(|denial| denial.blocker == Blocker::Endpoint)
-    });
-    if named { Err(Unknown::Undecidable) } else { Ok(()) }
+    })
 }
 
 /// STS words this exactly as it does a trust policy's refusal.
 fn refuses_the_token(cx: &Context, endpoint: &str, policy: &[Policy]) -> Known<Option<Cause>> {
     let Binding::Irsa { role_arn, audience } = cx.binding()? else { return Ok(None) };
-    let request = iam::irsa_request(cx, cx.aws.roles.require(role_arn)?, &cx.controller()?.account(), audience)?;
+    let request =
+        iam::irsa_request(cx, cx.aws.roles.require(role_arn)?, &cx.controller()?.service_account_key(), audience)?;
     Ok(iam::why_refused(&request, Layer::Identity, &evaluate(policy, &request)).map(|why| {
         Cause::confirmed(
-            "VpcEndpoint/sts",
+            Subject::Endpoint("sts".into()),
             format!("The policy of the sts endpoint {endpoint} refuses {}.", request.action),
         )
         .seen(Ec2, why.replace("identity-based policy", "statement"))
@@ -86,11 +100,13 @@ fn refuses_the_token(cx: &Context, endpoint: &str, policy: &[Policy]) -> Known<O
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    let logged = Logged::by(symptom, &[Blocker::Endpoint])?;
+    let logged = Logged::by(symptom, &[Blocker::Endpoint]).filter(|_| symptom.denied_action().is_some())?;
     let service = calls::service_of(logged.action);
     let cause = logged.cause(cx, format!("The policy of the {service} endpoint refuses {}.", logged.action));
+    // A condition may have been in doubt, or the endpoint may be in another VPC.
+    let cause = cause.beyond_state_if(symptom.is_ongoing(cx.now));
     Some(
-        Cause { subject: format!("VpcEndpoint/{service}"), ..cause }.fix(format!(
+        Cause { subject: Subject::Endpoint(service.into()), ..cause }.fix(format!(
             "Allow {} this action in the endpoint's policy. Changing the role will not help.",
             logged.role()
         )),

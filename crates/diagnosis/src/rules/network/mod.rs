@@ -1,3 +1,4 @@
+pub mod certificate;
 pub mod dns_deadlock;
 pub mod dns_failed;
 pub mod egress_broken;
@@ -6,6 +7,8 @@ pub mod endpoint_missing;
 pub mod endpoint_policy;
 pub mod endpoint_private_dns;
 pub mod pricing;
+pub mod proxy;
+pub mod vpc_dns;
 
 use super::prelude::*;
 use crate::model::network::Path;
@@ -26,7 +29,7 @@ fn gather<'a, 'b, K: PartialEq>(
     groups
 }
 
-fn cut(subject: String, message: String, paths: &[&Path]) -> Cause {
+fn cut(subject: Subject, message: String, paths: &[&Path]) -> Cause {
     Cause::confirmed(subject, message)
         .warning_if(!paths.iter().any(|path| path.need.is_essential))
         .seen_all(Ec2, distinct(paths.iter().map(|path| path.describe())))
@@ -34,11 +37,27 @@ fn cut(subject: String, message: String, paths: &[&Path]) -> Cause {
 }
 
 /// A failure to reach a service that only the log shows.
-fn logged_cut(symptom: &Symptom, subject: String, message: String) -> Cause {
-    let is_clean_up =
-        symptom.quote.contains("ListInstanceProfiles") || symptom.quote.contains("instanceprofile.garbagecollection");
+fn logged_cut(symptom: &Symptom, subject: Subject, message: String) -> Cause {
     Cause::likely(subject, message)
-        .warning_if(!symptom.fatal && is_clean_up)
+        .warning_if(!symptom.fatal && symptom.step == Some(Step::ProfileCleanUp))
         .causing(symptom.service().map(|service| Effect::Unreachable(service.into())))
-        .causing([Effect::Stalls(None)])
+        .causing([Effect::Stalls(Subject::Unnamed)])
+}
+
+/// Completes a cause that keeps a service's name from leading to its endpoint. Another resolver or a private hosted
+/// zone can stand in, so it takes a failure as well.
+fn unnamed(cx: &Context, subject: Subject, message: String, paths: &[&Path]) -> Known<Cause> {
+    let effects: Vec<Effect> = paths.iter().flat_map(|path| path.effects()).collect();
+    let lookups = cx.symptoms.iter().filter(|symptom| symptom.lasting && symptom.is(Sign::LookupFailed));
+    let is_cut = |symptom: &&Symptom| paths.iter().any(|path| symptom.service() == Some(&path.need.service));
+    let timeout = paths.iter().find_map(|path| cx.lasting_symptom_of(&Effect::Unreachable(path.need.service.clone())));
+    let named = timeout.filter(|symptom| !symptom.is(Sign::PrivateTimeout)).or(lookups.clone().find(is_cut));
+    let unspoken = [cx.silent_crash(), cx.lasting_symptom(Sign::Unregistered), cx.lasting_symptom(Sign::ImagePull)];
+    let follows = |symptom: &&Symptom| effects.iter().any(|effect| effect.explains(cx, symptom));
+    let symptom = named.or(unspoken.into_iter().flatten().find(follows)).ok_or_else(|| {
+        Unknown::out_of_sight(Ec2, format!("whether another resolver or a hosted zone stands in for {subject}"))
+    })?;
+    let hosts =
+        lookups.filter(is_cut).filter_map(Symptom::host).map(|host| Effect::Names(Sign::LookupFailed, host.into()));
+    Ok(cut(subject, message, paths).likely_if(named.is_none()).shown_by(symptom).causing(hosts))
 }

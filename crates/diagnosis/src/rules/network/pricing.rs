@@ -1,7 +1,7 @@
 use crate::rules::prelude::*;
 use crate::{
     karpenter::calls::{self, Loss},
-    model::{iam::Fault, network::Reach},
+    model::{iam::RefusalKind, network::Reach},
     rules::permissions::refusals::Refused,
 };
 
@@ -14,8 +14,25 @@ pub const RULE: Rule = Rule {
         proof: "The role may not read prices, the subnet has no way to the pricing API, or the log says that \
                 refreshing fails.",
         fix: "In a VPC with no way out, set `settings.isolatedVPC`. Otherwise grant the action.",
-        example: "Prices cannot be refreshed, as there is no way to the pricing API. Built-in prices are used.",
+        example: pinned!("PricingUnavailable"),
     },
+    needs: needs![
+        Version,
+        Pods,
+        Nodes,
+        Classes,
+        Pools,
+        Cluster,
+        Associations,
+        Roles,
+        Instances,
+        Subnets,
+        SecurityGroups,
+        RouteTables,
+        Endpoints,
+        NatGateways,
+        NetworkAcls
+    ],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -26,7 +43,7 @@ const ISOLATE: &str =
 fn unavailable(why: &str) -> Cause {
     let denials = ["pricing:GetProducts", "ec2:DescribeSpotPriceHistory"].map(|action| Effect::Denies(action.into()));
     Cause::confirmed(
-        "AwsService/pricing",
+        Subject::AwsService("pricing".into()),
         format!("Prices cannot be refreshed, as {why}. Built-in prices are used, and nodes still launch."),
     )
     .warning()
@@ -35,7 +52,7 @@ fn unavailable(why: &str) -> Cause {
 }
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let paths = cx.paths(proof);
+    let paths = proof.paths(cx);
     // Where the way out is broken for everything, that is the finding.
     let is_wider =
         paths.iter().any(|path| matches!(path.reach, Reach::BrokenEgress(_)) && path.need.service != "pricing");
@@ -45,18 +62,18 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         proof.add(unavailable("there is no way to the pricing API").seen(Ec2, path.describe()).fix(ISOLATE));
     }
     // Whether the role can be read is for the permission rules to say.
-    if let Ok(Some(refused)) = Refused::find(cx, proof, Fault::Pricing) {
+    if let Some(refused) = Refused::find(cx, proof, RefusalKind::Pricing).map_err(|_| Unknown::Undecidable)? {
         let cause = unavailable(&format!("{} is not allowed {}", refused.role(), refused.actions()))
             .seen_all(Iam, distinct(refused.refusals.iter().map(|refusal| &refusal.why)))
             .fix("Grant it, and see that no boundary or Deny refuses it:");
         proof.add(refused.granted(cause));
     }
-    if cx.symptoms.iter().any(is_about_prices) { Err(Unknown::Undecidable) } else { Ok(()) }
+    Ok(())
 }
 
 fn is_about_prices(symptom: &Symptom) -> bool {
     let is_denied = symptom.is(Sign::Denied)
-        && symptom.name().and_then(calls::find).is_some_and(|call| call.without == Loss::Prices);
+        && symptom.denied_action().and_then(calls::find).is_some_and(|call| call.without == Loss::Prices);
     is_denied || symptom.is(Sign::PricingFailed) || symptom.service() == Some("pricing")
 }
 
@@ -69,8 +86,8 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
         ),
         None => ("the calls fail", ISOLATE),
     };
-    let host = symptom.name().map(|host| Effect::ShowsFor(symptom.clue.sign, host.into()));
-    is_about_prices(symptom).then(|| unavailable(why).likely_if(true).fix(fix).causing(host))
+    let host = symptom.host().map(|host| Effect::Names(symptom.sign, host.into()));
+    is_about_prices(symptom).then(|| unavailable(why).likely_if(true).beyond_state_if(true).fix(fix).causing(host))
 }
 
 #[cfg(test)]
@@ -105,10 +122,5 @@ pub mod tests {
             world.go_private(&[]);
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_policy_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

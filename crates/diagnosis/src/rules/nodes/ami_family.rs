@@ -10,8 +10,9 @@ pub const RULE: Rule = Rule {
         proof: "`amiFamily`, or under `Custom` the user data's format, against the names of AWS's own images. \
             Other images are not judged.",
         fix: "Set `amiFamily` to the image's system, or use an alias, which implies it.",
-        example: "EC2NodeClass/default writes user data for AL2, but ami-1 is AL2023.",
+        example: pinned!("AmiFamilyMismatch"),
     },
+    needs: needs![Classes, Pools, Images],
     prove: Some(prove),
     infer: None,
 };
@@ -29,7 +30,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         Ok(images.find(|(.., system)| *system != written_for).map(|(id, name, system)| {
             let field = if class.family().is_some() { "spec.amiFamily" } else { "spec.userData" };
             Cause::confirmed(
-                class.subject(),
+                class,
                 format!("{} writes user data for {written_for:?}, but {id} is {system:?}.", class.subject()),
             )
             .seen(Kubernetes, format!("{field} is for {written_for:?}"))
@@ -37,7 +38,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .fix(format!(
                 "Make {field} fit {system:?}, or select an {written_for:?} image. An alias sets both at once."
             ))
-            .causing([Effect::NodesCannotJoin(Some(class.name.clone()))])
+            .causing([Effect::NodesCannotJoin(class.into())])
         }))
     })
 }
@@ -64,10 +65,5 @@ pub mod tests {
             *world.aws.images.edit() = labels([("ami-1", "golden-al2023-7")]);
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_image_is_unknown() {
-        check_without(Source::Ec2, fault).is_unknown();
     }
 }

@@ -13,8 +13,9 @@ pub const RULE: Rule = Rule {
         proof: "The groups that the class selects against the control plane's on TCP 443; for a public endpoint, the \
                 subnet's way out against `publicAccessCidrs`.",
         fix: "Also select the cluster's security group, or turn private endpoint access on.",
-        example: "Nodes of EC2NodeClass default cannot reach the Kubernetes API: sg-1 admits only sg-1 on TCP 443.",
+        example: pinned!("ClusterApiUnreachable"),
     },
+    needs: needs![Classes, Pools, Cluster, Subnets, SecurityGroups],
     prove: Some(prove),
     infer: None,
 };
@@ -29,14 +30,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             return Ok(None);
         };
         Ok(Some(
-            Cause::confirmed(
-                class.subject(),
-                format!("Nodes of {} cannot reach the Kubernetes API: {why}.", class.subject()),
-            )
-            .seen(Eks, format!("Private endpoint access is {}", if cluster.private_access { "on" } else { "off" }))
-            .seen(Ec2, source)
-            .fix(fix)
-            .causing([Effect::NodesCannotJoin(Some(class.name.clone()))]),
+            Cause::confirmed(class, format!("Nodes of {} cannot reach the Kubernetes API: {why}.", class.subject()))
+                .seen(Eks, format!("Private endpoint access is {}", if cluster.private_access { "on" } else { "off" }))
+                .seen(Ec2, source)
+                .fix(fix)
+                .causing([Effect::NodesCannotJoin(class.into())]),
         ))
     })
 }
@@ -110,10 +108,5 @@ pub mod tests {
             public_only(world, "198.51.100.0/24");
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn unread_groups_are_unknown() {
-        check_without(Source::Ec2, fault).is_unknown();
     }
 }

@@ -1,7 +1,8 @@
 use crate::rules::prelude::*;
 use crate::{
+    karpenter::cni,
     model::{iam, identity::Binding},
-    snapshot::{CNI_ACCOUNT, Credentials, Role},
+    snapshot::{CNI_ACCOUNT, Credentials, Os, Role, image_version},
 };
 use iam_policy::Request;
 
@@ -14,63 +15,75 @@ pub const RULE: Rule = Rule {
         proof: "For running nodes, the identity in the `aws-node` pod's environment; for future nodes, what a new pod \
                 would get. Its policies are evaluated, whatever they are called.",
         fix: "Attach `AmazonEKS_CNI_Policy` to that role, or its IPv6 counterpart.",
-        example: "aws-node acts as system-nodes, which may not call ec2:CreateNetworkInterface.",
+        example: pinned!("CniPermissionsMissing"),
     },
+    needs: needs![
+        ServiceAccounts,
+        Nodes,
+        Daemons,
+        Cni,
+        Classes,
+        Pools,
+        Cluster,
+        Associations,
+        Roles,
+        Profiles,
+        Instances
+    ],
     prove: Some(prove),
     infer: Some(infer),
 };
 
-const IPV4: &[&str] = &[
-    "ec2:DescribeNetworkInterfaces",
-    "ec2:CreateNetworkInterface",
-    "ec2:AttachNetworkInterface",
-    "ec2:AssignPrivateIpAddresses",
-];
-const IPV6: &[&str] = &["ec2:DescribeNetworkInterfaces", "ec2:AssignIpv6Addresses"];
+/// The aws-node pods of some nodes, running or yet to come.
+struct Pods<'a> {
+    image: &'a str,
+    /// Whose nodes those are.
+    scope: Subject,
+}
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    if !cx.k8s.cni.known()?.is_some_and(|cni| cni.manages_interfaces && !cni.own_credentials) {
+    let Some(cni) = cx.k8s.cni.known()?.filter(|cni| cni.manages_interfaces && !cni.own_credentials) else {
         return Ok(());
-    }
+    };
     proof.each(cx.k8s.nodes.require()?.iter().filter(|node| node.instance_id.is_some()), |node| {
         let Some(pod) = &cx.k8s.daemons.require(&node.name)?.cni else { return Ok(None) };
-        let place = format!("Pod {} on {}", pod.name, node.name);
+        let pods = Pods { image: &pod.image, scope: node.pool.clone().map_or(Subject::Unnamed, Subject::Pool) };
+        let how =
+            format!("Pod {} on {} has no identity of its own, so it acts as the node's role", pod.name, node.name);
         match &pod.credentials {
-            Credentials::NodeRole => judge(
-                cx,
-                cx.role_of_node(node)?,
-                format!("{place} has no identity of its own, so it acts as the node's role"),
-            ),
-            Credentials::Irsa { role_arn, audience } => bound(cx, Binding::Irsa { role_arn, audience }),
+            Credentials::NodeRole => judge(cx, &pods, cx.role_of_node(node)?, how),
+            Credentials::Irsa { role_arn, audience } => bound(cx, &pods, Binding::Irsa { role_arn, audience }),
             Credentials::PodIdentity => cx
                 .association_of(CNI_ACCOUNT)?
-                .map_or(Ok(None), |association| bound(cx, Binding::PodIdentity(association))),
+                .map_or(Ok(None), |association| bound(cx, &pods, Binding::PodIdentity(association))),
             _ => Ok(None),
         }
     })?;
     let offered = cx.offered_to(CNI_ACCOUNT)?;
-    proof.each(cx.classes()?, |class| match offered {
-        Some(binding) => bound(cx, binding),
-        None => judge(
-            cx,
-            cx.role_of_class(class)?,
-            format!("aws-node has no identity of its own, so on nodes of {} it acts as their role", class.subject()),
-        ),
+    // Windows nodes run no aws-node.
+    proof.each(cx.classes()?.into_iter().filter(|class| class.family() != Some(Os::Windows)), |class| {
+        let pods = Pods { image: &cni.image, scope: class.into() };
+        let how =
+            format!("aws-node has no identity of its own, so on nodes of {} it acts as their role", class.subject());
+        match offered {
+            Some(binding) => bound(cx, &pods, binding),
+            None => judge(cx, &pods, cx.role_of_class(class)?, how),
+        }
     })
 }
 
-fn bound(cx: &Context, binding: Binding) -> Known<Option<Cause>> {
+fn bound(cx: &Context, pods: &Pods, binding: Binding) -> Known<Option<Cause>> {
     let arn = binding.acting_role();
     let how = format!("{CNI_ACCOUNT} is bound to {arn}");
     let unusable = |name: &str, problem: &str, why: String| {
-        Cause::confirmed(format!("IamRole/{name}"), format!("aws-node is bound to {name}, which {problem}."))
+        Cause::confirmed(Subject::Role(name.into()), format!("aws-node is bound to {name}, which {problem}."))
             .seen(Kubernetes, &how)
             .seen(Iam, why)
             .fix(format!(
                 "Bind {CNI_ACCOUNT} to a role that exists, trusts it and has the CNI's policy, then restart aws-node. \
                  The node's role is not used."
             ))
-            .causing([Effect::NoPodNetwork])
+            .causing([Effect::NoPodNetwork(pods.scope.clone())])
     };
     let Some(role) = cx.aws.roles.known(arn)? else {
         return Ok(Some(unusable(
@@ -84,41 +97,45 @@ fn bound(cx: &Context, binding: Binding) -> Known<Option<Cause>> {
     {
         return Ok(Some(unusable(&role.name, "does not trust it", why)));
     }
-    judge(cx, role, how)
+    judge(cx, pods, role, how)
 }
 
-fn judge(cx: &Context, role: &Role, how: String) -> Known<Option<Cause>> {
-    let home = iam_policy::Arn::parse(&role.arn).ok_or(Unknown::Blocked)?;
-    let interface = format!("arn:{}:ec2:{}:{}:network-interface/*", home.partition, cx.region(), home.account);
-    let refused = |actions: &[&str]| {
-        iam::refused(
-            role,
-            actions
-                .iter()
-                .map(|action| Request::new(*action, if action.contains("Describe") { "*" } else { &interface })),
-        )
+fn judge(cx: &Context, pods: &Pods, role: &Role, how: String) -> Known<Option<Cause>> {
+    let own = iam_policy::Arn::parse(&role.arn).ok_or(Unknown::Blocked)?;
+    let interface = format!("arn:{}:ec2:{}:{}:network-interface/*", own.partition, cx.region(), own.account);
+    let is_down = cx.lasting_symptom_of(&Effect::ShowsFor(Sign::NodeNotReady, pods.scope.clone())).is_some()
+        || cx
+            .symptoms
+            .iter()
+            .any(|symptom| symptom.denied_action() == Some(cni::TAGGING) && symptom.is(Sign::CniDenied));
+    let refused = |ipv6| {
+        let actions =
+            cni::needed_actions(image_version(pods.image), ipv6).into_iter().chain(is_down.then_some(cni::TAGGING));
+        let request = |action: &str| Request::new(action, if action.contains("Describe") { "*" } else { &interface });
+        iam::refused(role, distinct(actions).into_iter().map(request))
     };
     let (refusals, ipv6) = match cx.eks_cluster() {
-        Ok(cluster) => (refused(if cluster.ipv6 { IPV6 } else { IPV4 })?, cluster.ipv6),
+        Ok(cluster) => (refused(cluster.ipv6)?, cluster.ipv6),
         // Without the IP family, only a role that suits neither is at fault.
-        Err(unknown) if refused(IPV6)?.is_empty() && !refused(IPV4)?.is_empty() => return Err(unknown),
-        Err(_) => (refused(IPV4)?, false),
+        Err(unknown) if refused(true)?.is_empty() && !refused(false)?.is_empty() => return Err(unknown),
+        Err(_) => (refused(false)?, false),
     };
     if refusals.is_empty() {
         return Ok(None);
     }
     let actions = list(refusals.iter().map(|(request, _)| &request.action), 4);
     let cause = Cause::confirmed(
-        format!("IamRole/{}", role.name),
+        Subject::Role(role.name.clone()),
         format!("aws-node acts as {}, which may not call {actions}, so nodes get no pod network.", role.name),
     )
     .seen(Kubernetes, how)
     .seen_all(Iam, refusals.iter().map(|(_, why)| why))
-    .causing([Effect::NoPodNetwork]);
+    .causing([Effect::NoPodNetwork(pods.scope.clone())])
+    .hiding(needs![Pods]);
     let cause = if ipv6 {
-        cause.fix("Attach an IPv6 CNI policy, as the EKS guide gives it. AmazonEKS_CNI_Policy covers IPv4 alone.")
+        cause.fix("Allow it those actions, in an IPv6 CNI policy as the EKS guide gives it. AmazonEKS_CNI_Policy covers IPv4 alone.")
     } else {
-        let policy = format!("arn:{}:iam::aws:policy/AmazonEKS_CNI_Policy", home.partition);
+        let policy = format!("arn:{}:iam::aws:policy/AmazonEKS_CNI_Policy", own.partition);
         cause.fix("Attach the CNI's policy:").run(sh!(
             "aws iam attach-role-policy --role-name {} --policy-arn {}",
             role.name,
@@ -135,17 +152,18 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::CniDenied).then(|| {
         let role = symptom.denial().and_then(|denial| denial.role.as_deref()).unwrap_or("aws-node");
         Cause::likely(
-            format!("IamRole/{role}"),
+            Subject::Role(role.into()),
             format!(
                 "The VPC CNI is denied {}, so nodes get no pod network.",
-                symptom.name().unwrap_or("its EC2 calls")
+                symptom.denied_action().unwrap_or("its EC2 calls")
             ),
         )
         .fix(
             "Attach AmazonEKS_CNI_Policy to the role that aws-node really has: its own if the pod has AWS_ROLE_ARN or \
              Pod Identity variables, else the node's.",
         )
-        .causing([Effect::NoPodNetwork])
+        .causing([Effect::NoPodNetwork(Subject::Unnamed)])
+        .hiding(needs![Pods])
     })
 }
 
@@ -178,7 +196,8 @@ pub mod tests {
                 let pod = world.pod();
                 (pod.node, pod.ready) = (None, false);
                 pod.unschedulable = Some("0/2 nodes are available: 2 node(s) had untolerated taint(s).".into());
-                world.kubernetes.nodes.edit()[0].ready.take_if(|_| !is_node_ready);
+                let ready = Condition { status: "True".into(), ..Condition::default() };
+                world.kubernetes.nodes.edit()[0].ready = is_node_ready.then_some(ready);
             })
         };
         pending(false).proves(&RULE).mentions(&["Pending"]);
@@ -200,7 +219,26 @@ pub mod tests {
     }
 
     #[test]
-    fn an_unread_role_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
+    fn what_it_needs_depends_on_its_release() {
+        let running = |version: &'static str| {
+            check(move |world| {
+                world.kubernetes.cni.edit().image = format!("ecr.example/amazon-k8s-cni:{version}");
+                world.attach(
+                    NODE_ROLE,
+                    json!({"Effect": "Deny", "Action": "ec2:DescribeSecurityGroups", "Resource": "*"}),
+                );
+            })
+        };
+        running("v1.22.1-eksbuild.1").proves(&RULE).mentions(&["ec2:DescribeSecurityGroups"]);
+        running("v1.22.2").is_quiet();
+    }
+
+    #[test]
+    fn windows_nodes_run_none() {
+        check(|world| {
+            world.use_windows();
+            world.rewrite_policy(NODE_ROLE, "ec2:Assign*", "ec2:Get*");
+        })
+        .is_quiet();
     }
 }

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
         proof: "It differs from what EKS reports. A name of your own may lead to the same place, so that counts \
             only once a node fails to join.",
         fix: "Remove `settings.clusterEndpoint`, so that Karpenter discovers it.",
-        example: "Nodes are told to join https://OLD.gr7.us-west-2.eks.amazonaws.com, which is not this cluster.",
+        example: pinned!("ClusterEndpointMismatch"),
     },
+    needs: needs![Cluster],
     prove: Some(prove),
     infer: None,
 };
@@ -25,16 +26,19 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     };
     let is_of_eks =
         [".eks.amazonaws.com", ".amazonaws.com.cn", ".api.aws"].iter().any(|suffix| host(told).ends_with(suffix));
-    if host(told) != host(real) && (is_of_eks || cx.seen(Sign::Unregistered).is_some()) {
+    if host(told) != host(real) && (is_of_eks || cx.lasting_symptom(Sign::Unregistered).is_some()) {
         proof.add(
-            Cause::confirmed(cx.subject(), format!("Nodes are told to join {told}, which is not this cluster."))
-                .likely_if(!is_of_eks)
-                .seen(Kubernetes, format!("CLUSTER_ENDPOINT is {told}"))
-                .seen(Eks, format!("The endpoint of {} is {real}", cx.cluster_name()))
-                .fix(format!(
-                    "Set the Helm value settings.clusterEndpoint to {real}, or remove it so that it is discovered."
-                ))
-                .causing([Effect::NodesCannotJoin(None)]),
+            Cause::confirmed(
+                cx.deployment_subject(),
+                format!("Nodes are told to join {told}, which is not this cluster."),
+            )
+            .likely_if(!is_of_eks)
+            .seen(Kubernetes, format!("CLUSTER_ENDPOINT is {told}"))
+            .seen(Eks, format!("The endpoint of {} is {real}", cx.cluster_name()))
+            .fix(format!(
+                "Set the Helm value settings.clusterEndpoint to {real}, or remove it so that it is discovered."
+            ))
+            .causing([Effect::NodesCannotJoin(Subject::Unnamed)]),
         );
     }
     Ok(())
@@ -66,10 +70,5 @@ pub mod tests {
     #[test]
     fn the_same_url_written_otherwise() {
         check(|world| tell(world, "https://abc123.gr7.us-west-2.eks.amazonaws.com:443/")).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_cluster_is_unknown() {
-        check_without(Source::Eks, fault).is_unknown();
     }
 }

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
         proof: "The EC2 state reason of a claim's instance names KMS. `Client.InternalError` alone makes it likely.",
         fix: "Enable the key, and let its policy admit the controller's role through EC2. The key may be the class's, \
               the AMI's or the account's default.",
-        example: "Instances of EC2NodeClass default die at launch: Client.InvalidKMSKey.InvalidState.",
+        example: pinned!("EbsKmsKeyUnusable"),
     },
+    needs: needs![Classes, Pools, Claims, Instances],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -22,7 +23,7 @@ const FIX: &str = "Check that the key is enabled, and that it allows the control
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(&cx.k8s.claims.require()?.unfinished, |claim| {
         let Some(id) = claim.instance_id.as_ref().filter(|_| !claim.is("Registered")) else { return Ok(None) };
-        let Some(reason) = cx.aws.instances.known(id)?.and_then(|instance| instance.state_reason.as_ref()) else {
+        let Some(reason) = &cx.instance(id)?.state_reason else {
             return Ok(None);
         };
         let (names_kms, outdone) = (
@@ -41,19 +42,16 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    symptom
-        .is(Sign::KmsKey)
-        .then(|| unusable(cx, symptom.class.as_deref().unwrap_or("unnamed"), "Client.InvalidKMSKey").likely_if(true))
+    symptom.is(Sign::KmsKey).then(|| {
+        unusable(cx, cx.class_behind(&symptom.subject).unwrap_or("unnamed"), "Client.InvalidKMSKey").likely_if(true)
+    })
 }
 
 fn unusable(cx: &Context, class: &str, reason: &str) -> Cause {
-    Cause::confirmed(
-        format!("EC2NodeClass/{class}"),
-        format!("Instances die at launch over their volume's key: {reason}"),
-    )
-    .fix(FIX)
-    .run(regional!(cx, "aws ec2 get-ebs-default-kms-key-id"))
-    .causing([Effect::Shows(Sign::KmsKey), Effect::NodesCannotJoin(Some(class.into()))])
+    Cause::confirmed(Subject::Class(class.into()), format!("Instances die at launch over their volume's key: {reason}"))
+        .fix(FIX)
+        .run(regional!(cx, "aws ec2 get-ebs-default-kms-key-id"))
+        .causing([Effect::Shows(Sign::KmsKey), Effect::NodesCannotJoin(Subject::Class(class.into()))])
 }
 
 #[cfg(test)]
@@ -79,10 +77,5 @@ pub mod tests {
     #[test]
     fn a_spot_reclaim_is_not_the_key() {
         check(|world| ends(world, "Server.SpotInstanceTermination")).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_instance_is_unknown() {
-        check_without(Source::Ec2, fault).is_unknown();
     }
 }

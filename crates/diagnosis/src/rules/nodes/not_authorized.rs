@@ -1,5 +1,5 @@
 use crate::rules::prelude::*;
-use crate::snapshot::{AccessEntry, NodeClass};
+use crate::snapshot::{AccessEntry, NodeClass, Os};
 
 pub const RULE: Rule = Rule {
     reason: "NodeRoleNotAuthorized",
@@ -10,11 +10,14 @@ pub const RULE: Rule = Rule {
         proof: "The access entry and the `aws-auth` mapping, as the cluster's authentication mode counts them: \
                 absent, of the wrong type, written with a path, or shadowed by an entry.",
         fix: "Create an access entry of type `EC2_LINUX`, or in `CONFIG_MAP` mode a mapping without the role's path.",
-        example: "KarpenterNodeRole-demo has no access entry, and in API mode aws-auth is ignored.",
+        example: pinned!("NodeRoleNotAuthorized"),
     },
+    needs: needs![AwsAuth, Classes, Pools, Cluster, AccessEntries, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
+
+const WINDOWS_GROUP: &str = "eks:kube-proxy-windows";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(cx.classes()?, |class| judge(cx, class))
@@ -22,7 +25,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
     let (mode, name, home) =
-        (cx.eks_cluster()?.authentication_mode.as_str(), cx.role_name_of_class(class)?, cx.home()?);
+        (cx.eks_cluster()?.authentication_mode.as_str(), cx.role_name_of_class(class)?, cx.arn_in_own_account()?);
     let role = match cx.aws.roles.known(name) {
         Ok(None) => return Err(Unknown::Blocked),
         role => role.ok().flatten(),
@@ -31,8 +34,9 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
     let arn = role.map_or(&pathless, |role| &role.arn);
     let entry = if mode == "CONFIG_MAP" { None } else { cx.aws.access_entries.known(&name.to_lowercase())? };
     let never_joins = cx
-        .shows(&Effect::NodesCannotJoin(Some(class.name.clone())))
+        .lasting_symptom_of(&Effect::NodesCannotJoin(class.into()))
         .is_some_and(|symptom| symptom.is(Sign::Unregistered));
+    let is_windows = class.family() == Some(Os::Windows);
     let is_for_nodes = |entry: &AccessEntry| entry.r#type.starts_with("EC2");
 
     let (source, problem, is_certain) = match entry {
@@ -44,34 +48,43 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
             ),
             true,
         ),
+        Some(entry) if is_windows && entry.r#type != "EC2_WINDOWS" => {
+            (Eks, format!("has an access entry of type {}, and Windows nodes need EC2_WINDOWS", entry.r#type), true)
+        }
         Some(entry) if never_joins && role.is_some_and(|role| role.created > entry.created) => {
             (Eks, "was recreated after its access entry, which is tied to the old role".into(), false)
         }
         Some(_) => return Ok(None),
         None if mode == "API" => (Eks, "has no access entry, and in API mode aws-auth is ignored".into(), true),
-        None => match unmapped(cx, &pathless, name, never_joins)? {
+        None => match unmapped(cx, &pathless, name, never_joins, is_windows)? {
             Some(why) if mode == "CONFIG_MAP" => (Kubernetes, why, true),
             Some(why) => (Kubernetes, format!("has no access entry, and {why}"), true),
             None => return Ok(None),
         },
     };
-    let cause = Cause::confirmed(format!("IamRole/{name}"), format!("Nodes cannot join: their role {name} {problem}."))
-        // A role that cannot be read may not exist at all.
-        .likely_if(!is_certain || role.is_none())
-        .seen(Eks, format!("The authentication mode of {} is {mode}", cx.cluster_name()))
-        .seen(source, format!("{name}, the role of {}, {problem}", class.subject()))
-        .causing([Effect::NodesCannotJoin(Some(class.name.clone()))]);
+    let cause =
+        Cause::confirmed(Subject::Role(name.into()), format!("Nodes cannot join: their role {name} {problem}."))
+            // A role that cannot be read may not exist at all.
+            .likely_if(!is_certain || role.is_none())
+            .seen(Eks, format!("The authentication mode of {} is {mode}", cx.cluster_name()))
+            .seen(source, format!("{name}, the role of {}, {problem}", class.subject()))
+            .causing([Effect::NodesCannotJoin(class.into())]);
     if mode == "CONFIG_MAP" {
-        return Ok(Some(cause.fix("Map it in kube-system/aws-auth, without the role's path:").run(regional!(
-            cx,
-            "eksctl create iamidentitymapping --cluster {} --arn {} --username {} --group system:bootstrappers \
+        return Ok(Some(
+            cause.fix("Map it in kube-system/aws-auth, without the role's path:").run(
+                regional!(
+                    cx,
+                    "eksctl create iamidentitymapping --cluster {} --arn {} --username {} --group system:bootstrappers \
              --group system:nodes",
-            cx.cluster_name(),
-            pathless,
-            "system:node:{{EC2PrivateDNSName}}",
-        ))));
+                    cx.cluster_name(),
+                    pathless,
+                    "system:node:{{EC2PrivateDNSName}}",
+                )
+                .with("--group", is_windows.then_some(WINDOWS_GROUP)),
+            ),
+        ));
     }
-    let kind = if class.family() == Some(crate::snapshot::Os::Windows) { "EC2_WINDOWS" } else { "EC2_LINUX" };
+    let kind = if is_windows { "EC2_WINDOWS" } else { "EC2_LINUX" };
     Ok(Some(
         cause
             .fix(if entry.is_some() {
@@ -98,7 +111,7 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
 }
 
 /// One good mapping is enough, whatever stands beside it.
-fn unmapped(cx: &Context, arn: &str, name: &str, never_joins: bool) -> Known<Option<String>> {
+fn unmapped(cx: &Context, arn: &str, name: &str, never_joins: bool, is_windows: bool) -> Known<Option<String>> {
     let Some(auth) = cx.k8s.aws_auth.known()? else { return Ok(Some("is not mapped, as there is no aws-auth".into())) };
     if let Some(error) = &auth.error {
         return Ok(Some(format!("is not mapped, as mapRoles in aws-auth does not parse ({error})")));
@@ -114,6 +127,8 @@ fn unmapped(cx: &Context, arn: &str, name: &str, never_joins: bool) -> Known<Opt
             format!("is in aws-auth as {}, which must be {arn}, without a path", mapping.rolearn)
         } else if !has("system:nodes") || (never_joins && !has("system:bootstrappers")) {
             "is in aws-auth without both groups system:bootstrappers and system:nodes".into()
+        } else if is_windows && !has(WINDOWS_GROUP) {
+            format!("is in aws-auth without the group {WINDOWS_GROUP}, which Windows nodes need")
         } else if !mapping.username.starts_with("system:node:{{") {
             format!("is in aws-auth with the username {}, not system:node:{{{{EC2PrivateDNSName}}}}", mapping.username)
         } else {
@@ -126,14 +141,14 @@ fn unmapped(cx: &Context, arn: &str, name: &str, never_joins: bool) -> Known<Opt
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::NodeUnauthorized).then(|| {
         Cause::likely(
-            "IamRole/node",
+            Subject::Role("node".into()),
             "The API server refuses the kubelet: the node role has no access entry or aws-auth mapping that counts.",
         )
         .fix(
             "In API mode only an access entry of type EC2_LINUX counts. In aws-auth, the role's ARN must have no path.",
         )
         .run(regional!(cx, "aws eks list-access-entries --cluster-name {}", cx.cluster_name()))
-        .causing([Effect::NodesCannotJoin(None)])
+        .causing([Effect::NodesCannotJoin(Subject::Unnamed)])
     })
 }
 
@@ -192,7 +207,12 @@ pub mod tests {
     }
 
     #[test]
-    fn unread_entries_are_not_absent() {
-        check_without(Source::Eks, fault).is_unknown();
+    fn windows_nodes_need_their_own_type_of_entry() {
+        check(|world| {
+            world.use_windows();
+            world.aws.access_entries.edit(&NODE_ROLE.to_lowercase()).r#type = "EC2_LINUX".into();
+        })
+        .proves(&RULE)
+        .mentions(&["--type EC2_WINDOWS"]);
     }
 }

@@ -9,13 +9,14 @@ pub const RULE: Rule = Rule {
         proof: "The claim's `Initialized` condition, ten minutes after it registered.",
         fix: "Repair the DaemonSet that should remove the taint or advertise the resource, or take the taint out of \
               the NodePool.",
-        example: "A node joined but does not initialize: a startup taint stays.",
+        example: pinned!("NodeNotInitializing"),
     },
+    needs: needs![Claims],
     prove: None,
     infer: Some(infer),
 };
 
-fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let (problem, fix) = match symptom.name().filter(|_| symptom.is(Sign::Uninitialized))? {
         "StartupTaintsExist" | "KnownEphemeralTaintsExist" => (
             "a startup taint stays",
@@ -29,11 +30,10 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
         ),
         _ => return None,
     };
-    let class = symptom.class.clone()?;
     Some(
-        Cause::confirmed(format!("EC2NodeClass/{class}"), format!("A node joined but does not initialize: {problem}."))
+        Cause::confirmed(cx.class_subject(symptom), format!("A node joined but does not initialize: {problem}."))
             .fix(fix)
-            .causing([Effect::ShowsFor(Sign::Uninitialized, class), Effect::Shows(Sign::PodsPending)]),
+            .causing([Effect::like(symptom), Effect::ShowsFor(Sign::PodsPending, symptom.subject.clone())]),
     )
 }
 
@@ -54,10 +54,5 @@ pub mod tests {
     #[test]
     fn a_driver_may_take_a_while() {
         check(|world| world.stick_claim("Initialized", "ResourceNotRegistered", 7)).is_quiet();
-    }
-
-    #[test]
-    fn unread_claims_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

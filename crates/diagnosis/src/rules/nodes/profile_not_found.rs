@@ -8,8 +8,9 @@ pub const RULE: Rule = Rule {
                   ARN. Karpenter marks it ready without asking IAM.",
         proof: "IAM's answer for that name.",
         fix: "Put the name of a profile that holds the node role in `spec.instanceProfile`.",
-        example: "EC2NodeClass/default names the instance profile nodes, which does not exist.",
+        example: pinned!("InstanceProfileNotFound"),
     },
+    needs: needs![Classes, Pools, Profiles],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -37,19 +38,19 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 Some(Some(_)) => return Ok(None),
             },
         };
-        let class_name = Some(class.name.clone());
         Ok(Some(
             Cause::confirmed(
-                class.subject(),
+                class,
                 format!("{} names the instance profile {given}, which {problem}.", class.subject()),
             )
             .seen(source, format!("{given} {problem}"))
             .fix(fix)
             .causing([
                 Effect::Shows(Sign::ProfileInvalid),
-                Effect::Stalls(class_name.clone()),
-                Effect::NodesCannotJoin(class_name),
-            ]),
+                Effect::Stalls(class.into()),
+                Effect::NodesCannotJoin(class.into()),
+            ])
+            .hiding(needs![Profiles, Roles]),
         ))
     })
 }
@@ -57,14 +58,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::ProfileInvalid).then(|| {
         Cause::likely(
-            format!("InstanceProfile/{}", symptom.name().unwrap_or("node")),
+            Subject::Profile(symptom.name().unwrap_or("node").to_string()),
             "EC2 refuses the instance profile: it does not exist, or is given as an ARN.",
         )
         .fix(
             "Check spec.instanceProfile with `aws iam get-instance-profile`. For a profile that was just created, \
              this passes by itself.",
         )
-        .causing([Effect::Shows(Sign::ProfileInvalid), Effect::Stalls(None)])
+        .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
     })
 }
 
@@ -97,10 +98,5 @@ pub mod tests {
             world.logged("Value (x) for parameter iamInstanceProfile.name is invalid", 6);
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_profile_is_not_absent() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

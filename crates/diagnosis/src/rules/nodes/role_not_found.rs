@@ -10,8 +10,9 @@ pub const RULE: Rule = Rule {
         proof: "IAM has no role of that name. From 1.4 Karpenter takes the name out of an ARN, so there it counts \
             only if the class fails.",
         fix: "Put the role's bare name in `spec.role`.",
-        example: "EC2NodeClass/default names the role KarpenterNodeRole-prod, which does not exist.",
+        example: pinned!("NodeRoleNotFound"),
     },
+    needs: needs![Classes, Pools, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -19,20 +20,17 @@ pub const RULE: Rule = Rule {
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(cx.classes()?, |class| {
         let (Some(given), Some(name)) = (&class.role, class.role_name()) else { return Ok(None) };
-        let stalls = Effect::Stalls(Some(class.name.clone()));
+        let stalls = Effect::Stalls(class.into());
         let is_refused = || {
             Ok(!releases::strips_role_paths(cx.version()?)
-                || cx.seen(Sign::RoleNotFound).or(cx.seen(Sign::ClassNotReady)).is_some())
+                || cx.lasting_symptom(Sign::RoleNotFound).or(cx.lasting_symptom(Sign::ClassNotReady)).is_some())
         };
         let cause = if given != name && is_refused()? {
-            Cause::confirmed(
-                class.subject(),
-                format!("{} has {given} in spec.role, where a name belongs.", class.subject()),
-            )
-            .fix(format!("Set spec.role to {name}."))
+            Cause::confirmed(class, format!("{} has {given} in spec.role, where a name belongs.", class.subject()))
+                .fix(format!("Set spec.role to {name}."))
         } else if cx.aws.roles.known(name)?.is_none() {
             Cause::confirmed(
-                class.subject(),
+                class,
                 format!("{} names the role {name}, which does not exist.", class.subject()),
             )
             .seen(Iam, format!("IAM has no role {name}"))
@@ -42,12 +40,13 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         };
         // IAM refuses to pass a role before it says that there is none.
         let denials = ["iam:PassRole", "iam:AddRoleToInstanceProfile"].map(|action| Effect::Denies(action.into()));
-        let joins = Effect::NodesCannotJoin(Some(class.name.clone()));
+        let joins = Effect::NodesCannotJoin(class.into());
         Ok(Some(
             cause
                 .seen(Kubernetes, format!("spec.role is {given}"))
                 .causing([Effect::Shows(Sign::RoleNotFound), stalls, joins])
-                .causing(denials),
+                .causing(denials)
+                .hiding(needs![Roles]),
         ))
     })
 }
@@ -56,11 +55,11 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::RoleNotFound).then(|| {
         let name = symptom.name().unwrap_or("of the EC2NodeClass");
         Cause::likely(
-            format!("IamRole/{}", symptom.name().unwrap_or("node")),
+            Subject::Role(symptom.name().unwrap_or("node").to_string()),
             format!("IAM does not know the node role {name}."),
         )
         .fix("Set the EC2NodeClass's spec.role to the bare name of a role that exists, not to its ARN.")
-        .causing([Effect::Shows(Sign::RoleNotFound), Effect::Stalls(None)])
+        .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
     })
 }
 

@@ -1,5 +1,9 @@
 use crate::rules::prelude::*;
-use crate::{model::iam, snapshot::Role, symptom::service_of_host};
+use crate::{
+    aws_names::service_of_host,
+    model::iam,
+    snapshot::{NodeClass, Role},
+};
 use iam_policy::{Arn, Principal, Request};
 use serde_json::json;
 
@@ -12,8 +16,9 @@ pub const RULE: Rule = Rule {
         proof: "Its trust policy and its policies are evaluated, whatever they are called.",
         fix: "Trust `ec2.amazonaws.com`, and attach `AmazonEKSWorkerNodePolicy` and \
               `AmazonEC2ContainerRegistryPullOnly`.",
-        example: "The node role KarpenterNodeRole-demo may not call ecr:BatchGetImage.",
+        example: pinned!("NodeRolePermissionsMissing"),
     },
+    needs: needs![Cni, Classes, Pools, Roles],
     prove: Some(prove),
     infer: None,
 };
@@ -23,11 +28,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let role = cx.role_of_class(class)?;
         let partition = Arn::parse(&role.arn).ok_or(Unknown::Blocked)?.partition;
         let cause = distrusts_ec2(role, &partition)?
-            .map_or_else(|| lacks_actions(cx, role, &partition), |cause| Ok(Some(cause)))?;
+            .map_or_else(|| lacks_actions(cx, class, role, &partition), |cause| Ok(Some(cause)))?;
         Ok(cause.map(|cause| {
             cause
                 .seen(Kubernetes, format!("{} uses it", class.subject()))
-                .causing([Effect::NodesCannotJoin(Some(class.name.clone()))])
+                .causing([Effect::NodesCannotJoin(class.into())])
         }))
     })
 }
@@ -42,7 +47,7 @@ fn distrusts_ec2(role: &Role, partition: &str) -> Known<Option<Cause>> {
         let statement =
             json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
         Cause::confirmed(
-            format!("IamRole/{}", role.name),
+            Subject::Role(role.name.to_string()),
             format!("The node role {} does not trust EC2, so instances get no credentials.", role.name),
         )
         .seen(Iam, why)
@@ -54,8 +59,10 @@ fn distrusts_ec2(role: &Role, partition: &str) -> Known<Option<Cause>> {
     }))
 }
 
-fn lacks_actions(cx: &Context, role: &Role, partition: &str) -> Known<Option<Cause>> {
-    let mut requests = vec![Request::new("ec2:DescribeInstances", "*")];
+fn lacks_actions(cx: &Context, class: &NodeClass, role: &Role, partition: &str) -> Known<Option<Cause>> {
+    // A node asks EC2 for its own name, unless it is named after its instance.
+    let mut requests =
+        Vec::from_iter((!class.user_data.names_node_by_id).then(|| Request::new("ec2:DescribeInstances", "*")));
     let image = cx.k8s.cni.known()?.and_then(|cni| cni.image.split_once('/'));
     if let Some((registry, path)) = image.filter(|(registry, _)| service_of_host(registry) == Some("ecr.dkr")) {
         let (owner, name) =
@@ -79,7 +86,7 @@ fn lacks_actions(cx: &Context, role: &Role, partition: &str) -> Known<Option<Cau
         )
     };
     let cause = Cause::confirmed(
-        format!("IamRole/{}", role.name),
+        Subject::Role(role.name.to_string()),
         format!("The node role {} may not call {}.", role.name, list(&actions, 4)),
     )
     .seen_all(Iam, refusals.iter().map(|(_, why)| why))
@@ -130,7 +137,14 @@ pub mod tests {
     }
 
     #[test]
-    fn an_unread_role_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
+    fn a_node_that_is_named_by_its_id_describes_no_instance() {
+        let with = |user_data: &'static str| {
+            check(move |world| {
+                world.class().user_data = UserData::summarize(user_data);
+                world.attach(NODE_ROLE, json!({"Effect": "Deny", "Action": "ec2:DescribeInstances", "Resource": "*"}));
+            })
+        };
+        with("featureGates:\n  InstanceIdNodeName: true").is_quiet();
+        with("featureGates:\n  InstanceIdNodeName: false").proves(&RULE);
     }
 }

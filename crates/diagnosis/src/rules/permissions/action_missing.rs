@@ -1,6 +1,6 @@
 use super::refusals::{Logged, Refused};
 use crate::rules::prelude::*;
-use crate::{model::iam::Fault, symptom::Blocker};
+use crate::{model::iam::RefusalKind, symptom::Blocker};
 
 pub const RULE: Rule = Rule {
     reason: "ControllerActionMissing",
@@ -12,14 +12,15 @@ pub const RULE: Rule = Rule {
         proof: "The requests that this release makes, with the real tags and names, are evaluated against every \
                 policy of the role.",
         fix: "Update the policy to this release's, or add the statements that the finding prints.",
-        example: "karpenter-controller lacks iam:ListInstanceProfiles and ec2:DescribeInstanceStatus.",
+        example: pinned!("ControllerActionMissing"),
     },
+    needs: needs![Version, Pods, Classes, Pools, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let Some(refused) = Refused::find(cx, proof, Fault::Missing)? else { return Ok(()) };
+    let Some(refused) = Refused::find(cx, proof, RefusalKind::Missing)? else { return Ok(()) };
     let cause = refused.cause(cx, format!("{} lacks {}.", refused.role(), refused.actions())).fix(format!(
         "Update the controller's policy to that of Karpenter {}, in Terraform or CloudFormation. This adds just what \
          is lacking:",
@@ -134,5 +135,18 @@ pub mod tests {
     fn an_unread_or_unparsed_policy_is_unknown() {
         check_without(Source::Iam, fault).is_unknown();
         check(|world| world.rewrite_policy(CONTROLLER_ROLE, "Statement\":", "Statement\"")).is_unknown();
+    }
+
+    #[test]
+    fn the_queues_own_policy_can_grant_it() {
+        let without_sqs = |world: &mut Snapshot| world.rewrite_policy(CONTROLLER_ROLE, "sqs:*", "sns:*");
+        check(without_sqs).warns(&RULE);
+        check(|world| {
+            without_sqs(world);
+            let principals = json!({"AWS": CONTROLLER_ROLE, "Service": "events.amazonaws.com"});
+            let statement = json!({"Effect": "Allow", "Principal": principals, "Action": "sqs:*", "Resource": "*"});
+            world.aws.queue.edit().policy = Some(json!({"Statement": statement}).to_string());
+        })
+        .is_quiet();
     }
 }

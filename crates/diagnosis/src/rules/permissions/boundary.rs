@@ -1,6 +1,6 @@
 use super::refusals::{Logged, Refused};
 use crate::rules::prelude::*;
-use crate::{model::iam::Fault, symptom::Blocker};
+use crate::{model::iam::RefusalKind, symptom::Blocker};
 
 pub const RULE: Rule = Rule {
     reason: "PermissionsBoundaryDenies",
@@ -10,8 +10,9 @@ pub const RULE: Rule = Rule {
         proof: "The requests are evaluated against the boundary as well.",
         fix: "Have the boundary's owner allow them. If it forbids IAM, use `spec.instanceProfile` in place of \
             `spec.role`.",
-        example: "The permissions boundary of karpenter-controller does not allow iam:CreateInstanceProfile.",
+        example: pinned!("PermissionsBoundaryDenies"),
     },
+    needs: needs![Version, Pods, Classes, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -19,7 +20,7 @@ pub const RULE: Rule = Rule {
 const FIX: &str = "Adding to the role's policies changes nothing: the boundary itself must allow it.";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let Some(refused) = Refused::find(cx, proof, Fault::Boundary)? else { return Ok(()) };
+    let Some(refused) = Refused::find(cx, proof, RefusalKind::Boundary)? else { return Ok(()) };
     let name = refused.audit.role.boundary.peek().map_or("", |boundary| &boundary.name);
     let cause = refused.cause(
         cx,
@@ -28,7 +29,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.add(match refused.remedy() {
         Some(remedy) => cause
             .fix(format!("{FIX} Remove any Deny that matches, and add these statements to {name}:"))
-            .run(crate::cause::Command(remedy.0)),
+            .run(crate::command::Command(remedy.0)),
         None => cause.fix(FIX),
     });
     Ok(())
@@ -71,10 +72,5 @@ pub mod tests {
     #[test]
     fn a_boundary_that_leaves_room() {
         check(|world| bound(world, "s3:*")).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_boundary_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

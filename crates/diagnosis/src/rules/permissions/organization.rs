@@ -12,8 +12,9 @@ pub const RULE: Rule = Rule {
                 call that every visible policy allows.",
         fix: "Ask the organization's administrators which condition fails. Often a tag, an encrypted volume or IMDSv2 \
               on the EC2NodeClass meets it.",
-        example: "An organization policy denies ec2:RunInstances to karpenter-controller.",
+        example: pinned!("OrganizationPolicyDenies"),
     },
+    needs: needs![Logs],
     prove: None,
     infer: Some(infer),
 };
@@ -78,7 +79,15 @@ pub mod tests {
     }
 
     #[test]
-    fn an_unread_log_is_unknown() {
-        check_without(Source::Logs, fault).is_unknown();
+    fn a_claims_condition_tells_it_from_a_boundary() {
+        let refused = |policy: &'static str| {
+            check_without(Source::Iam, move |world| {
+                world.stick_claim("Launched", "Unauthorized", 1);
+                world.kubernetes.claims.edit().unfinished[0].conditions[0].message =
+                    format!("User is not authorized to perform this operation due to a {policy}");
+            })
+        };
+        refused("service control policy").suspects(&RULE);
+        refused("permission boundary").suspects(&crate::rules::permissions::boundary::RULE);
     }
 }

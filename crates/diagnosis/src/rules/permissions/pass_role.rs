@@ -1,6 +1,6 @@
 use super::refusals::{Logged, Refused};
 use crate::rules::prelude::*;
-use crate::{model::iam::Fault, symptom::Blocker};
+use crate::{model::iam::RefusalKind, symptom::Blocker};
 
 pub const RULE: Rule = Rule {
     reason: "PassRoleDenied",
@@ -10,14 +10,15 @@ pub const RULE: Rule = Rule {
                   `RunInstancesAuthCheckFailed`, although `ec2:RunInstances` is allowed.",
         proof: "`iam:PassRole` is evaluated on the real ARN of each class's role, path included.",
         fix: "Check that the class names the intended role, then allow passing that role alone.",
-        example: "karpenter-controller may not pass the node role KarpenterNodeRole-demo.",
+        example: pinned!("PassRoleDenied"),
     },
+    needs: needs![Version, Pods, Classes, Pools, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let Some(refused) = Refused::find(cx, proof, Fault::PassRole)? else { return Ok(()) };
+    let Some(refused) = Refused::find(cx, proof, RefusalKind::PassRole)? else { return Ok(()) };
     let roles = list(distinct(refused.refusals.iter().map(|refusal| &refusal.request.resource)), 3);
     let cause = refused
         .cause(cx, format!("{} may not pass the node role {roles} (iam:PassRole).", refused.role()))
@@ -66,10 +67,5 @@ pub mod tests {
             world.rewrite_policy(CONTROLLER_ROLE, "role/Karpenter", "role/*Karpenter");
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_policy_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

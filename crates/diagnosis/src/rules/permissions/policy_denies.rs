@@ -1,6 +1,6 @@
 use super::refusals::{Logged, Refused};
 use crate::rules::prelude::*;
-use crate::{model::iam::Fault, symptom::Blocker};
+use crate::{model::iam::RefusalKind, symptom::Blocker};
 
 pub const RULE: Rule = Rule {
     reason: "ControllerPolicyDenies",
@@ -10,8 +10,9 @@ pub const RULE: Rule = Rule {
                   No Allow overrides it.",
         proof: "The statement that denies, by evaluation.",
         fix: "Narrow the Deny, or make Karpenter's requests meet it, as with `spec.tags` for a required tag.",
-        example: "A policy of karpenter-controller denies ec2:RunInstances.",
+        example: pinned!("ControllerPolicyDenies"),
     },
+    needs: needs![Version, Pods, Classes, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -20,7 +21,7 @@ const FIX: &str = "Narrow that statement, or widen the association's session pol
                    to the EC2NodeClass's spec.tags. Adding an Allow changes nothing.";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let Some(refused) = Refused::find(cx, proof, Fault::Denied)? else { return Ok(()) };
+    let Some(refused) = Refused::find(cx, proof, RefusalKind::Denied)? else { return Ok(()) };
     proof.add(refused.cause(cx, format!("A policy of {} denies {}.", refused.role(), refused.actions())).fix(FIX));
     Ok(())
 }
@@ -92,10 +93,5 @@ pub mod tests {
             world.class().tags = labels([("team", "a")]);
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_policy_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

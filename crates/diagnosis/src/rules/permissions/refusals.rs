@@ -5,7 +5,7 @@ use crate::{
         calls::{self, Loss},
         releases::OLDEST,
     },
-    model::iam::{Audit, Fault, Refusal, Remedy},
+    model::iam::{Audit, Refusal, RefusalKind, Remedy},
     rules::prelude::*,
     symptom::{Blocker, Denial},
 };
@@ -16,16 +16,19 @@ pub struct Refused<'a> {
 }
 
 impl<'a> Refused<'a> {
-    pub fn find(cx: &'a Context, proof: &mut Proof, fault: Fault) -> Known<Option<Self>> {
+    pub fn find(cx: &'a Context, proof: &mut Proof, kind: RefusalKind) -> Known<Option<Self>> {
         let audit = cx.audit()?;
         let is_doubted = |symptom: &Symptom| {
-            symptom.name().is_some_and(|name| audit.in_doubt.iter().any(|action| action.eq_ignore_ascii_case(name)))
+            symptom
+                .denied_action()
+                .or(symptom.name())
+                .is_some_and(|name| audit.in_doubt.iter().any(|action| action.eq_ignore_ascii_case(name)))
         };
         // An action that is in doubt has a statement, so it is not missing.
-        if fault != Fault::Missing && cx.symptoms.iter().any(is_doubted) {
+        if kind != RefusalKind::Missing && cx.symptoms.iter().any(is_doubted) {
             proof.unknowns.push(Unknown::Undecidable);
         }
-        let refusals = audit.refused(fault);
+        let refusals = audit.refused(kind);
         Ok((!refusals.is_empty()).then_some(Self { audit, refusals }))
     }
 
@@ -55,12 +58,14 @@ impl<'a> Refused<'a> {
             format!(" Launches work; it costs {}.", list(distinct(actions.iter().map(|refusal| cost(refusal))), 4))
         };
         let release = cx.target.map(|target| format!("For Karpenter {target}: ")).unwrap_or_default();
-        let stops_start = |refusal: &&Refusal| refusal.is_essential && refusal.loss != Loss::Nodes;
-        Cause::confirmed(format!("IamRole/{}", self.role()), format!("{release}{message}{cost}"))
+        let stops_start = self.refusals.iter().any(|refusal| refusal.is_essential && refusal.loss != Loss::Nodes);
+        let stalled = self.refusals.iter().filter(|refusal| refusal.is_essential).flat_map(|refusal| &refusal.scopes);
+        Cause::confirmed(Subject::Role(self.role().to_string()), format!("{release}{message}{cost}"))
             .warning_if(!is_essential)
             .seen_all(Iam, actions.iter().map(|refusal| format!("{}{}", refusal.why, needed_since(refusal))))
             .causing(actions.iter().map(|refusal| Effect::Denies(refusal.request.action.clone())))
-            .causing([if actions.iter().any(stops_start) { Effect::CannotStart } else { Effect::Stalls(None) }])
+            .causing(stops_start.then_some(Effect::CannotStart))
+            .causing(distinct(stalled).into_iter().cloned().map(Effect::Stalls))
     }
 
     /// Ends a cause with the statements that the role lacks.
@@ -84,6 +89,8 @@ fn needed_since(refusal: &Refusal) -> String {
     since.map(|since| format!(", which Karpenter needs from {}", since.without_patch())).unwrap_or_default()
 }
 
+const A_LAUNCH: &str = "a launch";
+
 /// A logged denial of the controller's own role.
 pub struct Logged<'a> {
     pub action: &'a str,
@@ -96,7 +103,9 @@ impl<'a> Logged<'a> {
     pub fn by(symptom: &'a Symptom, blockers: &[Blocker]) -> Option<Self> {
         let denial =
             symptom.denial().filter(|denial| symptom.is(Sign::Denied) && blockers.contains(&denial.blocker))?;
-        let action = symptom.name()?;
+        // A claim's condition says which kind of policy refused its launch, and not which call.
+        let is_of_a_launch = symptom.step.is_some_and(Step::is_launch) && denial.blocker != Blocker::Unstated;
+        let action = symptom.denied_action().or(is_of_a_launch.then_some(A_LAUNCH))?;
         let is_about_prices = calls::find(action).is_some_and(|call| call.without == Loss::Prices);
         (!denial.is_node_role() && !is_about_prices).then_some(Self { action, denial, symptom })
     }
@@ -108,9 +117,14 @@ impl<'a> Logged<'a> {
     pub fn cause(&self, cx: &Context, message: String) -> Cause {
         let is_side_feature =
             calls::find(self.action).is_some_and(|call| matches!(call.without, Loss::Feature(_) | Loss::Interruptions));
+        let denies = if self.action == A_LAUNCH {
+            Effect::like(self.symptom)
+        } else {
+            Effect::DeniesFor(self.action.into(), self.symptom.subject.clone())
+        };
         let known = cx.acting_role().ok().and_then(|arn| arn.rsplit('/').next());
-        Cause::likely(format!("IamRole/{}", self.denial.role.as_deref().or(known).unwrap_or("controller")), message)
+        Cause::likely(Subject::Role(self.denial.role.as_deref().or(known).unwrap_or("controller").to_string()), message)
             .warning_if(is_side_feature && !self.symptom.fatal)
-            .causing([Effect::Denies(self.action.into()), Effect::Stalls(None)])
+            .causing([denies, Effect::Stalls(self.symptom.subject.clone())])
     }
 }

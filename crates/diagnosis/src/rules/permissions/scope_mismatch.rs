@@ -1,6 +1,6 @@
 use super::refusals::{Logged, Refused};
 use crate::rules::prelude::*;
-use crate::{model::iam::Fault, symptom::Blocker};
+use crate::{model::iam::RefusalKind, symptom::Blocker};
 
 pub const RULE: Rule = Rule {
     reason: "ControllerPolicyScopeMismatch",
@@ -13,14 +13,15 @@ pub const RULE: Rule = Rule {
                 sends.",
         fix: "Regenerate the policy for this cluster and release. Do not remove the conditions: they keep Karpenter \
               off instances that are not its own.",
-        example: "karpenter-controller is granted ec2:CreateFleet, but not for this cluster's requests.",
+        example: pinned!("ControllerPolicyScopeMismatch"),
     },
+    needs: needs![Version, Pods, Classes, Cluster, Associations, Roles],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let Some(refused) = Refused::find(cx, proof, Fault::OutOfScope)? else { return Ok(()) };
+    let Some(refused) = Refused::find(cx, proof, RefusalKind::OutOfScope)? else { return Ok(()) };
     let first = refused
         .refusals
         .iter()
@@ -44,6 +45,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let logged = Logged::by(symptom, &[Blocker::NoAllow]).filter(|logged| logged.action != "iam:PassRole")?;
+    // Unless the role is known to have a statement for it, the action is more likely missing.
+    cx.audit().ok()?.in_doubt.iter().find(|action| action.eq_ignore_ascii_case(logged.action))?;
     Some(
         logged
             .cause(
@@ -83,10 +86,5 @@ pub mod tests {
             world.rewrite_policy(CONTROLLER_ROLE, "aws:RequestTag/kubernetes.io/cluster/demo", "aws:SourceVpce")
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn an_unread_policy_is_unknown() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

@@ -1,4 +1,5 @@
 use crate::rules::prelude::*;
+use crate::snapshot::NodePool;
 use iam_policy::{Decision, Request};
 
 pub const RULE: Rule = Rule {
@@ -9,29 +10,30 @@ pub const RULE: Rule = Rule {
             create. From 1.5 this looks like a lack of capacity. A Warning while on-demand can stand in.",
         proof: "A pool admits Spot, and IAM has no such role.",
         fix: "Create the role, once for the account.",
-        example: "NodePool default uses Spot, and the account lacks the Spot service-linked role.",
+        example: pinned!("SpotServiceLinkedRoleMissing"),
     },
+    needs: needs![Pools, SpotRole],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let pools: Vec<_> = cx.pools()?.into_iter().filter(|pool| pool.admits_capacity("spot")).collect();
-    if pools.is_empty() && cx.seen(Sign::SpotRoleRefused).is_none() || cx.aws.spot_role.known()?.is_some() {
+    if pools.is_empty() && cx.lasting_symptom(Sign::SpotRoleRefused).is_none() || cx.aws.spot_role.known()?.is_some() {
         return Ok(());
     }
     let request = Request::new(
         "iam:CreateServiceLinkedRole",
         format!(
             "arn:{}:iam::{}:role/aws-service-role/spot.amazonaws.com/AWSServiceRoleForEC2Spot",
-            cx.home()?.partition,
-            cx.home()?.account
+            cx.arn_in_own_account()?.partition,
+            cx.arn_in_own_account()?.account
         ),
     )
     .with("iam:AWSServiceName", "spot.amazonaws.com");
     let creates_it =
         cx.audit().is_ok_and(|audit| matches!(audit.permissions.evaluate(&request).1, Decision::Allowed(_)));
-    if !creates_it || cx.seen(Sign::SpotRoleRefused).is_some() {
+    if !creates_it || cx.lasting_symptom(Sign::SpotRoleRefused).is_some() {
         let users = pools.iter().map(|pool| format!("{} admits Spot", pool.subject()));
         proof.add(missing(cx).seen(Iam, "IAM has no role AWSServiceRoleForEC2Spot").seen_all(Kubernetes, users));
     }
@@ -43,17 +45,20 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
 }
 
 fn missing(cx: &Context) -> Cause {
-    let has_fallback = cx
-        .pools()
-        .is_ok_and(|pools| pools.iter().all(|pool| pool.admits_capacity("on-demand") || !pool.admits_capacity("spot")));
+    let only_spot = |pool: &&NodePool| pool.admits_capacity("spot") && !pool.admits_capacity("on-demand");
+    let stalled: Vec<Subject> = match cx.pools() {
+        Ok(pools) => pools.into_iter().filter(only_spot).map(Subject::from).collect(),
+        Err(_) => vec![Subject::Unnamed],
+    };
     Cause::confirmed(
-        "IamRole/AWSServiceRoleForEC2Spot",
+        Subject::Role("AWSServiceRoleForEC2Spot".into()),
         "Spot is used, and the account lacks the Spot service-linked role.",
     )
-    .warning_if(has_fallback)
+    .warning_if(stalled.is_empty())
     .fix("Create it, once for the account:")
     .run(sh!("aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"))
-    .causing([Effect::Shows(Sign::SpotRoleRefused), Effect::Shows(Sign::NoCapacity), Effect::Stalls(None)])
+    .causing([Effect::Shows(Sign::SpotRoleRefused), Effect::Shows(Sign::NoCapacity)])
+    .causing(stalled.into_iter().map(Effect::Stalls))
 }
 
 #[cfg(test)]
@@ -79,10 +84,5 @@ pub mod tests {
     #[test]
     fn on_demand_needs_none() {
         check(|world| world.aws.spot_role = Fact::Absent).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_role_is_not_absent() {
-        check_without(Source::Iam, fault).is_unknown();
     }
 }

@@ -13,8 +13,9 @@ pub const RULE: Rule = Rule {
                   unreachable; those are other findings.",
         proof: "For an alias, AWS publishes no such SSM parameter. For other terms, EC2 has no such image.",
         fix: "Choose a version that exists for this Kubernetes version and region. AL2 ends with Kubernetes 1.32.",
-        example: "AWS publishes no al2023@v20200101 image for Kubernetes 1.34.",
+        example: pinned!("AmiNotFound"),
     },
+    needs: needs![Version, Classes, Pools, Parameters],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -22,8 +23,8 @@ pub const RULE: Rule = Rule {
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(cx.classes()?, |class| {
         let cause = if class.alias().is_some() { of_alias(cx, class)? } else { of_terms(cx, class)? };
-        let signs = [Sign::NoImages, Sign::AliasUnresolved].map(|sign| Effect::ShowsFor(sign, class.name.clone()));
-        Ok(cause.map(|cause| cause.causing(signs).causing([Effect::Stalls(Some(class.name.clone()))])))
+        let signs = [Sign::NoImages, Sign::AliasUnresolved].map(|sign| Effect::ShowsFor(sign, class.into()));
+        Ok(cause.map(|cause| cause.causing(signs).causing([Effect::Stalls(class.into())])))
     })
 }
 
@@ -31,10 +32,8 @@ fn of_alias(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
     let (Some((family, release)), kubernetes) = (class.alias(), cx.k8s.version.require()?.without_patch()) else {
         return Ok(None);
     };
-    let absent = Cause::confirmed(
-        class.subject(),
-        format!("AWS publishes no {family}@{release} image for Kubernetes {kubernetes}."),
-    );
+    let absent =
+        Cause::confirmed(class, format!("AWS publishes no {family}@{release} image for Kubernetes {kubernetes}."));
     if Os::of_family(family).is_some_and(|os| ami::is_discontinued(os, kubernetes)) {
         return Ok(Some(
             absent
@@ -56,8 +55,7 @@ fn of_alias(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
 
 fn of_terms(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
     if class.ami_terms.is_empty() || !class.resolved.images.is_empty() {
-        // An image may be deregistered after it was resolved.
-        return cx.cannot_rule_out(Sign::NoImages).map(|()| None);
+        return Ok(None);
     }
     // A parameter of the account's own is not read.
     if class.ami_terms.iter().any(|term| term.ssm_parameter.is_some()) {
@@ -65,37 +63,37 @@ fn of_terms(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
     }
     let asked = list(&class.ami_terms, 4);
     Ok(cx.aws.image_matches.require(&class.name)?.is_empty().then(|| {
-        Cause::confirmed(
-            class.subject(),
-            format!("No image matches the amiSelectorTerms of {}: {asked}.", class.subject()),
-        )
-        .seen(Ec2, format!("EC2 shows this account no such image in {}", cx.region()))
-        .fix(
-            "Correct the terms. Image ids differ by region; a name without an owner is sought only in this account \
+        Cause::confirmed(class, format!("No image matches the amiSelectorTerms of {}: {asked}.", class.subject()))
+            .seen(Ec2, format!("EC2 shows this account no such image in {}", cx.region()))
+            .fix(
+                "Correct the terms. Image ids differ by region; a name without an owner is sought only in this account \
              and Amazon's; and tags are not shared between accounts.",
-        )
+            )
     }))
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let has_resolved_terms = |class: &&NodeClass| class.alias().is_none() && !class.resolved.images.is_empty();
     let others_ruled_out = || {
-        let mut proof = Proof::default();
         let reaches = cx
-            .paths(&mut proof)
+            .survey()
+            .paths
             .iter()
             .any(|path| path.need.service == "ssm" && matches!(path.reach, crate::model::network::Reach::Open(_)));
         reaches && cx.audit().is_ok_and(|audit| audit.allows("ssm:GetParameter"))
     };
     (symptom.is(Sign::NoImages) || (symptom.is(Sign::AliasUnresolved) && others_ruled_out())).then(|| {
         Cause::likely(
-            format!("EC2NodeClass/{}", symptom.class.as_deref().unwrap_or("unnamed")),
+            cx.class_subject(symptom),
             "Karpenter finds no image for the class.",
         )
+        // An image may be deregistered after it was resolved.
+        .beyond_state_if(symptom.is(Sign::NoImages) && cx.k8s.classes_in_use().iter().any(has_resolved_terms))
         .fix("Check that spec.amiSelectorTerms name an image that exists in this region, for this Kubernetes version.")
         .causing([
-            Effect::Shows(Sign::NoImages),
-            Effect::Shows(Sign::AliasUnresolved),
-            Effect::Stalls(symptom.class.clone()),
+            Effect::ShowsFor(Sign::NoImages, symptom.subject.clone()),
+            Effect::ShowsFor(Sign::AliasUnresolved, symptom.subject.clone()),
+            Effect::Stalls(symptom.subject.clone()),
         ])
     })
 }
@@ -133,10 +131,5 @@ pub mod tests {
     #[test]
     fn one_architecture_is_enough() {
         check(|world| *world.aws.parameters.0.values_mut().next().unwrap() = Fact::Absent).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_parameter_is_not_absent() {
-        check_without(Source::Ssm, fault).is_unknown();
     }
 }

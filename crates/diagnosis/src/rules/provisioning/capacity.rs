@@ -1,24 +1,35 @@
 use crate::rules::prelude::*;
+use crate::snapshot::NodePool;
 
 pub const RULE: Rule = Rule {
     reason: "InsufficientCapacity",
     area: Area::Provisioning,
     page: Page {
-        meaning: "EC2 has none of the instance types that a pool allows. A Warning unless pods stay Pending.",
+        meaning: "EC2 has none of the instance types that a pool allows. A Warning unless a pod that the pool could take \
+                  stays Pending.",
         proof: "Fleet errors recur, and name no quota, full subnet, other VPC or missing Spot role.",
         fix: "Allow more instance types and zones, and on-demand beside Spot.",
-        example: "EC2 has no capacity for the instance types that the pool allows.",
+        example: pinned!("InsufficientCapacity"),
     },
+    needs: needs![Logs],
     prove: None,
     infer: Some(infer),
 };
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    symptom.is(Sign::NoCapacity).then(|| {
-        Cause::likely("AwsService/ec2", "EC2 has no capacity for the instance types that the pool allows.")
-            .warning_if(!cx.pods_are_waiting())
-            .fix("Allow more instance families, sizes and zones in the NodePool, and on-demand beside Spot.")
-            .causing([Effect::Shows(Sign::NoCapacity), Effect::Shows(Sign::LaunchFailing), Effect::Stalls(None)])
+    let (subject, is_awaited) = (&symptom.subject, cx.has_pods_waiting_for(&symptom.subject));
+    // Karpenter counts only the offerings that EC2 has not refused lately, so a sold-out pool seems to admit no type.
+    let has_types = |pool: &&NodePool| cx.admits_any_type(pool) == Some(true);
+    let is_sold_out = symptom.is(Sign::PoolEmpty) && is_awaited && cx.pools_behind(subject).iter().all(has_types);
+    (symptom.is(Sign::NoCapacity) || is_sold_out).then(|| {
+        Cause::likely(
+            Subject::AwsService("ec2".into()),
+            "EC2 has no capacity for the instance types that the pool allows.",
+        )
+        .warning_if(!is_awaited)
+        .fix("Allow more instance families, sizes and zones in the NodePool, and on-demand beside Spot.")
+        .causing([Sign::NoCapacity, Sign::LaunchFailing].map(|sign| Effect::ShowsFor(sign, subject.clone())))
+        .causing(is_awaited.then(|| Effect::Stalls(subject.clone())))
     })
 }
 
@@ -51,7 +62,13 @@ pub mod tests {
     }
 
     #[test]
-    fn an_unread_log_is_unknown() {
-        check_without(Source::Logs, fault).is_unknown();
+    fn a_pod_that_the_pool_could_not_take_does_not_wait_for_it() {
+        check(|world| {
+            fault(world);
+            world.leave_any_pod_pending();
+            let placement = VolumePlacement::Unusable("does not exist".into());
+            world.pending_pod().volumes.push(Volume { claim: "data".into(), placement });
+        })
+        .warns(&RULE);
     }
 }

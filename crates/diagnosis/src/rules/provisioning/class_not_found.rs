@@ -8,8 +8,9 @@ pub const RULE: Rule = Rule {
             exceeded limits.",
         proof: "The pool's `nodeClassRef` against the classes. Auto Mode pools are left alone.",
         fix: "Correct the name, or create the class.",
-        example: "NodePool/default refers to EC2NodeClass gpu, which does not exist.",
+        example: pinned!("NodeClassNotFound"),
     },
+    needs: needs![Classes, Pools],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -21,12 +22,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             if classes.is_empty() { "none".into() } else { list(classes.iter().map(|class| &class.name), 6) };
         proof.add(
             Cause::confirmed(
-                pool.subject(),
+                pool,
                 format!("{} refers to EC2NodeClass {}, which does not exist.", pool.subject(), pool.class),
             )
             .seen(Kubernetes, format!("The classes are: {existing}"))
             .fix(format!("Correct spec.template.spec.nodeClassRef.name, or create the class {}.", pool.class))
-            .causing([Effect::Shows(Sign::ClassNotFound), Effect::Stalls(Some(pool.class.clone()))]),
+            .causing([Effect::Names(Sign::ClassNotFound, pool.class.clone()), Effect::Stalls(pool.into())]),
         );
     }
     Ok(())
@@ -36,11 +37,11 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
     let class = symptom.name().filter(|_| symptom.is(Sign::ClassNotFound))?;
     Some(
         Cause::likely(
-            format!("EC2NodeClass/{class}"),
+            Subject::Class(class.into()),
             format!("A NodePool refers to EC2NodeClass {class}, which does not exist."),
         )
         .fix("Compare the pools' nodeClassRef with `kubectl get ec2nodeclasses`.")
-        .causing([Effect::Shows(Sign::ClassNotFound), Effect::Stalls(None)]),
+        .causing([Effect::Names(Sign::ClassNotFound, class.into()), Effect::Stalls(symptom.subject.clone())]),
     )
 }
 
@@ -56,6 +57,7 @@ pub mod tests {
             labels: labels([("karpenter.sh/capacity-type", "on-demand")]),
             ..NodePool::default()
         });
+        world.give_claim_to("gpu");
     }
 
     #[test]
@@ -75,10 +77,5 @@ pub mod tests {
             world.kubernetes.pools.edit()[1].foreign = true;
         })
         .is_quiet();
-    }
-
-    #[test]
-    fn unread_classes_are_not_absent() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

@@ -8,8 +8,9 @@ pub const RULE: Rule = Rule {
         proof: "The list of NodePools is empty, Auto Mode's aside. Karpenter's `no nodepools found` proves \
             nothing, as it also means that none is ready.",
         fix: "Create an EC2NodeClass and a NodePool.",
-        example: "There is no NodePool, so Karpenter launches nothing.",
+        example: pinned!("NoNodePool"),
     },
+    needs: needs![Pools],
     prove: Some(prove),
     infer: None,
 };
@@ -17,7 +18,7 @@ pub const RULE: Rule = Rule {
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     if cx.pools()?.is_empty() {
         proof.add(
-            Cause::confirmed(cx.subject(), "There is no NodePool, so Karpenter launches nothing.")
+            Cause::confirmed(cx.deployment_subject(), "There is no NodePool, so Karpenter launches nothing.")
                 .warning()
                 .seen(Kubernetes, "No NodePool refers to an EC2NodeClass")
                 .fix("Create an EC2NodeClass, and a NodePool that refers to it.")
@@ -49,10 +50,5 @@ pub mod tests {
     #[test]
     fn the_message_alone_is_no_proof() {
         check(|world| world.logged("no nodepools found", 8)).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_list_is_not_an_empty_one() {
-        check_without(Source::Kubernetes, fault).is_unknown();
     }
 }

@@ -8,8 +8,9 @@ pub const RULE: Rule = Rule {
         meaning: "An EC2NodeClass's `securityGroupSelectorTerms` select no security group.",
         proof: "The terms are evaluated against EC2, and near misses are shown.",
         fix: "Tag the group, or correct the terms.",
-        example: "The securityGroupSelectorTerms of EC2NodeClass/default match nothing: name nodes.",
+        example: pinned!("SecurityGroupSelectorMatchesNothing"),
     },
+    needs: needs![Classes, Pools, SecurityGroups],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -25,12 +26,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let candidates: Vec<_> =
             groups.map(|group| Candidate { id: &group.id, name: &group.name, tags: &group.tags }).collect();
         let cause = selectors::matches_nothing(cx, class, FIELD, &class.security_group_terms, &candidates);
-        Ok(Some(cause.causing([Effect::ShowsFor(Sign::NoSecurityGroups, class.name.clone())])))
+        Ok(Some(cause.causing([Effect::ShowsFor(Sign::NoSecurityGroups, class.into())])))
     })
 }
 
-fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
-    symptom.is(Sign::NoSecurityGroups).then(|| selectors::reported(symptom, FIELD))
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    symptom.is(Sign::NoSecurityGroups).then(|| selectors::reported(cx, symptom, FIELD))
 }
 
 #[cfg(test)]
@@ -54,10 +55,5 @@ pub mod tests {
     #[test]
     fn one_matching_term_is_enough() {
         check(|world| world.class().security_group_terms.push(by_name("gone"))).is_quiet();
-    }
-
-    #[test]
-    fn unread_groups_are_not_absent() {
-        check_without(Source::Ec2, fault).is_unknown();
     }
 }

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
         proof: "The terms are evaluated against EC2, and near misses are shown. Karpenter's `no subnets found` \
             proves nothing, as it also follows other faults.",
         fix: "Tag the subnets, or correct the terms.",
-        example: "The subnetSelectorTerms of EC2NodeClass/default match nothing: tag karpenter.sh/discovery=demo.",
+        example: pinned!("SubnetSelectorMatchesNothing"),
     },
+    needs: needs![Classes, Pools, Subnets],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -30,12 +31,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .map(|subnet| Candidate { id: &subnet.id, name: "", tags: &subnet.tags })
             .collect();
         let cause = selectors::matches_nothing(cx, class, FIELD, &class.subnet_terms, &candidates);
-        Ok(Some(cause.causing([Effect::ShowsFor(Sign::NoSubnets, class.name.clone())])))
+        Ok(Some(cause.causing([Effect::ShowsFor(Sign::NoSubnets, class.into())])))
     })
 }
 
-fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
-    symptom.is(Sign::NoSubnets).then(|| selectors::reported(symptom, FIELD))
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    symptom.is(Sign::NoSubnets).then(|| selectors::reported(cx, symptom, FIELD))
 }
 
 #[cfg(test)]
@@ -65,5 +66,10 @@ pub mod tests {
     #[test]
     fn without_ec2_the_condition_tells() {
         check_without(Source::Ec2, fault).suspects(&RULE);
+    }
+
+    #[test]
+    fn the_key_of_a_tag_with_any_value_may_have_wildcards() {
+        check(|world| world.class().subnet_terms[0].tags = labels([("karpenter.sh/*", "*")])).is_quiet();
     }
 }

@@ -1,64 +1,65 @@
+use karpenter_scheduling::{Fit, Objection};
+
+use crate::model::WaitingPod;
 use crate::rules::prelude::*;
-use crate::snapshot::NodePool;
 
 pub const RULE: Rule = Rule {
     reason: "NodePoolLimitReached",
     area: Area::Provisioning,
     page: Page {
         meaning: "Pods wait because their NodePool is at its limits. Always a Warning: a limit is a budget.",
-        proof: "The pool has limits, and Karpenter says that pods exceed them, or its usage has reached one while \
-            pods wait for it.",
+        proof: "A pod waits that the pool could otherwise take, and every instance type that holds it would pass a \
+            limit. Without the instance types, Karpenter's word counts for such a pod.",
         fix: "Raise `spec.limits`, if the budget allows.",
-        example: "Pods wait because NodePool/default is at its limits.",
+        example: pinned!("NodePoolLimitReached"),
     },
+    needs: needs![Pools, PendingPods],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn reached(pool: &str) -> Cause {
-    Cause::confirmed(format!("NodePool/{pool}"), format!("Pods wait because NodePool {pool} is at its limits."))
+    let subject = Subject::Pool(pool.into());
+    Cause::confirmed(subject.clone(), format!("Pods wait because NodePool {pool} is at its limits."))
         .warning()
         .fix("Raise the pool's spec.limits, if the budget allows.")
-        .causing([Sign::PoolLimit, Sign::PodsPending].map(|sign| Effect::ShowsFor(sign, pool.into())))
+        .causing([Effect::ShowsFor(Sign::PoolLimit, subject)])
 }
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let pools = cx.pools()?;
+    let (pools, pending) = (cx.pools()?, cx.k8s.pending_pods.require()?);
     for pool in pools.iter().filter(|pool| !pool.limits.is_empty()) {
+        // Karpenter tests limits first, so it also blames them for pods that the pool could never take.
         let said = cx
-            .shows(&Effect::ShowsFor(Sign::PoolLimit, pool.name.clone()))
-            .filter(|said| said.name().is_some() || is_full(pool) || pools.len() == 1);
-        let waits_for_it = |symptom: &&Symptom| {
-            symptom.is(Sign::PodsPending)
-                && symptom.name().map_or(pools.iter().all(|pool| is_full(pool)), |name| name == pool.name)
+            .lasting_symptom_of(&Effect::ShowsFor(Sign::PoolLimit, Subject::from(*pool)))
+            .filter(|said| said.subject != Subject::Unnamed || pools.len() == 1);
+        let is_held = |waiting: &&WaitingPod| match waiting.fit(pool).filter(|_| waiting.waits_for(pool)) {
+            Some(Fit::Refused(objections)) => {
+                objections.iter().any(|objection| matches!(objection, Objection::Limit { .. }))
+            }
+            Some(Fit::CannotTell(_)) => said.is_some(),
+            _ => false,
         };
-        if let Some(symptom) = said.or(cx.symptoms.iter().find(waits_for_it).filter(|_| is_full(pool))) {
-            let limits = pool.limits.iter().map(|(resource, limit)| format!("Its limit of {resource} is {limit}"));
-            proof.add(reached(&pool.name).seen_all(Kubernetes, limits).shown_by(symptom));
+        let is_known = |waiting: &&WaitingPod| waiting.is_lasting(cx.now) || said.is_some();
+        let held: Vec<_> = cx.waiting_pods().iter().filter(is_known).filter(is_held).collect();
+        if held.is_empty() && (said.is_none() || !pending.is_empty()) {
+            continue;
         }
+        let limits = pool.limits.iter().map(|(resource, limit)| {
+            format!(
+                "Its limit of {resource} is {limit}, and it has {}",
+                pool.usage.get(resource).map_or("0", String::as_str)
+            )
+        });
+        let pods = held.iter().map(|waiting| &waiting.pod.name);
+        proof.add(
+            reached(&pool.name)
+                .seen_all(Kubernetes, limits)
+                .seen_all(Kubernetes, pods.clone().map(|pod| format!("Pod {pod} waits for it")))
+                .causing(pods.map(|pod| Effect::ShowsFor(Sign::PodsPending, Subject::Pod(pod.clone())))),
+        );
     }
     Ok(())
-}
-
-fn is_full(pool: &NodePool) -> bool {
-    pool.limits.iter().any(|(resource, limit)| {
-        amount(limit)
-            .is_some_and(|limit| pool.usage.get(resource).and_then(|used| amount(used)).unwrap_or(0.0) >= limit)
-    })
-}
-
-/// A Kubernetes quantity.
-fn amount(quantity: &str) -> Option<f64> {
-    let number = quantity.trim_end_matches(char::is_alphabetic);
-    let scale = match &quantity.as_bytes()[number.len()..] {
-        [] => 1.0,
-        [b'm'] => 0.001,
-        [unit, rest @ ..] => {
-            let base: f64 = if rest == b"i" { 1024.0 } else { 1000.0 };
-            base.powi(b"KMGTPE".iter().position(|known| known.eq_ignore_ascii_case(unit))? as i32 + 1)
-        }
-    };
-    Some(number.parse::<f64>().ok()? * scale)
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
@@ -94,7 +95,22 @@ pub mod tests {
     }
 
     #[test]
-    fn unread_pools_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
+    fn karpenter_also_blames_a_full_pool_for_a_pod_that_it_could_never_take() {
+        check(|world| {
+            at_limit(world);
+            world.leave_any_pod_pending();
+            world.pending_pod().selector = vec![Requirement::one_of("taem", ["web"])];
+            world.logs("all available instance types exceed limits for nodepool (NodePool=default)");
+        })
+        .is_quiet();
+    }
+
+    #[test]
+    fn a_limit_of_no_gpus_is_not_a_full_pool() {
+        check(|world| {
+            world.pool().limits = labels([("nvidia.com/gpu", "0")]);
+            world.leave_pod_pending();
+        })
+        .lacks(&RULE);
     }
 }

@@ -1,39 +1,56 @@
 use crate::rules::prelude::*;
-use crate::snapshot::{About, NodePool};
+use crate::snapshot::{NodePool, Requirement, is_failing};
 
 pub const RULE: Rule = Rule {
     reason: "NodePoolUnsatisfiable",
     area: Area::Provisioning,
     page: Page {
         meaning: "A NodePool's requirements admit no instance type.",
-        proof: "Its requirements contradict each other, or Karpenter says that they filter everything out while its \
-                class is ready and EC2 has refused none of its launches.",
+        proof: "Its requirements contradict each other, or no type of the region meets them. The types are read only \
+                while a pod waits. Without them, Karpenter must keep saying that the requirements filter everything out, \
+                while EC2 has refused none of the pool's launches.",
         fix: "Loosen the requirements, and check that the class has an image for the architecture and a subnet in the \
               zones.",
-        example: "NodePool/default admits no instance type: no value of node.kubernetes.io/instance-type meets all \
-                  its requirements.",
+        example: pinned!("NodePoolUnsatisfiable"),
     },
+    needs: needs![Pools],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    for pool in cx.pools()? {
-        let Some((key, values)) = contradiction(pool) else { continue };
-        proof.add(
-            Cause::confirmed(
-                pool.subject(),
-                format!("{} admits no instance type: no value of {key} meets all its requirements.", pool.subject()),
-            )
-            .seen(
+    // A pool that Karpenter refuses, or whose class is not ready, has that finding instead.
+    for pool in cx.pools()?.into_iter().filter(|pool| !is_failing(&pool.conditions, "ValidationSucceeded")) {
+        let (why, source, detail) = match contradiction(pool) {
+            Some((key, values)) => (
+                format!("no value of {key} meets all its requirements"),
                 Kubernetes,
                 format!("It asks for {key} in [{}], and its other requirements exclude each", values.join(", ")),
-            )
-            .fix("Remove one side of the contradiction from spec.template.spec.requirements.")
-            .causing([Sign::PoolEmpty, Sign::PodsPending].map(|sign| Effect::ShowsFor(sign, pool.name.clone()))),
-        );
+            ),
+            None if cx.can_launch(pool) && cx.admits_any_type(pool) == Some(false) => (
+                "none that its zones offer meets all its requirements".into(),
+                Ec2,
+                format!("No type in {} has {}", cx.region(), list(pool.requirements.iter().map(describe), 6)),
+            ),
+            None => continue,
+        };
+        let message = format!("{} admits no instance type: {why}.", pool.subject());
+        proof.add(empty(Cause::confirmed(pool, message).seen(source, detail), pool.into()));
     }
-    cx.cannot_rule_out(Sign::PoolEmpty)
+    Ok(())
+}
+
+fn describe(requirement: &Requirement) -> String {
+    format!("{} {} [{}]", requirement.key, requirement.operator, requirement.values.join(", "))
+}
+
+fn empty(cause: Cause, pool: Subject) -> Cause {
+    cause
+        .fix(
+            "Loosen spec.template.spec.requirements. Check that the types exist in this region, and that the class has \
+             an image for their architecture and a subnet in their zones.",
+        )
+        .causing([Sign::PoolEmpty, Sign::PodsPending].map(|sign| Effect::ShowsFor(sign, pool.clone())))
 }
 
 fn contradiction(pool: &NodePool) -> Option<(&str, &[String])> {
@@ -55,20 +72,14 @@ fn contradiction(pool: &NodePool) -> Option<(&str, &[String])> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     // Karpenter counts only the offerings that EC2 has not refused lately, so a sold-out pool reads the same.
-    let is_this_pool =
-        |about: &About| !matches!(about, About::Pool(pool) if symptom.name().is_some_and(|name| name != pool));
     let refuses_offerings = |failure: &Symptom| {
-        matches!(failure.clue.sign, Sign::NoCapacity | Sign::Quota | Sign::SubnetFull | Sign::SpotRoleRefused)
-            && failure.about.iter().any(is_this_pool)
+        matches!(failure.sign, Sign::NoCapacity | Sign::Quota | Sign::SubnetFull | Sign::SpotRoleRefused)
+            && cx.is_within(failure, &symptom.subject)
     };
     (symptom.is(Sign::PoolEmpty) && !cx.symptoms.iter().any(refuses_offerings)).then(|| {
-        let pool = symptom.name().unwrap_or("unnamed");
-        Cause::likely(format!("NodePool/{pool}"), "The pool's requirements filter out every instance type.")
-            .fix(
-                "Loosen spec.template.spec.requirements. Check that the types exist in this region, and that the \
-                 class has an image for their architecture and a subnet in their zones.",
-            )
-            .causing([Sign::PoolEmpty, Sign::PodsPending].map(|sign| Effect::ShowsFor(sign, pool.into())))
+        let pool = Subject::Pool(symptom.name().unwrap_or("unnamed").into());
+        let cause = Cause::likely(pool, "The pool's requirements filter out every instance type.");
+        empty(cause.beyond_state_if(cx.aws.catalogue.peek().is_none()), symptom.subject.clone())
     })
 }
 
@@ -78,8 +89,7 @@ pub mod tests {
     use crate::testing::*;
 
     fn require(world: &mut Snapshot, category: &str) {
-        let one_of =
-            |key: &str, value: &str| Requirement { key: key.into(), operator: "In".into(), values: vec![value.into()] };
+        let one_of = |key: &str, value: &str| Requirement::one_of(key, [value]);
         world.pool().requirements.extend([
             one_of("node.kubernetes.io/instance-type", "t3.large"),
             one_of("karpenter.k8s.aws/instance-category", category),
@@ -111,7 +121,7 @@ pub mod tests {
             })
         };
         assert!(refused("default-x7k2p").0.findings.iter().all(|finding| finding.reason != RULE.reason));
-        refused("gpu-x7k2p").suspects(&RULE);
+        refused("gpu-x7k2p").mentions(&[RULE.reason]);
     }
 
     #[test]
@@ -120,7 +130,15 @@ pub mod tests {
     }
 
     #[test]
-    fn unread_pools_are_unknown() {
-        check_without(Source::Kubernetes, fault).is_unknown();
+    fn the_catalogue_tells_a_typo_from_a_pool_that_is_sold_out() {
+        let of_family = |family: &'static str| {
+            check(move |world| {
+                world.pool().requirements.push(Requirement::one_of("karpenter.k8s.aws/instance-family", [family]));
+                world.leave_pod_pending();
+                world.logs("skipping, nodepool requirements filtered out all instance types (NodePool=default)");
+            })
+        };
+        of_family("m55").proves(&RULE);
+        of_family("m5").suspects(&crate::rules::provisioning::capacity::RULE);
     }
 }

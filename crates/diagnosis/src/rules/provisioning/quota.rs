@@ -8,8 +8,9 @@ pub const RULE: Rule = Rule {
                   once a later launch has succeeded.",
         proof: "A fleet error in the log or an Event names a quota.",
         fix: "Request a higher quota, or free some of it.",
-        example: "Launches hit the account's quota: VcpuLimitExceeded.",
+        example: pinned!("Ec2QuotaExceeded"),
     },
+    needs: needs![Logs],
     prove: None,
     infer: Some(infer),
 };
@@ -24,13 +25,17 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         _ => "\"Running On-Demand Standard instances\" (L-1216C47A), or that of the instance family",
     };
     Some(
-        Cause::likely("ServiceQuota/ec2", format!("Launches hit the account's quota in {}: {code}.", cx.region()))
-            .warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(symptom, last)))
-            .fix(format!(
-                "In Service Quotas, raise {quota}. Waiting or adding instance types will not help: EC2 has the \
+        Cause::likely(
+            Subject::Quota("ec2".into()),
+            format!("Launches hit the account's quota in {}: {code}.", cx.region()),
+        )
+        .warning_if(cx.is_outdone(symptom))
+        .fix(format!(
+            "In Service Quotas, raise {quota}. Waiting or adding instance types will not help: EC2 has the \
                  capacity."
-            ))
-            .causing([Effect::Shows(Sign::Quota), Effect::Shows(Sign::NoCapacity), Effect::Stalls(None)]),
+        ))
+        .causing([Sign::Quota, Sign::NoCapacity].map(|sign| Effect::ShowsFor(sign, symptom.subject.clone())))
+        .causing([Effect::Stalls(symptom.subject.clone())]),
     )
 }
 
@@ -59,10 +64,5 @@ pub mod tests {
     #[test]
     fn an_old_error_has_expired() {
         check(|world| world.logged(FLEET, 16)).is_quiet();
-    }
-
-    #[test]
-    fn an_unread_log_is_unknown() {
-        check_without(Source::Logs, fault).is_unknown();
     }
 }

@@ -23,11 +23,10 @@ pub fn matches_nothing(
     let near_misses = candidates
         .iter()
         .filter_map(|candidate| Some(format!("Near miss: {} has {}", candidate.id, near_miss(terms, candidate)?)));
-    let cause =
-        Cause::confirmed(class.subject(), format!("The {field} of {} match nothing: {asked}.", class.subject()))
-            .seen(Ec2, format!("Nothing in {} has {asked}", cx.region()))
-            .seen_all(Ec2, near_misses.take(6))
-            .causing([Effect::Stalls(Some(class.name.clone()))]);
+    let cause = Cause::confirmed(class, format!("The {field} of {} match nothing: {asked}.", class.subject()))
+        .seen(Ec2, format!("Nothing in {} has {asked}", cx.region()))
+        .seen_all(Ec2, near_misses.take(6))
+        .causing([Effect::Stalls(class.into())]);
     match terms.iter().find(|term| !term.tags.is_empty()) {
         Some(term) => {
             let tags: Vec<_> =
@@ -51,11 +50,8 @@ fn near_miss(terms: &[Term], candidate: &Candidate) -> Option<String> {
 }
 
 /// For when EC2 cannot be read, and Karpenter's own word must do.
-pub fn reported(symptom: &Symptom, field: &str) -> Cause {
-    Cause::likely(
-        format!("EC2NodeClass/{}", symptom.class.as_deref().unwrap_or("unnamed")),
-        format!("Karpenter says that the class's {field} match nothing."),
-    )
-    .fix(format!("Compare spec.{field} with the tags in EC2, in this region and account. Case matters."))
-    .causing([Effect::Shows(symptom.clue.sign), Effect::Stalls(symptom.class.clone())])
+pub fn reported(cx: &Context, symptom: &Symptom, field: &str) -> Cause {
+    Cause::likely(cx.class_subject(symptom), format!("Karpenter says that the class's {field} match nothing."))
+        .fix(format!("Compare spec.{field} with the tags in EC2, in this region and account. Case matters."))
+        .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
 }

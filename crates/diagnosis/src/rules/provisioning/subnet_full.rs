@@ -8,19 +8,20 @@ pub const RULE: Rule = Rule {
         meaning: "A subnet has no address left for a node. Karpenter reports it as a lack of capacity.",
         proof: "Every subnet of a class is full, or a recent fleet error says that one is.",
         fix: "Add subnets, as from a secondary CIDR, or lower what the VPC CNI keeps in reserve.",
-        example: "Every subnet of EC2NodeClass/default is out of addresses.",
+        example: pinned!("SubnetIpsExhausted"),
     },
+    needs: needs![Classes, Pools, Subnets],
     prove: Some(prove),
     infer: Some(infer),
 };
 
-fn exhausted(cause: Cause, class: Option<String>) -> Cause {
+fn exhausted(cause: Cause, scope: Subject) -> Cause {
     cause
         .fix(
             "Add larger subnets and let the class select them. To free addresses now, lower WARM_ENI_TARGET or set \
              WARM_IP_TARGET on aws-node.",
         )
-        .causing([Effect::Shows(Sign::SubnetFull), Effect::Shows(Sign::NoCapacity), Effect::Stalls(class)])
+        .causing([Effect::ShowsFor(Sign::NoCapacity, scope.clone()), Effect::Stalls(scope)])
 }
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
@@ -29,29 +30,26 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         // An IPv6-only subnet has no IPv4 address to count.
         let are_full =
             !subnets.is_empty() && subnets.iter().all(|subnet| subnet.cidr.is_some() && subnet.free_addresses == 0);
-        let cause =
-            Cause::confirmed(class.subject(), format!("Every subnet of {} is out of addresses.", class.subject()))
-                .seen_all(
-                    Ec2,
-                    subnets.iter().map(|subnet| format!("{} in {} has no free address", subnet.id, subnet.zone)),
-                );
-        Ok(are_full.then(|| exhausted(cause, Some(class.name.clone()))))
-    })?;
-    // Free addresses come and go by the second, so a count does not contradict a recent error.
-    let is_recent = |symptom: &Symptom| {
-        symptom.is(Sign::SubnetFull) && symptom.last_seen.is_none_or(|last| within(last, cx.now, GRACE))
-    };
-    if cx.symptoms.iter().any(is_recent) { Err(Unknown::Undecidable) } else { Ok(()) }
+        let cause = Cause::confirmed(class, format!("Every subnet of {} is out of addresses.", class.subject()))
+            .seen_all(
+                Ec2,
+                subnets.iter().map(|subnet| format!("{} in {} has no free address", subnet.id, subnet.zone)),
+            );
+        Ok(are_full.then(|| exhausted(cause.causing([Effect::ShowsFor(Sign::SubnetFull, class.into())]), class.into())))
+    })
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::SubnetFull).then(|| {
         let name = symptom.name().unwrap_or("a selected subnet");
         let cause = Cause::likely(
-            format!("Subnet/{}", symptom.name().unwrap_or("unnamed")),
+            Subject::Subnet(symptom.name().unwrap_or("unnamed").to_string()),
             format!("Launches fail because {name} has too few free addresses."),
         );
-        exhausted(cause.warning_if(symptom.last_seen.is_some_and(|last| cx.launched_since(symptom, last))), None)
+        // Free addresses come and go by the second, so a count does not contradict a recent error.
+        let is_recent = symptom.last_seen.is_none_or(|last| within(last, cx.now, GRACE));
+        let cause = cause.warning_if(cx.is_outdone(symptom)).beyond_state_if(is_recent);
+        exhausted(cause.causing([Effect::like(symptom)]), symptom.subject.clone())
     })
 }
 
@@ -76,10 +74,5 @@ pub mod tests {
     #[test]
     fn addresses_were_freed_since() {
         check(|world| world.logged(FLEET, 9)).is_quiet();
-    }
-
-    #[test]
-    fn unread_subnets_are_unknown() {
-        check_without(Source::Ec2, fault).is_unknown();
     }
 }

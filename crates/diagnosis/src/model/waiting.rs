@@ -1,0 +1,177 @@
+//! Which pools each waiting pod waits for, by the scheduling model.
+
+use jiff::{SignedDuration, Timestamp};
+use karpenter_scheduling::{Domains, Fit, Judge, Objection, Pool, Resources, Surroundings};
+
+use super::Context;
+use crate::{
+    Subject,
+    karpenter::releases::{self, NEWEST},
+    snapshot::{NodePool, PendingPod, condition},
+    time::{GRACE, minutes, within},
+};
+
+const STALL_TIME: SignedDuration = minutes(10);
+
+pub struct WaitingPod<'a> {
+    pub pod: &'a PendingPod,
+    /// Each pool's answer. There is none for a pod that Karpenter ignores.
+    pub fits: Vec<(&'a NodePool, Fit)>,
+    /// Those that could take it if they worked and had room. Karpenter passes over an unready pool for a ready one.
+    pub pools: Vec<&'a NodePool>,
+}
+
+#[derive(Default)]
+pub struct Demand<'a> {
+    pods: Vec<WaitingPod<'a>>,
+    /// Those of which the catalogue holds no type that they admit.
+    empty_pools: Vec<&'a str>,
+}
+
+impl WaitingPod<'_> {
+    pub fn waits_for(&self, pool: &NodePool) -> bool {
+        self.pools.iter().any(|own| own.name == pool.name)
+    }
+
+    pub fn fit(&self, pool: &NodePool) -> Option<&Fit> {
+        self.fits.iter().find(|(judged, _)| judged.name == pool.name).map(|(_, fit)| fit)
+    }
+
+    pub fn is_lasting(&self, now: Timestamp) -> bool {
+        !within(self.pod.since, now, GRACE)
+    }
+}
+
+impl<'a> Context<'a> {
+    pub fn waiting_pods(&self) -> &[WaitingPod<'a>] {
+        &self.demand().pods
+    }
+
+    pub fn waiting_pod(&self, name: &str) -> Option<&WaitingPod<'a>> {
+        self.waiting_pods().iter().find(|waiting| waiting.pod.name == name)
+    }
+
+    /// None without the catalogue.
+    pub fn admits_any_type(&self, pool: &NodePool) -> Option<bool> {
+        self.aws.catalogue.peek().map(|_| !self.demand().empty_pools.contains(&pool.name.as_str()))
+    }
+
+    /// Whether a pod has waited past the grace period for a pool of this subject.
+    pub fn has_pods_waiting_for(&self, subject: &Subject) -> bool {
+        let pools = self.pools_behind(subject);
+        let is_for_it =
+            |pod: &WaitingPod| self.k8s.pools.peek().is_none() || pools.iter().any(|pool| pod.waits_for(pool));
+        self.waiting_pods().iter().any(|pod| pod.is_lasting(self.now) && is_for_it(pod))
+    }
+
+    /// The ready pools that have had time to serve this pod, with their answers. None if a node is on its way or came.
+    pub fn idle_pools_of(&self, waiting: &WaitingPod<'a>) -> Vec<(&'a NodePool, Fit)> {
+        let is_recent = |time: Timestamp| within(time, self.now, STALL_TIME);
+        let has_acted = |pool: &&NodePool| {
+            let launches = self.k8s.claims.peek().and_then(|claims| claims.launches.get(&pool.name));
+            let mut claims = self.k8s.unfinished_claims().filter(|claim| claim.pool == pool.name);
+            launches.and_then(|launches| launches.last).is_some_and(is_recent)
+                || claims.any(|claim| claim.is("Launched") || within(claim.created, self.now, GRACE))
+        };
+        let has_had_time = |pool: &NodePool| {
+            let turned_ready = condition(&pool.conditions, "Ready").map(|ready| ready.last_transition_time);
+            self.can_launch(pool)
+                && ![Some(pool.created), pool.edited, turned_ready].into_iter().flatten().any(is_recent)
+        };
+        let leads_since = self.k8s.lease.peek().map(|lease| lease.acquired);
+        let is_new_leader = [leads_since, self.principal_pod().ok().and_then(|pod| pod.running_since)]
+            .into_iter()
+            .flatten()
+            .any(|since| within(since, self.now, GRACE));
+        if is_recent(waiting.pod.since) || is_new_leader || waiting.pools.iter().any(has_acted) {
+            return Vec::new();
+        }
+        waiting
+            .fits
+            .iter()
+            .filter(|(pool, fit)| has_had_time(pool) && !matches!(fit, Fit::Refused(_)))
+            .cloned()
+            .collect()
+    }
+
+    fn demand(&self) -> &Demand<'a> {
+        self.demand.get_or_init(|| {
+            let pending = self.k8s.pending_pods.peek().map_or(&[][..], Vec::as_slice);
+            if pending.is_empty() && self.aws.catalogue.peek().is_none() {
+                Demand::default()
+            } else {
+                self.judge(pending)
+            }
+        })
+    }
+
+    fn judge(&self, pending: &'a [PendingPod]) -> Demand<'a> {
+        let settings = self.controller().map(|controller| controller.settings.clone()).unwrap_or_default();
+        let behaviour = releases::scheduling_behaviour(self.version().unwrap_or(NEWEST), &settings);
+        let serves_pods = |pool: &&NodePool| !(self.is_static(pool) && settings.gate("StaticCapacity") == Some(true));
+        let pools: Vec<_> = self.k8s.own_pools().filter(serves_pods).map(|pool| (pool, self.modelled(pool))).collect();
+        let around = Surroundings {
+            behaviour: &behaviour,
+            catalogue: self.aws.catalogue.peek().map(|types| types.as_slice()),
+            daemons: self.k8s.daemon_sets.peek().map(Vec::as_slice),
+            domains: &Domains::of(pools.iter().filter(|(pool, _)| self.can_launch(pool)).map(|(_, modelled)| modelled)),
+        };
+        let is_ignored =
+            |pod: &PendingPod| pod.needs.as_ref().is_some_and(|needs| needs.why_ignored(&behaviour).is_some());
+        let considered = pending.iter().filter(|pod| !is_ignored(pod));
+        let pods = considered.map(|pod| WaitingPod { pod, fits: Vec::new(), pools: Vec::new() }).collect();
+        let mut demand = Demand { pods, empty_pools: Vec::new() };
+        // One pool at a time, as each holds the sizes of a thousand types.
+        for (pool, modelled) in &pools {
+            let judge = Judge::new(modelled, around);
+            let is_empty = judge.admits_any_type() == Some(false);
+            demand.empty_pools.extend(is_empty.then_some(pool.name.as_str()));
+            for waiting in &mut demand.pods {
+                let fit = match (&waiting.pod.needs, &waiting.pod.pool) {
+                    (Some(needs), _) => judge.fit(needs),
+                    (None, Some(named)) if *named != pool.name => continue,
+                    (None, _) => Fit::CannotTell("what it needs, which is not in this snapshot".into()),
+                };
+                let is_the_pools_fault = |objection: &Objection| match objection {
+                    Objection::NoInstanceType => is_empty,
+                    other => matches!(other, Objection::Limit { .. }),
+                };
+                if !matches!(&fit, Fit::Refused(objections) if !objections.iter().all(is_the_pools_fault)) {
+                    waiting.pools.push(pool);
+                }
+                waiting.fits.push((pool, fit));
+            }
+        }
+        demand.pods.iter_mut().for_each(|waiting| self.prefer_ready_pools(waiting));
+        demand
+    }
+
+    /// A young pod's size is not judged yet, so for it a ready pool that may fit is enough.
+    fn prefer_ready_pools(&self, waiting: &mut WaitingPod<'a>) {
+        let serves =
+            |fit: &Fit| *fit == Fit::Fits || (!waiting.is_lasting(self.now) && matches!(fit, Fit::CannotTell(_)));
+        if waiting.fits.iter().any(|(pool, fit)| self.can_launch(pool) && serves(fit)) {
+            let serving =
+                waiting.fits.iter().filter(|(pool, fit)| self.can_launch(pool) && !matches!(fit, Fit::Refused(_)));
+            waiting.pools = serving.map(|(pool, _)| *pool).collect();
+        }
+    }
+
+    fn modelled(&self, pool: &NodePool) -> Pool {
+        let class = self.k8s.class_named(&pool.class);
+        let mut node = class.map(|class| class.node.clone()).unwrap_or_default();
+        node.is_incomplete |= pool.configures_kubelet;
+        Pool {
+            name: pool.name.clone(),
+            class: pool.class.clone(),
+            requirements: pool.requirements.clone(),
+            labels: pool.labels.clone(),
+            taints: pool.taints.clone(),
+            limits: Resources::parse(&pool.limits),
+            usage: Resources::parse(&pool.usage),
+            zones: class.map(|class| class.resolved.zones.clone()).filter(|zones| !zones.is_empty()),
+            uses_reservations: class.is_some_and(|class| class.uses_reservations),
+            node,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    reason: "NodeClassInvalid",
+    area: Area::Provisioning,
+    page: Page {
+        meaning: "Karpenter's own validation refuses an EC2NodeClass: a restricted tag, user data that is too \
+            large, a placement group that is not there, or kubelet settings that it cannot use.",
+        proof: "The class's condition, or the same error in the log or on a claim, which the finding quotes.",
+        fix: "Correct the field that the error names.",
+        example: pinned!("NodeClassInvalid"),
+    },
+    needs: needs![Classes, Pools],
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    cx.classes()?;
+    // Karpenter's verdict on the spec needs no grace period.
+    let of_classes = cx.symptoms.iter().filter(|symptom| symptom.last_seen.is_none());
+    for symptom in of_classes.filter(|symptom| matches!(symptom.subject, Subject::Class(_))) {
+        proof.causes.extend(invalid(cx, symptom).map(|cause| cause.shown_by(symptom)));
+    }
+    Ok(())
+}
+
+/// With dry runs off, a class is refused only at its launch and stays ready.
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let is_of_a_launch = symptom.step.is_some_and(Step::is_launch);
+    invalid(cx, symptom).map(|cause| cause.likely_if(true).beyond_state_if(is_of_a_launch))
+}
+
+fn invalid(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let (why, class) = (symptom.refusal().filter(|_| symptom.is(Sign::ClassInvalid))?, cx.class_subject(symptom));
+    Some(
+        Cause::confirmed(class.clone(), format!("Karpenter refuses {class}: {why}."))
+            .fix("Correct that in the class's spec.")
+            .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
+            .causing([Effect::ShowsFor(Sign::AuthCheckFailed, symptom.subject.clone())]),
+    )
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.class_fails("ValidationSucceeded", "UserDataSizeLimitExceeded");
+        world.class().conditions[0].message = "Rendered user data exceeds the EC2 user data size limit".into();
+    }
+
+    #[test]
+    fn its_condition_is_quoted() {
+        check(fault).proves(&RULE).mentions(&["exceeds the EC2 user data size limit"]);
+    }
+
+    #[test]
+    fn a_refusal_that_the_class_no_longer_has_is_over() {
+        check(|world| world.logged("[nodeclass] validating tags, tag contains a restricted tag", 8)).is_quiet();
+    }
+}
