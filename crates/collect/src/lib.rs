@@ -2,6 +2,7 @@
 
 mod aws;
 mod kubernetes;
+mod log_cursor;
 mod logs;
 mod watch;
 
@@ -39,17 +40,11 @@ impl Collector {
     /// AWS is read again if what is known of it is older than `max_age`, or a symptom is new.
     pub async fn snapshot(&self, spec: &KarpenterHealthSpec, max_age: Duration) -> Result<Snapshot, DiscoveryError> {
         let deadline = Instant::now() + CHECK_TIME;
-        let mut kubernetes = kubernetes::read(&self.client, spec).await?;
+        let (mut kubernetes, cut_short) = kubernetes::read(&self.client, spec).await?;
         self.claims.recall(&mut kubernetes, Timestamp::now());
-        let (logs, reused) = self.logs.read(&kubernetes, spec).await;
-        let mut snapshot = Snapshot {
-            taken_at: Timestamp::now(),
-            origin: Origin::Cluster,
-            kubernetes,
-            logs,
-            reused,
-            aws: Default::default(),
-        };
+        let mut snapshot = Snapshot { origin: Origin::Cluster, kubernetes, cut_short, ..Snapshot::default() };
+        self.logs.read(&mut snapshot, spec).await;
+        snapshot.taken_at = Timestamp::now();
         self.aws.consider_rereading(max_age, lasting_symptoms(&snapshot));
         self.aws.read(&mut snapshot, spec, deadline).await;
         Ok(snapshot)

@@ -8,19 +8,22 @@ use std::{
 };
 
 use futures::{AsyncBufReadExt, future::join_all};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
 use karpenter_health_diagnosis::{
-    Fact, Facts, Gap,
-    logs::{Digest, LineSplitter, LogEntry},
-    snapshot::{Kubernetes, Pod},
+    Fact, Gap, Snapshot,
+    logs::{Digest, LineSplitter, MAX_ENTRIES},
+    snapshot::Pod,
     time::{EVIDENCE_WINDOW, within},
 };
 use kube::api::LogParams;
 use tokio::time::{Instant, timeout};
 
-use crate::kubernetes::failure;
+use crate::{
+    kubernetes::failure,
+    log_cursor::{Cursor, Position},
+};
 
 const READ_TIME: Duration = Duration::from_secs(5);
 /// Of a pod that is seen for the first time. After that no line is skipped.
@@ -35,15 +38,14 @@ pub struct Tails {
 #[derive(Default)]
 struct Tail {
     digest: Digest,
-    cursor: Position,
+    cursor: Cursor,
+    /// How far the clock of the pod's node is behind.
+    clock_lag: SignedDuration,
     last_whole_read: Option<Instant>,
     last_used: Option<Instant>,
     /// The number of restarts at which the previous container's log was read.
     previous_read_at: Option<u32>,
 }
-
-/// A line's time, and its number among the lines of that time.
-type Position = (Timestamp, u64);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -73,19 +75,16 @@ impl Tails {
         tail
     }
 
-    /// With the reads that failed and for which an earlier one stands in.
-    pub async fn read(&self, cluster: &Kubernetes, spec: &KarpenterHealthSpec) -> (Facts<Vec<LogEntry>>, Vec<Gap>) {
-        let (Some(controller), Some(pods)) = (cluster.controller.peek(), cluster.pods.peek()) else {
-            return Default::default();
-        };
+    pub async fn read(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec) {
+        let cluster = &snapshot.kubernetes;
+        let (Some(controller), Some(pods)) = (cluster.controller.peek(), cluster.pods.peek()) else { return };
+        let lag = cluster.lease.peek().and_then(|lease| lease.clock_lag_seconds).unwrap_or(0);
         let read = async |pod: &Pod| {
-            if spec.skips(Source::Logs) {
-                return (
-                    (pod.name.clone(), Fact::Unreadable(Gap::skipped(Source::Logs, "logs is in skipSources"))),
-                    None,
-                );
-            }
             let tail = self.of(pod);
+            lock(&tail).clock_lag = SignedDuration::from_secs(if pod.leader { lag } else { 0 });
+            if spec.skips(Source::Logs) {
+                return (tail, Some(Gap::skipped(Source::Logs, "logs is in skipSources")));
+            }
             let gap = match timeout(READ_TIME, self.catch_up(&controller.namespace, pod, &tail)).await {
                 Ok(Ok(())) => None,
                 Ok(Err(error)) => Some(failure(Source::Logs, "get pods/log", Some(&controller.namespace), &error)),
@@ -95,20 +94,26 @@ impl Tails {
                 )),
             };
             let is_standby = pod.ready && !pod.leader && pods.iter().any(|pod| pod.leader && pod.ready);
+            (tail, gap.filter(|_| !is_standby))
+        };
+        let wanted = worth_reading(pods);
+        for (pod, (tail, gap)) in wanted.iter().zip(join_all(wanted.iter().copied().map(read)).await) {
             let mut tail = lock(&tail);
-            match gap.filter(|_| !is_standby) {
-                Some(gap) if tail.last_whole_read.is_none_or(|read| read.elapsed() > 3 * spec.interval()) => {
-                    ((pod.name.clone(), Fact::Unreadable(gap)), None)
-                }
+            let is_current = tail.last_whole_read.is_some_and(|read| read.elapsed() <= 3 * spec.interval());
+            match gap {
+                Some(gap) if gap.skipped || !is_current => snapshot.logs.set(&pod.name, Fact::Unreadable(gap)),
                 gap => {
-                    tail.digest.forget_before(Timestamp::now() - EVIDENCE_WINDOW);
-                    ((pod.name.clone(), Fact::Present(tail.digest.entries())), gap)
+                    let oldest = tail.oldest_evidence();
+                    tail.digest.forget_before(oldest);
+                    snapshot.logs.set(&pod.name, Fact::Present(tail.digest.entries()));
+                    snapshot.reused.extend(gap);
+                    if tail.digest.has_dropped_since(oldest) {
+                        let message = format!("Only {MAX_ENTRIES} kinds of error in the log of {} were kept", pod.name);
+                        snapshot.cut_short.push(Gap::out_of_sight(Source::Logs, message));
+                    }
                 }
             }
-        };
-        let (logs, reused): (Vec<_>, Vec<_>) =
-            join_all(worth_reading(pods).into_iter().map(read)).await.into_iter().unzip();
-        (logs.into_iter().collect(), reused.into_iter().flatten().collect())
+        }
     }
 
     async fn catch_up(&self, namespace: &str, pod: &Pod, tail: &Mutex<Tail>) -> kube::Result<()> {
@@ -140,7 +145,10 @@ impl Tails {
         params: LogParams,
         on_news: impl Fn(),
     ) -> kube::Result<()> {
-        let (oldest, (last, _)) = (Timestamp::now() - EVIDENCE_WINDOW, lock(tail).cursor);
+        let (oldest, last) = {
+            let tail = lock(tail);
+            (tail.oldest_evidence(), tail.cursor.resume_at)
+        };
         let params = LogParams {
             container: Some(pod.container.clone()),
             timestamps: true,
@@ -171,34 +179,19 @@ impl Tails {
 }
 
 impl Tail {
-    /// `position` is that of the line before, in the same stream.
+    /// By the node's clock.
+    fn oldest_evidence(&self) -> Timestamp {
+        Timestamp::now().saturating_sub(EVIDENCE_WINDOW.saturating_add(self.clock_lag)).unwrap_or_default()
+    }
+
     fn take(&mut self, line: &[u8], position: &mut Position) {
         let stamped = line.iter().take(40).position(|byte| *byte == b' ').and_then(|end| {
             let time: Timestamp = str::from_utf8(&line[..end]).ok()?.parse().ok()?;
             Some((time, &line[end + 1..]))
         });
         let (time, text) = stamped.unwrap_or((position.0, line));
-        // Standard output and error are stamped apart, so time can step back between two lines.
-        *position = if time > position.0 { (time, 1) } else { (position.0, position.1 + 1) };
-        if *position > self.cursor {
-            self.cursor = *position;
+        if self.cursor.advance(position, time, Timestamp::now()) {
             self.digest.push(text, time);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn overlapping_reads_miss_nothing_and_count_nothing_twice() {
-        let line = |second| format!(r#"2026-01-01T00:00:0{second}.5Z {{"level":"ERROR","message":"it failed"}}"#);
-        let mut tail = Tail::default();
-        for read in [&[1, 2][..], &[1, 2, 2, 3], &[2, 2, 3, 2, 4], &[3, 2, 4]] {
-            let mut position = Position::default();
-            read.iter().for_each(|second| tail.take(line(second).as_bytes(), &mut position));
-        }
-        assert_eq!(tail.digest.entries()[0].count, 6);
     }
 }

@@ -54,7 +54,10 @@ impl Session<'_> {
                     .chain(vpc.security_group_ids.into_iter().flatten())
                     .collect(),
                 private_access: vpc.endpoint_private_access,
-                public_cidrs: vpc.public_access_cidrs.iter().flatten().filter_map(|cidr| cidr.parse().ok()).collect(),
+                // EKS keeps reporting the ranges after public access is turned off.
+                public_cidrs: (vpc.public_access_cidrs.iter().flatten())
+                    .filter_map(|cidr| cidr.parse().ok().filter(|_| vpc.endpoint_public_access))
+                    .collect(),
             })
         })
         .await

@@ -59,7 +59,7 @@ impl Session<'_> {
         if Arn::parse(&home).is_some_and(|home| home.account == arn.account) {
             return Fact::Present(());
         }
-        Fact::Unreadable(Gap::skipped(
+        Fact::Unreadable(Gap::out_of_sight(
             Source::Iam,
             format!("{} is in account {}, whose IAM cannot be read from this one", arn.resource, arn.account),
         ))

@@ -94,7 +94,7 @@ impl Chains<'_> {
     async fn controller(&self) {
         let cluster = self.session.cluster;
         let Some(controller) = cluster.controller.peek() else { return };
-        let (account, pods) = (controller.account(), cluster.pods.peek().into_iter().flatten().collect());
+        let (account, pods) = (controller.service_account_key(), cluster.pods.peek().into_iter().flatten().collect());
         let second_hop = join_all(controller.settings.assume_role_arn.iter().map(|arn| self.role(arn)));
         let (is_unbound, _) = tokio::join!(self.account(&account, pods), second_hop);
         if !is_unbound {

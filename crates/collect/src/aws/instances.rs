@@ -16,7 +16,7 @@ use super::{
 };
 
 /// EC2 takes at most 200 values in a filter.
-const MAX_IMAGES: usize = 200;
+const MAX_FILTER_VALUES: usize = 200;
 
 /// By filter, as one unknown id fails a call by ids.
 pub fn filter<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Filter {
@@ -100,7 +100,8 @@ impl Session<'_> {
             .into_iter()
             .flat_map(|claims| &claims.unfinished)
             .filter_map(|claim| claim.instance_id.as_deref());
-        let sample: BTreeSet<&str> = of_nodes.chain(of_claims).filter(|id| !own.contains(id)).collect();
+        let sample: BTreeSet<&str> =
+            of_nodes.chain(of_claims).filter(|id| !own.contains(id)).take(MAX_FILTER_VALUES).collect();
         let (of_controller, sampled) = tokio::join!(
             self.controller_instances(),
             self.ask("ec2:DescribeInstances", "sample", self.describe_instances(&sample))
@@ -133,7 +134,7 @@ impl Session<'_> {
                 let named = whole(page.images)?
                     .into_iter()
                     .filter_map(|image| Some((image.image_id?, text::quote(&image.name.unwrap_or_default(), 200))));
-                names.extend(named.take(if wants_all { MAX_IMAGES } else { 1 }));
+                names.extend(named.take(if wants_all { MAX_FILTER_VALUES } else { 1 }));
                 if !wants_all && !names.is_empty() {
                     break;
                 }
@@ -153,7 +154,7 @@ impl Session<'_> {
         if ids.is_empty() {
             Fact::NotRead
         } else {
-            self.images(None, vec![filter("image-id", ids.into_iter().take(MAX_IMAGES))], true).await
+            self.images(None, vec![filter("image-id", ids.into_iter().take(MAX_FILTER_VALUES))], true).await
         }
     }
 

@@ -1,6 +1,7 @@
 //! The AWS half of a snapshot. Every read asks for what it depends on, and equal questions are asked once,
 //! so all of them start together and a check takes as long as its longest chain.
 
+mod catalogue;
 mod eks;
 mod iam;
 mod identities;
@@ -105,7 +106,7 @@ fn distrust_another_account(snapshot: &mut Snapshot) {
         snapshot.aws.caller.peek().map_or("these credentials", String::as_str),
     );
     for source in Source::ALL.into_iter().filter(|source| source.is_aws() && *source != Source::Sts) {
-        snapshot.lose(&Gap::failed(source, &message));
+        snapshot.make_unreadable(&Gap::failed(source, &message));
     }
 }
 
@@ -120,6 +121,7 @@ impl Session<'_> {
             images,
             image_matches,
             parameters,
+            catalogue,
             (queue, queue_rules),
             network,
             identities,
@@ -132,6 +134,7 @@ impl Session<'_> {
             self.image_names(),
             self.image_matches(),
             self.parameters(),
+            self.catalogue(),
             self.queue(),
             Box::pin(self.network()),
             Box::pin(self.identities()),
@@ -148,6 +151,7 @@ impl Session<'_> {
             images,
             image_matches,
             parameters,
+            catalogue,
             queue,
             queue_rules,
             subnets,

@@ -3,6 +3,7 @@
 use aws_sdk_ec2::types::{
     self, ConnectivityType, IpPermission, RouteState, RuleAction, VpcAttributeName, VpcEndpointType,
 };
+use iam_policy::wildcard_match;
 use karpenter_health_diagnosis::{
     Fact,
     snapshot::{
@@ -69,7 +70,8 @@ impl Session<'_> {
             (terms(|class| &class.subnet_terms), terms(|class| &class.security_group_terms));
         let is_kept = |terms: &[&Term], id: &str, name: &str, in_vpc: &str, tags: &mut Labels| {
             tags.retain(|key, _| {
-                terms.iter().flat_map(|term| term.tags.keys()).any(|asked| asked.eq_ignore_ascii_case(key.trim()))
+                let mut asked = terms.iter().flat_map(|term| term.tags.keys());
+                asked.any(|asked| asked.eq_ignore_ascii_case(key.trim()) || wildcard_match(asked, key))
             });
             vpc.peek().is_some_and(|vpc| vpc == in_vpc) || terms.iter().any(|term| term.matches(id, name, tags))
         };
@@ -112,7 +114,8 @@ impl Session<'_> {
     }
 
     async fn vpc_dns(&self) -> Fact<VpcDns> {
-        if !present!(self.endpoints().await).iter().any(|endpoint| endpoint.private_dns) {
+        let nodes_are_late = self.cluster.claims.peek().is_some_and(|claims| !claims.unfinished.is_empty());
+        if !nodes_are_late && !present!(self.endpoints().await).iter().any(|endpoint| endpoint.private_dns) {
             return Fact::NotRead;
         }
         let vpc = present!(self.vpc().await);
@@ -148,6 +151,9 @@ fn subnet(subnet: types::Subnet) -> Option<Subnet> {
         cidr: subnet.cidr_block.and_then(|cidr| cidr.parse().ok()),
         free_addresses: subnet.available_ip_address_count.map_or(u32::MAX, i32::unsigned_abs),
         assigns_public_ip: subnet.map_public_ip_on_launch == Some(true),
+        public_access_block: (subnet.block_public_access_states)
+            .and_then(|states| Some(states.internet_gateway_block_mode?.as_str().to_owned()))
+            .filter(|mode| mode != "off"),
         tags: tags(subnet.tags),
     })
 }
@@ -254,6 +260,8 @@ fn endpoint(endpoint: types::VpcEndpoint) -> Option<Endpoint> {
         // The wire's case is not the model's, so the SDK's enum does not recognise it.
         state: endpoint.state?.as_str().to_ascii_lowercase(),
         private_dns: endpoint.private_dns_enabled == Some(true),
+        dns_only_for_inbound: (endpoint.dns_options)
+            .is_some_and(|options| options.private_dns_only_for_inbound_resolver_endpoint == Some(true)),
         subnets: endpoint.subnet_ids.unwrap_or_default(),
         security_groups: endpoint.groups.into_iter().flatten().filter_map(|group| group.group_id).collect(),
         route_tables: endpoint.route_table_ids.unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! The least IAM policy that these reads need.
 
+use karpenter_health_diagnosis::aws_names::partition_of;
 use serde_json::{Value, json};
 
 /// What is left out matches any.
@@ -13,11 +14,7 @@ pub struct PolicyScope {
 pub fn reader_policy(scope: &PolicyScope) -> Value {
     let [cluster, region, account] =
         [&scope.cluster, &scope.region, &scope.account].map(|part| part.as_deref().unwrap_or("*"));
-    let partition = match region {
-        _ if region.starts_with("cn-") => "aws-cn",
-        _ if region.starts_with("us-gov-") => "aws-us-gov",
-        _ => "aws",
-    };
+    let partition = partition_of(region);
     let regional = |service: &str, resource: &str| format!("arn:{partition}:{service}:{region}:{account}:{resource}");
     let iam = |account: &str, kind: &str| format!("arn:{partition}:iam::{account}:{kind}/*");
     let allow = |sid: &str, actions: &[&str], resources: &[String]| json!({"Sid": sid, "Effect": "Allow", "Action": actions, "Resource": resources});
@@ -54,6 +51,8 @@ pub fn reader_policy(scope: &PolicyScope) -> Value {
     // AWS cannot limit these to a resource.
     let unscoped = [
         "ec2:DescribeImages",
+        "ec2:DescribeInstanceTypeOfferings",
+        "ec2:DescribeInstanceTypes",
         "ec2:DescribeInstances",
         "ec2:DescribeNatGateways",
         "ec2:DescribeNetworkAcls",

@@ -53,6 +53,7 @@ impl Session<'_> {
             Ok(Queue {
                 arn: whole(attributes.remove(&QueueAttributeName::QueueArn))?,
                 policy: attributes.remove(&QueueAttributeName::Policy),
+                kms_key: attributes.remove(&QueueAttributeName::KmsMasterKeyId).filter(|key| !key.is_empty()),
             })
         })
         .await

@@ -12,7 +12,10 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::memory::{Answer, Keep, Memory};
+use super::{
+    catalogue::Catalogue,
+    memory::{Answer, Keep, Memory},
+};
 use crate::innermost_cause;
 
 /// Two in a row fit into a check. It includes the SDK's own retries.
@@ -27,6 +30,7 @@ pub struct Clients {
     pub sqs: aws_sdk_sqs::Client,
     pub ssm: aws_sdk_ssm::Client,
     pub sts: aws_sdk_sts::Client,
+    pub catalogue: Catalogue,
     permits: Semaphore,
 }
 
@@ -43,6 +47,7 @@ impl Clients {
             sqs: aws_sdk_sqs::Client::new(&config),
             ssm: aws_sdk_ssm::Client::new(&config),
             sts: aws_sdk_sts::Client::new(&config),
+            catalogue: Catalogue::default(),
             permits: Semaphore::new(CALLS_AT_ONCE),
         }
     }
@@ -58,6 +63,7 @@ pub struct Session<'a> {
     pub reused: Mutex<Vec<Gap>>,
 }
 
+#[derive(Clone)]
 pub enum Failure {
     Absent,
     /// What happened, to follow the action's name.
@@ -119,7 +125,10 @@ impl<E: ProvideErrorMetadata + Error + 'static, R: std::fmt::Debug + 'static> Fr
 }
 
 fn source_of(action: &str) -> Source {
-    service_of(action).parse().unwrap_or(Source::Eventbridge)
+    match service_of(action) {
+        "events" => Source::Eventbridge,
+        service => service.parse().expect("every service that the collector calls is a source"),
+    }
 }
 
 impl Session<'_> {

@@ -11,7 +11,7 @@ use kube::{ResourceExt, api::ListParams};
 use super::{
     api::{Api, Collection},
     environment::Environment,
-    pods, quote,
+    plain, pods,
 };
 
 const SYSTEM: Option<&str> = Some("kube-system");
@@ -22,7 +22,7 @@ pub async fn service_accounts(api: &Api<'_>, keys: [String; 2]) -> Facts<Service
         let account =
             api.get::<v1::ServiceAccount>(&Collection::new("v1", "serviceaccounts", Some(namespace)), name).await;
         let role = |account: &v1::ServiceAccount| {
-            Some(quote(account.annotations().get("eks.amazonaws.com/role-arn"))).filter(|arn| !arn.is_empty())
+            Some(plain(account.annotations().get("eks.amazonaws.com/role-arn"))).filter(|arn| !arn.is_empty())
         };
         (key, account.map(|account| ServiceAccount { role_arn: role(&account) }))
     };
@@ -39,7 +39,7 @@ pub async fn cni(api: &Api<'_>) -> Fact<Cni> {
         let would_run = pods::placement(&template).iter().all(|demand| is_standard(&demand.key));
         let environment = Environment::of(container);
         Cni {
-            image: quote(container.image.as_ref()),
+            image: plain(container.image.as_ref()),
             manages_interfaces: (runs || would_run) && environment.is_on("ENABLE_IMDS_ONLY_MODE") != Some(true),
             own_credentials: environment.credentials(&template) != Credentials::NodeRole,
         }
@@ -57,13 +57,13 @@ pub async fn dns(api: &Api<'_>) -> Fact<ClusterDns> {
         )
     };
     let counts =
-        api.list(&slices, ListParams::default().labels("kubernetes.io/service-name=kube-dns"), 20, count_ready).await;
+        api.list(&slices, ListParams::default().labels("kubernetes.io/service-name=kube-dns"), count_ready).await;
     match counts.peek().map(|counts| counts.iter().sum::<usize>()) {
         None => counts.dependent(),
         Some(0) => {
             let (all, params) =
                 (Collection::new("v1", "pods", SYSTEM), ListParams::default().labels("k8s-app=kube-dns"));
-            api.sample(&all, params, 5, pods::describe_first_container)
+            api.list_cache(&all, params, (20, "pods of cluster DNS"), pods::describe_first_container)
                 .await
                 .map(|pods| ClusterDns { ready_endpoints: 0, pods })
         }

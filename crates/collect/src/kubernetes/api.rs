@@ -1,9 +1,14 @@
 //! Reads of the API server: under a deadline, paged, and tolerant of a malformed item.
 
-use std::{error::Error, pin::pin, time::Duration};
+use std::{
+    collections::BTreeSet,
+    error::Error,
+    pin::pin,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
-use futures::AsyncReadExt;
-
+use futures::AsyncBufReadExt;
 use karpenter_health_api::Source;
 use karpenter_health_diagnosis::{Fact, Gap, text};
 use kube::{
@@ -16,13 +21,15 @@ use serde::{
 };
 use tokio::time::{Instant, timeout_at};
 
-const SAMPLE_BYTES: u64 = 1 << 20;
+use super::item_stream::{ItemStream, NOT_OF_THE_API};
+
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 const ALL_REQUESTS_TIME: Duration = Duration::from_secs(10);
 
 pub struct Api<'a> {
     client: &'a kube::Client,
     deadline: Instant,
+    left_out: Mutex<BTreeSet<Gap>>,
 }
 
 /// A collection of objects.
@@ -30,6 +37,7 @@ pub struct Collection {
     url: String,
     resource: String,
     namespace: Option<String>,
+    is_optional: bool,
 }
 
 impl Collection {
@@ -41,19 +49,36 @@ impl Collection {
             url: format!("/{root}/{api}/{scope}{resource}"),
             resource: resource.into(),
             namespace: namespace.map(Into::into),
+            is_optional: false,
+        }
+    }
+
+    /// For a read that an install may lack the right to, since 0.1 did without it.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
+    fn failure(&self, verb: &str, error: &kube::Error) -> Gap {
+        let what = format!("{verb} {}", self.resource);
+        match error {
+            kube::Error::Api(status) if status.code == 403 && self.is_optional => {
+                let place = self.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+                Gap::out_of_sight(Source::Kubernetes, format!("{what}{place} is forbidden; grant it with RBAC"))
+            }
+            _ => failure(Source::Kubernetes, &what, self.namespace.as_deref(), error),
         }
     }
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-pub enum Lenient<T> {
+enum Lenient<T> {
     Whole(T),
     Malformed(IgnoredAny),
 }
 
 impl<T> Lenient<T> {
-    pub fn whole(self) -> Option<T> {
+    fn whole(self) -> Option<T> {
         if let Self::Whole(value) = self { Some(value) } else { None }
     }
 }
@@ -66,11 +91,24 @@ struct Page<T> {
 
 impl<'a> Api<'a> {
     pub fn new(client: &'a kube::Client) -> Self {
-        Self { client, deadline: Instant::now() + ALL_REQUESTS_TIME }
+        Self { client, deadline: Instant::now() + ALL_REQUESTS_TIME, left_out: Mutex::default() }
+    }
+
+    /// Records something that the snapshot lacks, although the fact that it belongs to was read.
+    pub fn leave_out(&self, gap: Gap) {
+        self.left_out.lock().unwrap_or_else(PoisonError::into_inner).insert(gap);
+    }
+
+    pub fn reach_limit(&self, most: usize, of_what: &str) {
+        self.leave_out(Gap::out_of_sight(Source::Kubernetes, format!("Only {most} {of_what} were examined")));
+    }
+
+    pub fn into_left_out(self) -> Vec<Gap> {
+        self.left_out.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect()
     }
 
     pub async fn version(&self) -> Fact<karpenter_health_api::Version> {
-        let root = Collection { url: "/".into(), resource: "version".into(), namespace: None };
+        let root = Collection::new("v1", "version", None);
         let info = self.send("get", &root, self.client.apiserver_version()).await;
         info.map(|info| info.and_then(|info| info.git_version.parse().ok())).into()
     }
@@ -84,12 +122,12 @@ impl<'a> Api<'a> {
         self.send("get", from, read).await.into()
     }
 
-    /// Hands over each item as its page arrives, until `each` says that it has enough.
+    /// Hands over each item as its page arrives.
     pub async fn scan<T: DeserializeOwned>(
         &self,
         from: &Collection,
         mut params: ListParams,
-        mut each: impl FnMut(T) -> Wanted,
+        mut each: impl FnMut(T),
     ) -> Fact<()> {
         loop {
             let read = async {
@@ -100,48 +138,83 @@ impl<'a> Api<'a> {
                 Ok(Some(page)) => page,
                 other => return other.map(|_| None).into(),
             };
-            let has_enough = page.items.into_iter().filter_map(Lenient::whole).any(|item| each(item) == Wanted::Enough);
+            page.items.into_iter().filter_map(|item| self.note_if_malformed(from, item.whole())).for_each(&mut each);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if has_enough || params.continue_token.is_none() {
+            if params.continue_token.is_none() {
                 return Fact::Present(());
             }
         }
     }
 
-    /// What `keep` makes of the first `most` items.
+    /// What `keep` makes of the items.
     pub async fn list<T: DeserializeOwned, U>(
         &self,
         from: &Collection,
         params: ListParams,
-        most: usize,
         mut keep: impl FnMut(T) -> Option<U>,
     ) -> Fact<Vec<U>> {
-        let (mut kept, mut seen) = (Vec::new(), 0);
-        let scanned = self.scan(from, params, |item| {
-            kept.extend(keep(item));
-            seen += 1;
-            if seen < most { Wanted::More } else { Wanted::Enough }
+        let mut kept = Vec::new();
+        self.scan(from, params, |item| kept.extend(keep(item))).await.map(|()| kept)
+    }
+
+    /// As [`Self::scan`], from the API server's cache, for a selector that would make etcd scan everything. The cache
+    /// does not page, so each item is handed over as its bytes arrive.
+    pub async fn scan_cache<T: DeserializeOwned>(
+        &self,
+        from: &Collection,
+        params: ListParams,
+        mut each: impl FnMut(T),
+    ) -> Fact<()> {
+        let open = async {
+            let request = Request::new(&from.url).list(&params.match_any()).map_err(kube::Error::BuildRequest)?;
+            self.client.request_stream(request).await
+        };
+        let reply = match self.send("list", from, open).await {
+            Ok(Some(reply)) => reply,
+            other => return other.map(|_| None).into(),
+        };
+        let read = async {
+            let (mut reply, mut items) = (pin!(reply), ItemStream::default());
+            loop {
+                let chunk = reply.fill_buf().await.map_err(|error| innermost_cause(&error))?;
+                let length = chunk.len();
+                if length == 0 {
+                    return items.finish();
+                }
+                items.feed(chunk, |item| self.note_if_malformed(from, item).into_iter().for_each(&mut each))?;
+                reply.consume_unpin(length);
+            }
+        };
+        let message = match timeout_at(self.deadline, read).await {
+            Ok(Ok(())) => return Fact::Present(()),
+            Ok(Err(why)) => format!("list {} failed: {why}", from.resource),
+            Err(_) => format!("list {} timed out", from.resource),
+        };
+        Fact::Unreadable(Gap::failed(Source::Kubernetes, message))
+    }
+
+    /// What `keep` makes of the items in the API server's cache, up to a limit that is reported if it is reached.
+    pub async fn list_cache<T: DeserializeOwned, U>(
+        &self,
+        from: &Collection,
+        params: ListParams,
+        (most, of_what): (usize, &str),
+        mut keep: impl FnMut(T) -> Option<U>,
+    ) -> Fact<Vec<U>> {
+        let mut kept = Vec::new();
+        let scanned = self.scan_cache(from, params, |item| match keep(item) {
+            Some(_) if kept.len() == most => self.reach_limit(most, of_what),
+            described => kept.extend(described),
         });
         scanned.await.map(|()| kept)
     }
 
-    /// The first `most` items that the API server's cache holds, for a selector that would make etcd scan everything.
-    /// The cache ignores `limit`, so the reply is cut off instead.
-    pub async fn sample<T: DeserializeOwned, U>(
-        &self,
-        from: &Collection,
-        params: ListParams,
-        most: usize,
-        keep: impl FnMut(T) -> Option<U>,
-    ) -> Fact<Vec<U>> {
-        let read = async {
-            let request = Request::new(&from.url).list(&params.match_any()).map_err(kube::Error::BuildRequest)?;
-            let (reply, mut head) = (self.client.request_stream(request).await?, Vec::new());
-            pin!(reply).take(SAMPLE_BYTES).read_to_end(&mut head).await.map_err(kube::Error::ReadEvents)?;
-            Ok(head)
-        };
-        let head = Fact::from(self.send("list", from, read).await);
-        head.map(|head| leading_items(&head).filter_map(keep).take(most).collect())
+    fn note_if_malformed<T>(&self, from: &Collection, item: Option<T>) -> Option<T> {
+        if item.is_none() {
+            let message = format!("One of the {} is malformed, and was not examined", from.resource);
+            self.leave_out(Gap::out_of_sight(Source::Kubernetes, message));
+        }
+        item
     }
 
     async fn send<T>(
@@ -150,37 +223,14 @@ impl<'a> Api<'a> {
         from: &Collection,
         read: impl Future<Output = kube::Result<T>>,
     ) -> Result<Option<T>, Gap> {
-        let what = format!("{verb} {}", from.resource);
         match timeout_at(self.deadline.min(Instant::now() + REQUEST_TIME), read).await {
             Ok(Ok(value)) => Ok(Some(value)),
-            Ok(Err(kube::Error::Api(status))) if status.code == 404 => Ok(None),
-            Ok(Err(error)) => Err(failure(Source::Kubernetes, &what, from.namespace.as_deref(), &error)),
-            Err(_) => Err(Gap::failed(Source::Kubernetes, format!("{what} timed out"))),
+            // A list of nothing is empty. One that is not found came from something else, such as a proxy.
+            Ok(Err(kube::Error::Api(status))) if status.code == 404 && verb == "get" => Ok(None),
+            Ok(Err(error)) => Err(from.failure(verb, &error)),
+            Err(_) => Err(Gap::failed(Source::Kubernetes, format!("{verb} {} timed out", from.resource))),
         }
     }
-}
-
-/// The whole items at the start of a list that may be cut anywhere.
-fn leading_items<T: DeserializeOwned>(list: &[u8]) -> impl Iterator<Item = T> {
-    const OPENING: &[u8] = br#""items":"#;
-    let start =
-        list.windows(OPENING.len()).position(|window| window == OPENING).map_or(list.len(), |at| at + OPENING.len());
-    let mut rest = &list[start..];
-    let next = move || {
-        // A bracket or a comma.
-        let (_, text) = rest.split_first()?;
-        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<Lenient<T>>();
-        let item = values.next()?.ok()?;
-        rest = &text[values.byte_offset()..];
-        Some(item)
-    };
-    std::iter::from_fn(next).filter_map(Lenient::whole)
-}
-
-#[derive(PartialEq)]
-pub enum Wanted {
-    More,
-    Enough,
 }
 
 pub fn failure(source: Source, what: &str, namespace: Option<&str>, error: &kube::Error) -> Gap {
@@ -191,6 +241,10 @@ pub fn failure(source: Source, what: &str, namespace: Option<&str>, error: &kube
             )
         }
         (kube::Error::Api(status), _) if status.code == 403 => format!("{what} is forbidden; grant it with RBAC"),
+        (kube::Error::Api(status), _) if status.code == 404 => {
+            format!("{what} failed: the server answered 404 Not Found")
+        }
+        (kube::Error::SerdeError(_), _) => format!("{what} failed: {NOT_OF_THE_API}"),
         (kube::Error::Api(status), _) => format!("{what} failed: {}", status.message),
         (other, _) => format!("{what} failed: {}", innermost_cause(other)),
     };
@@ -200,12 +254,4 @@ pub fn failure(source: Source, what: &str, namespace: Option<&str>, error: &kube
 pub fn innermost_cause(error: &dyn Error) -> String {
     let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
     text::quote(&innermost.to_string(), 300)
-}
-
-#[test]
-fn a_cut_list_gives_its_whole_items() {
-    let items = |list: &str| leading_items::<Vec<u8>>(list.as_bytes()).collect::<Vec<_>>();
-    assert_eq!(items(r#"{"metadata":{},"items":[[1],{"malformed":1},[2],[3"#), [[1], [2]]);
-    assert_eq!(items(r#"{"items":[[1]],"kind":[2]}"#), [[1]]);
-    assert!(items(r#"{"items":[]}"#).is_empty() && items(r#"{"items":null}"#).is_empty());
 }

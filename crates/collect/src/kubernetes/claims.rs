@@ -1,26 +1,25 @@
-//! NodeClaims, summed up page by page, and those that vanished without registering.
+//! NodeClaims, summed up page by page.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use karpenter_health_diagnosis::{
     Fact, Facts,
     karpenter::crds::NODE_CLAIMS,
-    snapshot::{Claims, Condition, Crd, Kubernetes, Labels, Launches, NodeClaim, condition},
-    time::{EVIDENCE_WINDOW, GRACE, within},
+    snapshot::{ClaimCount, Claims, Condition, Crd, Labels, Launches, NodeClaim, condition},
 };
 use kube::api::ListParams;
 use serde::Deserialize;
 
 use super::{
-    api::{Api, Wanted},
+    api::Api,
     resources::{ClassReference, collection, redacted},
 };
 
-const SAMPLED: usize = 20;
+const STAGES: [&str; 3] = ["Launched", "Registered", "Initialized"];
+const EXAMPLES: usize = 3;
+/// With the nodes, their instances fit into one EC2 filter.
+const MAX_UNFINISHED: usize = 120;
 
 #[derive(Deserialize)]
 struct Claim {
@@ -59,12 +58,19 @@ pub async fn read(api: &Api<'_>, crds: &Facts<Crd>) -> Fact<Claims> {
         Ok(all) => all,
         Err(fact) => return fact,
     };
-    let mut claims = Claims::default();
-    let scanned = api.scan(&all, ListParams::default().limit(250), |claim| {
-        add(&mut claims, claim);
-        Wanted::More
-    });
-    scanned.await.map(|()| claims)
+    let mut claims = Claims { by_pool: Some(BTreeMap::new()), ..Claims::default() };
+    let scanned = api.scan(&all, ListParams::default().limit(250), |claim| add(&mut claims, claim)).await;
+    if !keep_examples(&mut claims) {
+        api.reach_limit(MAX_UNFINISHED, "kinds of unfinished NodeClaim");
+    }
+    scanned.map(|()| claims)
+}
+
+fn count(of: &mut ClaimCount, name: &str) {
+    of.count += 1;
+    if of.examples.len() < EXAMPLES {
+        of.examples.push(name.into());
+    }
 }
 
 fn add(claims: &mut Claims, Claim { mut metadata, spec, status }: Claim) {
@@ -76,6 +82,8 @@ fn add(claims: &mut Claims, Claim { mut metadata, spec, status }: Claim) {
         condition(&status.conditions, stage).filter(|state| state.is_true()).map(|state| state.last_transition_time)
     };
     claims.total += 1;
+    count(claims.by_pool.get_or_insert_default().entry(pool.clone()).or_default(), &metadata.name);
+    count(claims.by_class.entry(spec.node_class_ref.name.clone()).or_default(), &metadata.name);
     claims.last_launch = claims.last_launch.max(reached("Launched"));
     let joined = reached("Registered").and(reached("Launched"));
     let is_spot = metadata.labels.get("karpenter.sh/capacity-type").is_some_and(|capacity| capacity == "spot");
@@ -85,96 +93,75 @@ fn add(claims: &mut Claims, Claim { mut metadata, spec, status }: Claim) {
         let last = claims.last_registration.entry(pool.clone()).or_insert(joined);
         *last = joined.max(*last);
     }
-    let place = claims.unfinished.partition_point(|older| older.created <= metadata.creation_timestamp);
-    if reached("Initialized").is_none() && place < SAMPLED {
-        let claim = NodeClaim {
+    if reached("Initialized").is_none() {
+        claims.unfinished.push(NodeClaim {
             name: metadata.name,
             created: metadata.creation_timestamp,
             pool,
             class: spec.node_class_ref.name,
             instance_id: status.provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).map(Into::into),
             node: status.node_name,
-            conditions: redacted(status.conditions),
+            conditions: status.conditions,
             vanished: None,
-        };
-        claims.unfinished.insert(place, claim);
-        claims.unfinished.truncate(SAMPLED);
+        });
     }
 }
 
-/// What leaves the cluster with a claim.
-#[derive(Default)]
-pub struct ClaimMemory {
-    /// Karpenter deletes a claim that does not register, and with it the only sign that nodes do not join.
-    unregistered: Mutex<Vec<NodeClaim>>,
-    /// A node may be consolidated away while the failure that it refuted is still in the log.
-    launches: Mutex<BTreeMap<String, Launches>>,
-}
-
-impl ClaimMemory {
-    pub fn recall(&self, cluster: &mut Kubernetes, now: Timestamp) {
-        let Fact::Present(claims) = &mut cluster.claims else { return };
-        let mut launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
-        launches.retain(|_, known| known.last.is_some_and(|last| within(last, now, EVIDENCE_WINDOW)));
-        launches.iter().for_each(|(pool, known)| claims.launches.entry(pool.clone()).or_default().keep_latest(known));
-        launches.clone_from(&claims.launches);
-
-        let mut remembered = self.unregistered.lock().unwrap_or_else(PoisonError::into_inner);
-        // A claim also leaves the sample by finishing, and then its pool has a later registration.
-        let is_gone = |old: &NodeClaim| {
-            !claims.unfinished.iter().any(|claim| claim.name == old.name)
-                && claims.last_registration.get(&old.pool).is_none_or(|joined| *joined < old.created)
-        };
-        let gone =
-            remembered.drain(..).filter(is_gone).map(|old| NodeClaim { vanished: old.vanished.or(Some(now)), ..old });
-        let mut gone: Vec<NodeClaim> =
-            gone.filter(|old| old.vanished.is_some_and(|at| within(at, now, EVIDENCE_WINDOW))).collect();
-        // Those that had outstayed the grace period say the most.
-        gone.sort_by_key(|old| old.vanished.is_some_and(|at| within(old.created, at, GRACE)));
-        gone.truncate(SAMPLED / 2);
-        claims.unfinished.extend(gone);
-        remembered
-            .extend(claims.unfinished.iter().filter(|claim| claim.is("Launched") && !claim.is("Registered")).cloned());
-    }
+/// Keeps the oldest few claims that are stuck in each way in each pool. It returns whether every way has one left.
+fn keep_examples(claims: &mut Claims) -> bool {
+    let mut unfinished = std::mem::take(&mut claims.unfinished);
+    unfinished.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    let mut seen = BTreeMap::new();
+    let with_rank = |claim: NodeClaim| {
+        let stage = STAGES.into_iter().find(|stage| !claim.is(stage));
+        let reason = stage.and_then(|stage| condition(&claim.conditions, stage)).map(|state| state.reason.clone());
+        // A claim from before its pool's last success says less, and must not stand in for those that came after.
+        let is_current = claims.last_registration.get(&claim.pool).is_none_or(|joined| *joined < claim.created);
+        let rank: usize =
+            *seen.entry((claim.pool.clone(), stage, reason, is_current)).and_modify(|rank| *rank += 1).or_default();
+        (rank < EXAMPLES).then_some((rank, claim))
+    };
+    let mut kept: Vec<(usize, NodeClaim)> = unfinished.into_iter().filter_map(with_rank).collect();
+    kept.sort_by_key(|(rank, _)| *rank);
+    kept.truncate(MAX_UNFINISHED);
+    claims.unfinished =
+        kept.into_iter().map(|(_, claim)| NodeClaim { conditions: redacted(claim.conditions), ..claim }).collect();
+    claims.unfinished.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    seen.len() <= MAX_UNFINISHED
 }
 
 #[cfg(test)]
 mod tests {
-    use karpenter_health_diagnosis::fixture::{ago, healthy};
+    use karpenter_health_diagnosis::fixture::ago;
+    use serde_json::json;
 
     use super::*;
 
-    fn after_a_claim_went(memory: &ClaimMemory, registration: Option<Timestamp>, now: Timestamp) -> Vec<NodeClaim> {
-        let mut before = healthy();
-        before.launch_without_joining();
-        memory.recall(&mut before.kubernetes, ago(1));
-        let mut after = healthy().kubernetes;
-        after.claims.edit().last_registration.extend(registration.map(|joined| ("default".into(), joined)));
-        memory.recall(&mut after, now);
-        after.claims.edit().unfinished.clone()
+    fn unregistered(pool: &str, minutes: i64) -> Claim {
+        let labels = json!({"karpenter.sh/nodepool": pool});
+        let metadata =
+            json!({"name": format!("{pool}-{minutes}"), "creationTimestamp": ago(minutes), "labels": labels});
+        let status =
+            json!({"conditions": [{"type": "Launched", "status": "True", "lastTransitionTime": ago(minutes)}]});
+        let spec = json!({"nodeClassRef": {"name": "default"}});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap()
     }
 
     #[test]
-    fn a_claim_that_vanished_is_remembered_for_a_while() {
-        let memory = ClaimMemory::default();
-        assert_eq!(after_a_claim_went(&memory, None, ago(0))[0].vanished, Some(ago(0)));
-        let mut later = healthy().kubernetes;
-        memory.recall(&mut later, ago(-16));
-        assert_eq!(later.claims.edit().unfinished, []);
+    fn old_claims_of_one_pool_hide_none_of_another() {
+        let mut claims = Claims::default();
+        (100..600).for_each(|minutes| add(&mut claims, unregistered("old", minutes)));
+        add(&mut claims, unregistered("new", 9));
+        assert!(keep_examples(&mut claims));
+        let names: Vec<&str> = claims.unfinished.iter().map(|claim| claim.name.as_str()).collect();
+        assert_eq!(names, ["old-599", "old-598", "old-597", "new-9"]);
+        assert_eq!((claims.by_pool.unwrap()["old"].count, claims.by_class["default"].count), (500, 501));
     }
 
     #[test]
-    fn a_launch_is_remembered_after_its_node_is_gone() {
-        let (memory, mut before, mut after) = (ClaimMemory::default(), healthy().kubernetes, healthy().kubernetes);
-        let launches = Launches { last: Some(ago(3)), joined: Some(ago(3)), joined_on_spot: None };
-        before.claims.edit().launches.insert("default".into(), launches.clone());
-        memory.recall(&mut before, ago(2));
-        memory.recall(&mut after, ago(0));
-        assert_eq!(after.claims.edit().launches["default"], launches);
-    }
-
-    #[test]
-    fn a_claim_that_finished_is_not() {
-        assert_eq!(after_a_claim_went(&ClaimMemory::default(), Some(ago(0)), ago(0)), []);
+    fn more_pools_than_the_limit_are_reported() {
+        let mut claims = Claims::default();
+        (0..=MAX_UNFINISHED).for_each(|pool| add(&mut claims, unregistered(&format!("pool{pool}"), 9)));
+        assert!(!keep_examples(&mut claims));
     }
 }

@@ -2,23 +2,24 @@
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    coordination::v1::Lease,
     core::v1::{self, ConfigMap, Container},
 };
 use karpenter_health_api::{KarpenterHealthSpec, Version};
 use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Controller, Credentials, Pod, image_version},
+    Fact, Facts,
+    karpenter::releases,
+    snapshot::{Controller, Credentials, Labels, Pod},
 };
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
     api::{Api, Collection},
     environment::Environment,
-    pods, quote, time,
+    plain, pods, quote, time,
 };
 
 const MAX_PODS: usize = 10;
+const GLOBAL_SETTINGS: &str = "karpenter-global-settings";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiscoveryError {
@@ -50,7 +51,7 @@ pub async fn discover(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Fact<
     };
     let mut stranger = None;
     for search in searches {
-        let found = api.list(&deployments, search, usize::MAX, |deployment: Deployment| {
+        let found = api.list(&deployments, search, |deployment: Deployment| {
             let template = deployment.spec.as_ref()?.template.spec.as_ref()?;
             if karpenter_container(&template.containers).is_none() {
                 stranger = wanted.name.is_some().then(|| key(&deployment));
@@ -63,29 +64,48 @@ pub async fn discover(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Fact<
                 return Err(DiscoveryError::Ambiguous(found.iter().map(key).collect()));
             }
             Fact::Present(found) if found.is_empty() => {}
-            Fact::Present(found) => return Ok(describe(api, &found[0]).await.map_or(Fact::Absent, Fact::Present)),
+            Fact::Present(found) => {
+                let maps = config_maps(api, &found[0]).await;
+                return Ok(describe(&found[0], &maps).map_or(Fact::Absent, Fact::Present));
+            }
             unread => return Ok(unread.dependent()),
         }
     }
     stranger.map_or(Ok(Fact::Absent), |name| Err(DiscoveryError::NotKarpenter(name)))
 }
 
-async fn describe(api: &Api<'_>, deployment: &Deployment) -> Option<Controller> {
+fn container_of(deployment: &Deployment) -> Option<&Container> {
+    karpenter_container(&deployment.spec.as_ref()?.template.spec.as_ref()?.containers)
+}
+
+fn version_of(deployment: &Deployment) -> Option<Version> {
+    let of_image = releases::of_image(container_of(deployment)?.image.as_deref().unwrap_or_default());
+    of_image.or_else(|| deployment.labels().get("app.kubernetes.io/version")?.parse().ok())
+}
+
+/// The data of the ConfigMaps that its settings come from, by name.
+async fn config_maps(api: &Api<'_>, deployment: &Deployment) -> Facts<Labels> {
+    let sources = container_of(deployment).into_iter().flat_map(|container| container.env_from.iter().flatten());
+    let imported = sources.filter_map(|source| Some(source.config_map_ref.as_ref()?.name.as_str()));
+    let global =
+        version_of(deployment).is_some_and(releases::reads_settings_from_a_config_map).then_some(GLOBAL_SETTINGS);
+    let all = Collection::new("v1", "configmaps", deployment.metadata.namespace.as_deref()).optional();
+    let mut maps = Facts::default();
+    for name in imported.chain(global).map(String::from).collect::<Vec<_>>() {
+        let map = api.get(&all, &name).await.map(|map: ConfigMap| map.data.unwrap_or_default());
+        map.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
+        maps.set(name, map);
+    }
+    maps
+}
+
+fn describe(deployment: &Deployment, maps: &Facts<Labels>) -> Option<Controller> {
     let (spec, namespace) = (deployment.spec.as_ref()?, deployment.namespace()?);
-    let template = spec.template.spec.as_ref()?;
-    let container = karpenter_container(&template.containers)?;
-    let image = quote(container.image.as_ref());
-    // A mirror may retag by date or build number.
-    let tagged = image_version(&image).filter(|version| *version < Version::new(3, 0, 0));
-    let version = tagged.or_else(|| deployment.labels().get("app.kubernetes.io/version")?.parse().ok());
-    let legacy: Fact<ConfigMap> = if version.is_some_and(|version| version < Version::new(0, 33, 0)) {
-        api.get(&Collection::new("v1", "configmaps", Some(&namespace)), "karpenter-global-settings").await
-    } else {
-        Fact::Absent
-    };
-    let environment = Environment::of(container).or(legacy.peek().and_then(|map| map.data.clone()).unwrap_or_default());
+    let (template, container) = (spec.template.spec.as_ref()?, container_of(deployment)?);
+    let global = maps.peek(GLOBAL_SETTINGS).cloned().unwrap_or_default();
+    let environment = Environment::of(container).importing(maps).or(global);
     let mut settings = environment.settings();
-    settings.incomplete |= legacy.gap().is_some();
+    settings.incomplete |= maps.gaps().next().is_some();
     let status = deployment.status.clone().unwrap_or_default();
     let failure = status
         .conditions
@@ -108,8 +128,8 @@ async fn describe(api: &Api<'_>, deployment: &Deployment) -> Option<Controller> 
             .flatten()
             .filter(|(key, _)| spec.selector.match_labels.as_ref().is_none_or(|selector| selector.contains_key(key)))
             .collect(),
-        image,
-        version,
+        image: plain(container.image.as_ref()),
+        version: version_of(deployment),
         replicas: replicas.unsigned_abs(),
         rolling_out: updated < replicas || updated < status.replicas.unwrap_or(0),
         replica_failure: failure.map(|condition| quote(condition.message.as_ref())),
@@ -127,16 +147,9 @@ async fn describe(api: &Api<'_>, deployment: &Deployment) -> Option<Controller> 
 }
 
 pub async fn pods(api: &Api<'_>, controller: &Controller) -> Fact<Vec<Pod>> {
-    let namespace = Some(controller.namespace.as_str());
-    let (pods, leases) =
-        (Collection::new("v1", "pods", namespace), Collection::new("coordination.k8s.io/v1", "leases", namespace));
     let params =
         ListParams::default().labels(&controller.selector()).fields("status.phase!=Failed,status.phase!=Succeeded");
-    let pods = api.sample(&pods, params, MAX_PODS, |pod: v1::Pod| {
-        pods::describe(&pod, karpenter_container(&pod.spec.as_ref()?.containers)?)
-    });
-    // Without the Lease every replica's log is read, so nothing is lost.
-    let (pods, lease) = tokio::join!(pods, api.get::<Lease>(&leases, "karpenter-leader-election"));
-    let holder = lease.peek().and_then(|lease| lease.spec.as_ref()?.holder_identity.as_deref()?.split('_').next());
-    pods.map(|pods| pods.into_iter().map(|pod| Pod { leader: holder == Some(&pod.name), ..pod }).collect())
+    let describe = |pod: v1::Pod| pods::describe(&pod, karpenter_container(&pod.spec.as_ref()?.containers)?);
+    let all = Collection::new("v1", "pods", Some(&controller.namespace));
+    api.list_cache(&all, params, (MAX_PODS, "of the controller's pods"), describe).await
 }

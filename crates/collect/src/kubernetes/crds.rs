@@ -59,14 +59,16 @@ pub async fn admission_webhooks(api: &Api<'_>) -> Fact<Vec<AdmissionWebhook>> {
             let is_its = name.contains(".webhook.")
                 && [".karpenter.sh", ".karpenter.k8s.aws"].iter().any(|domain| name.ends_with(domain));
             let webhook = items(&configuration["webhooks"]).next().filter(|_| is_its)?;
+            let rules = items(&configuration["webhooks"]).flat_map(|webhook| items(&webhook["rules"]));
             Some(AdmissionWebhook {
                 kind: kind.into(),
                 name,
                 service: service_of(webhook)?,
                 fails_open: webhook["failurePolicy"] == "Ignore",
+                api_versions: Some(rules.flat_map(|rule| items(&rule["apiVersions"])).map(string).collect()),
             })
         };
-        api.list(&all, ListParams::default().limit(20), usize::MAX, of_karpenter).await
+        api.list(&all, ListParams::default().limit(20), of_karpenter).await
     };
     match tokio::join!(list("ValidatingWebhookConfiguration"), list("MutatingWebhookConfiguration")) {
         (Fact::Present(validating), Fact::Present(mutating)) => Fact::Present([validating, mutating].concat()),

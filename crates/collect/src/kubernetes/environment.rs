@@ -2,12 +2,17 @@
 
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use karpenter_health_diagnosis::{
+    Facts,
     snapshot::{Credentials, Labels, Settings, go_bool},
     text,
 };
 
 pub struct Environment<'a> {
     container: &'a Container,
+    /// The variables of `envFrom`.
+    imported: Labels,
+    /// Some source of `envFrom` was not read.
+    has_hidden_variables: bool,
     /// Karpenter 0.32 also reads a ConfigMap.
     fallback: Labels,
 }
@@ -25,7 +30,21 @@ const OPTIONS: [(&str, &str); 7] = [
 
 impl<'a> Environment<'a> {
     pub fn of(container: &'a Container) -> Self {
-        Self { container, fallback: Labels::new() }
+        let has_hidden_variables = container.env_from.as_ref().is_some_and(|sources| !sources.is_empty());
+        Self { container, imported: Labels::new(), has_hidden_variables, fallback: Labels::new() }
+    }
+
+    /// Adds the variables that `envFrom` takes from these ConfigMaps.
+    pub fn importing(mut self, maps: &Facts<Labels>) -> Self {
+        self.has_hidden_variables = false;
+        for source in self.container.env_from.iter().flatten() {
+            let data = source.config_map_ref.as_ref().and_then(|map| maps.known(&map.name).ok());
+            self.has_hidden_variables |= data.is_none();
+            let prefix = source.prefix.as_deref().unwrap_or_default();
+            let variables = data.flatten().into_iter().flatten();
+            self.imported.extend(variables.map(|(key, value)| (format!("{prefix}{key}"), value.clone())));
+        }
+        self
     }
 
     pub fn or(self, fallback: Labels) -> Self {
@@ -33,8 +52,10 @@ impl<'a> Environment<'a> {
     }
 
     /// The last of equal names wins. `Some(None)` is set, to a value that cannot be seen.
-    fn variable(&self, name: &str) -> Option<Option<&'a str>> {
-        let variable = self.container.env.iter().flatten().rfind(|variable| variable.name == name)?;
+    fn variable(&self, name: &str) -> Option<Option<&str>> {
+        let Some(variable) = self.container.env.iter().flatten().rfind(|variable| variable.name == name) else {
+            return self.imported.get(name).filter(|value| !value.is_empty()).map(|value| Some(value.as_str()));
+        };
         match variable.value.as_deref().unwrap_or_default() {
             value if variable.value_from.is_some() || value.contains("$(") => Some(None),
             "" => None,
@@ -64,7 +85,7 @@ impl<'a> Environment<'a> {
     fn option(&self, name: &str) -> Option<String> {
         let legacy = || self.fallback.get(OPTIONS.iter().find(|(known, _)| *known == name)?.1).map(String::as_str);
         let value = self.flag(name).or(self.variable(name).flatten()).or_else(legacy)?;
-        (!value.is_empty()).then(|| text::quote(value, 500))
+        (!value.is_empty()).then(|| text::plain(value, 500))
     }
 
     pub fn is_on(&self, name: &str) -> Option<bool> {
@@ -73,8 +94,8 @@ impl<'a> Environment<'a> {
 
     pub fn settings(&self) -> Settings {
         let redirects = |name: &str| name.eq_ignore_ascii_case("https_proxy") || name.starts_with("AWS_ENDPOINT_URL");
-        let names = self.container.env.iter().flatten().map(|variable| variable.name.as_str());
-        let has_hidden_variables = self.container.env_from.as_ref().is_some_and(|sources| !sources.is_empty());
+        let stated = self.container.env.iter().flatten().map(|variable| &variable.name);
+        let (names, has_hidden_variables) = (stated.chain(self.imported.keys()), self.has_hidden_variables);
         Settings {
             cluster_name: self.option("CLUSTER_NAME"),
             cluster_endpoint: self.option("CLUSTER_ENDPOINT"),
@@ -91,6 +112,14 @@ impl<'a> Environment<'a> {
             // Proxy settings commonly arrive through `envFrom`.
             redirected: has_hidden_variables || names.into_iter().any(|name| redirects(name) && self.has(name)),
             incomplete: has_hidden_variables || OPTIONS.iter().any(|(name, _)| self.variable(name) == Some(None)),
+            uses_fips: self.is_on("AWS_USE_FIPS_ENDPOINT") == Some(true),
+            leader_election_disabled: self.is_on("DISABLE_LEADER_ELECTION") == Some(true)
+                || self.is_on("LEADER_ELECT") == Some(false),
+            lease_name: self.option("LEADER_ELECTION_NAME"),
+            lease_namespace: self.option("LEADER_ELECTION_NAMESPACE"),
+            memory_overhead: self.option("VM_MEMORY_OVERHEAD_PERCENT"),
+            reserved_interfaces: self.option("RESERVED_ENIS").and_then(|count| count.parse().ok()).unwrap_or(0),
+            min_values_policy: self.option("MIN_VALUES_POLICY"),
         }
     }
 
@@ -101,7 +130,7 @@ impl<'a> Environment<'a> {
         if self.has("AWS_ACCESS_KEY_ID") {
             Credentials::StaticKeys
         } else if self.has("AWS_WEB_IDENTITY_TOKEN_FILE") {
-            let irsa = |arn| Credentials::Irsa { role_arn: text::quote(arn, 700), audience: audience(pod) };
+            let irsa = |arn| Credentials::Irsa { role_arn: text::plain(arn, 700), audience: audience(pod) };
             self.variable("AWS_ROLE_ARN").flatten().map_or(Credentials::Other, irsa)
         } else if self.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").flatten().is_some_and(is_agent) {
             Credentials::PodIdentity
@@ -152,6 +181,26 @@ mod tests {
         assert!(Environment::of(&container(&[("CLUSTER_NAME", "$(NAME)")], json!({}))).settings().incomplete);
         let secret = container(&[], json!({"envFrom": [{"secretRef": {"name": "aws"}}]}));
         assert_eq!(Environment::of(&secret).credentials(&PodSpec::default()), Credentials::Other);
+    }
+
+    #[test]
+    fn a_config_map_that_was_read_hides_nothing_and_yields_to_a_variable() {
+        let container =
+            container(&[("CLUSTER_NAME", "stated")], json!({"envFrom": [{"configMapRef": {"name": "more"}}]}));
+        let data =
+            [("CLUSTER_NAME", "imported"), ("INTERRUPTION_QUEUE", "q")].map(|(key, value)| (key.into(), value.into()));
+        let maps = [("more".to_owned(), karpenter_health_diagnosis::Fact::Present(data.into()))].into_iter().collect();
+        let read = Environment::of(&container).importing(&maps).settings();
+        assert_eq!([read.cluster_name.unwrap(), read.interruption_queue.unwrap()], ["stated", "q"]);
+        assert!(!read.incomplete && !read.redirected);
+        assert!(Environment::of(&container).importing(&Facts::default()).settings().incomplete);
+    }
+
+    #[test]
+    fn a_setting_that_looks_like_a_secret_is_used_as_it_is() {
+        let gates = "SpotToken=true,StaticCapacity=true";
+        let settings = Environment::of(&container(&[("FEATURE_GATES", gates)], json!({}))).settings();
+        assert_eq!(settings.feature_gates.unwrap(), gates);
     }
 
     #[test]

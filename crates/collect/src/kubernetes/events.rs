@@ -1,10 +1,12 @@
 //! Warnings from Karpenter and the VPC CNI. Launch errors that delete their claim at once survive only here.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::Event,
+    Fact, Subject, repeat_key,
+    snapshot::{Controller, Event, Pod},
     time::{EVIDENCE_WINDOW, within},
 };
 use kube::api::ListParams;
@@ -14,40 +16,105 @@ use super::{
     quote, time,
 };
 
-const SCANNED: usize = 2000;
-const KEPT: usize = 50;
+const MAX_KINDS: usize = 200;
 
 pub async fn read(api: &Api<'_>) -> Fact<Vec<Event>> {
-    let list = async |namespace, fields| {
-        let params = ListParams::default().fields(fields).limit(250);
-        api.list(&Collection::new("v1", "events", Some(namespace)), params, SCANNED, describe).await
-    };
+    let all = |namespace| Collection::new("v1", "events", Some(namespace));
     // Events of cluster-scoped objects are kept in `default`.
     match tokio::join!(
-        list("default", "type=Warning,involvedObject.namespace="),
-        list("kube-system", "reason=MissingIAMPermissions")
+        list(api, all("default"), "type=Warning,involvedObject.namespace="),
+        list(api, all("kube-system"), "reason=MissingIAMPermissions")
     ) {
-        (Fact::Present(mut events), Fact::Present(of_cni)) => {
-            events.extend(of_cni);
-            events.sort_by_key(|event| std::cmp::Reverse(event.last_seen));
-            events.truncate(KEPT);
-            Fact::Present(events)
-        }
+        (Fact::Present(of_karpenter), Fact::Present(of_cni)) => Fact::Present([of_karpenter, of_cni].concat()),
         (Fact::Present(_), unread) | (unread, _) => unread,
     }
 }
 
-fn describe(event: v1::Event) -> Option<Event> {
+/// A container that the kubelet kills logs nothing about it, so these Events are read once one has restarted.
+pub async fn failed_probes(api: &Api<'_>, controller: &Fact<Controller>, pods: &Fact<Vec<Pod>>) -> Vec<Event> {
+    let crashing = pods.peek().into_iter().flatten().find(|pod| pod.is_crash_looping(Timestamp::now()));
+    let (Some(controller), Some(pod)) = (controller.peek(), crashing) else { return Vec::new() };
+    let all = Collection::new("v1", "events", Some(&controller.namespace)).optional();
+    let events = list(api, all, &format!("reason=Unhealthy,involvedObject.name={}", pod.name)).await;
+    events.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
+    events.peek().cloned().unwrap_or_default()
+}
+
+async fn list(api: &Api<'_>, all: Collection, fields: &str) -> Fact<Vec<Event>> {
+    let (mut latest, now) = (Latest::default(), Timestamp::now());
+    let add = |event| describe(event, now).into_iter().for_each(|event| latest.add(event));
+    let scanned = api.scan(&all, ListParams::default().fields(fields).limit(250), add).await;
+    if latest.has_dropped_some {
+        api.reach_limit(MAX_KINDS, "kinds of Event");
+    }
+    scanned.map(|()| latest.newest_first())
+}
+
+fn describe(event: v1::Event, now: Timestamp) -> Option<Event> {
     let (kind, name) = (event.involved_object.kind?, event.involved_object.name?);
     let series = event.series.as_ref();
     let precise = series.and_then(|series| series.last_observed_time.as_ref()).or(event.event_time.as_ref());
     let last_seen = time(event.last_timestamp.as_ref()).max(precise.map(|time| time.0).unwrap_or_default());
     let is_relevant = ["NodeClaim", "NodePool", "EC2NodeClass", "Pod"].contains(&kind.as_str());
-    (is_relevant && within(last_seen, Timestamp::now(), EVIDENCE_WINDOW)).then(|| Event {
+    (is_relevant && within(last_seen, now, EVIDENCE_WINDOW)).then(|| Event {
         reason: quote(event.reason.as_ref()),
         object: format!("{kind}/{name}"),
         message: quote(event.message.as_ref()),
         count: series.and_then(|series| series.count).or(event.count).unwrap_or(1).unsigned_abs().into(),
         last_seen,
     })
+}
+
+/// The latest Event for each thing that is said about each pool or class.
+#[derive(Default)]
+struct Latest {
+    events: HashMap<(String, Subject, Vec<u64>), Event>,
+    has_dropped_some: bool,
+}
+
+impl Latest {
+    fn add(&mut self, event: Event) {
+        let symptoms = repeat_key(&format!("{}: {}", event.reason, event.message));
+        // No rule reads an Event without a symptom, so one of each reason is enough for whoever opens a snapshot.
+        let is_about_all = symptoms.is_empty() || event.object.starts_with("Pod/");
+        let about = if is_about_all { Subject::Unnamed } else { Subject::behind_event(&event.object) };
+        let known = self.events.entry((event.reason.clone(), about, symptoms)).or_insert_with(|| event.clone());
+        let count = known.count.max(event.count);
+        if event.last_seen > known.last_seen {
+            *known = event;
+        }
+        known.count = count;
+        if self.events.len() > MAX_KINDS {
+            let least =
+                self.events.iter().min_by_key(|((.., symptoms), event)| (!symptoms.is_empty(), event.last_seen));
+            if let Some(key) = least.map(|(key, _)| key.clone()) {
+                self.has_dropped_some |= !key.2.is_empty();
+                self.events.remove(&key);
+            }
+        }
+    }
+
+    fn newest_first(self) -> Vec<Event> {
+        let mut events: Vec<Event> = self.events.into_values().collect();
+        events.sort_by(|a, b| (b.last_seen, &b.object, &b.message).cmp(&(a.last_seen, &a.object, &a.message)));
+        events
+    }
+}
+
+#[test]
+fn newer_events_do_not_push_out_one_that_says_something_else() {
+    use karpenter_health_diagnosis::fixture::ago;
+    let event = |claim: usize, code: &str, minutes| Event {
+        reason: "InsufficientCapacityError".into(),
+        object: format!("NodeClaim/default-{claim:05}"),
+        message: format!("creating instance, insufficient capacity, with fleet error(s), {code}: no"),
+        count: 1,
+        last_seen: ago(minutes),
+    };
+    let mut latest = Latest::default();
+    latest.add(event(0, "VcpuLimitExceeded", 9));
+    (1..3 * MAX_KINDS).for_each(|claim| latest.add(event(claim, "InsufficientInstanceCapacity", 1)));
+    assert!(!latest.has_dropped_some);
+    let events = latest.newest_first();
+    assert!(events.len() == 2 && events[1].message.contains("VcpuLimitExceeded"), "{events:?}");
 }

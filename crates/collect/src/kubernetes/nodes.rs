@@ -1,4 +1,6 @@
-//! A bounded sample of nodes, and the daemons on them.
+//! One node of each group, and the daemons on them.
+
+use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1;
@@ -14,9 +16,15 @@ use super::{
     quote, time,
 };
 
-const LISTED: usize = 30;
-const SAMPLED: usize = 6;
-const OF_CLAIMS: usize = 2;
+const MAX_GROUPS: usize = 40;
+const MAX_POOLS: usize = 20;
+/// The first of these that a node has tells its group. A group without a name is told by its instance type.
+const GROUP_LABELS: [&str; 4] = [
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "eks.amazonaws.com/compute-type",
+    "node.kubernetes.io/instance-type",
+];
 
 fn describe(node: &v1::Node) -> Node {
     let label = |key: &str| node.labels().get(key).cloned();
@@ -44,15 +52,23 @@ fn describe(node: &v1::Node) -> Node {
     }
 }
 
-/// One of each node group, as its nodes share a role. Those that are not ready come first.
+/// A group's nodes share a role, so its oldest ready node and its oldest unready one stand for them all.
 pub async fn outside_karpenter(api: &Api<'_>) -> Fact<Vec<Node>> {
+    let mut groups = BTreeMap::<(bool, bool, Option<String>), Node>::new();
     let params = ListParams::default().labels("!karpenter.sh/nodepool");
-    let grouped = |node: v1::Node| Some((describe(&node), node.labels().get("eks.amazonaws.com/nodegroup").cloned()));
-    api.sample(&Collection::new("v1", "nodes", None), params, LISTED, grouped).await.map(|mut nodes| {
-        nodes.sort_by_key(|(node, group)| (node.is_ready(), node.instance_id.is_none(), group.clone()));
-        nodes.dedup_by_key(|(node, group)| (node.is_ready(), node.instance_id.is_none(), group.clone()));
-        nodes.into_iter().take(SAMPLED).map(|(node, _)| node).collect()
-    })
+    let add = |listed: v1::Node| {
+        let (node, group) = (describe(&listed), GROUP_LABELS.iter().find_map(|key| listed.labels().get(*key)).cloned());
+        let known = groups.entry((node.is_ready(), node.instance_id.is_none(), group)).or_insert_with(|| node.clone());
+        if node.created < known.created {
+            *known = node;
+        }
+        // Unready groups sort first, and so are the last to go.
+        if groups.len() > MAX_GROUPS {
+            groups.pop_last();
+            api.reach_limit(MAX_GROUPS, "node groups");
+        }
+    };
+    api.scan_cache(&Collection::new("v1", "nodes", None), params, add).await.map(|()| groups.into_values().collect())
 }
 
 pub async fn with_their_daemons(
@@ -63,8 +79,13 @@ pub async fn with_their_daemons(
 ) -> (Fact<Vec<Node>>, Facts<Daemons>) {
     let Fact::Present(mut nodes) = others else { return (others, Facts::default()) };
     let hosts: Vec<&String> = pods.peek().into_iter().flatten().filter_map(|pod| pod.node.as_ref()).collect();
-    let stuck = claims.peek().into_iter().flat_map(|claims| &claims.unfinished).filter_map(|claim| claim.node.as_ref());
-    let mut lacking: Vec<&String> = hosts.iter().copied().chain(stuck.take(OF_CLAIMS)).collect();
+    // The oldest claims come first, so in reverse each pool is left with its oldest.
+    let unfinished = claims.peek().into_iter().flat_map(|claims| claims.unfinished.iter().rev());
+    let stuck: BTreeMap<_, _> = unfinished.filter_map(|claim| Some((&claim.pool, claim.node.as_ref()?))).collect();
+    if stuck.len() > MAX_POOLS {
+        api.reach_limit(MAX_POOLS, "of the pools whose nodes do not initialize");
+    }
+    let mut lacking: Vec<&String> = hosts.iter().copied().chain(stuck.into_values().take(MAX_POOLS)).collect();
     lacking.sort();
     lacking.dedup();
     lacking.retain(|name| !nodes.iter().any(|node| node.name == **name));
@@ -115,5 +136,5 @@ async fn daemons_on(api: &Api<'_>, node: &str, hosts_controller: bool) -> Fact<D
         *slot = describe_first_container(pod).or(slot.take()).or(Some(leaving));
         None::<()>
     };
-    api.list(&pods, params, usize::MAX, sort).await.map(|_| daemons)
+    api.list(&pods, params, sort).await.map(|_| daemons)
 }

@@ -1,26 +1,16 @@
-//! A pod as the rules see it, and the pods that wait for a node.
+//! A pod as the rules see it.
 
 use k8s_openapi::api::core::v1::{self, Container, NodeSelectorRequirement, PodCondition, PodSpec};
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Credentials, Exit, PendingPod, Pod, Waiting},
-};
-use kube::{ResourceExt, api::ListParams};
+use karpenter_health_diagnosis::snapshot::{Credentials, Exit, Pod, Waiting};
+use kube::ResourceExt;
 
-use super::{
-    api::{Api, Collection},
-    environment::Environment,
-    quote, time,
-};
-
-const MAX_PENDING: usize = 100;
-const POOL: &str = "karpenter.sh/nodepool";
+use super::{environment::Environment, plain, quote, time};
 
 fn condition<'a>(pod: &'a v1::Pod, name: &str) -> Option<&'a PodCondition> {
     pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == name)
 }
 
-fn unschedulable(pod: &v1::Pod) -> Option<&PodCondition> {
+pub fn unschedulable(pod: &v1::Pod) -> Option<&PodCondition> {
     condition(pod, "PodScheduled").filter(|condition| condition.reason.as_deref() == Some("Unschedulable"))
 }
 
@@ -52,7 +42,7 @@ pub fn describe(pod: &v1::Pod, container: &Container) -> Option<Pod> {
         own_interface: pod.annotations().contains_key("vpc.amazonaws.com/pod-eni"),
         leader: false,
         container: container.name.clone(),
-        image: quote(container.image.as_ref()),
+        image: plain(container.image.as_ref()),
         credentials,
         ready: condition(pod, "Ready").is_some_and(|ready| ready.status == "True"),
         unschedulable: unschedulable(pod).map(|condition| quote(condition.message.as_ref())),
@@ -86,28 +76,4 @@ pub fn placement(spec: &PodSpec) -> Vec<NodeSelectorRequirement> {
     let required = affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
     let terms = required.into_iter().flat_map(|required| &required.node_selector_terms);
     selected.chain(terms.flat_map(|term| term.match_expressions.clone()).flatten()).collect()
-}
-
-pub async fn pending(api: &Api<'_>) -> Fact<Vec<PendingPod>> {
-    let params = ListParams::default().fields("spec.nodeName=,status.phase=Pending");
-    let waiting = |pod: v1::Pod| {
-        let (since, demands) =
-            (time(unschedulable(&pod)?.last_transition_time.as_ref()), placement(pod.spec.as_ref()?));
-        let is_for_others = |demand: &NodeSelectorRequirement| match demand.operator.as_str() {
-            "DoesNotExist" => demand.key == POOL,
-            "In" | "Exists" => {
-                ["eks.amazonaws.com/", "alpha.eksctl.io/nodegroup"].iter().any(|prefix| demand.key.starts_with(prefix))
-            }
-            _ => false,
-        };
-        if demands.iter().any(is_for_others) || pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet") {
-            return None;
-        }
-        let pool = demands
-            .into_iter()
-            .find(|demand| demand.key == POOL && demand.operator == "In")
-            .and_then(|demand| demand.values?.into_iter().next());
-        Some(PendingPod { name: format!("{}/{}", pod.namespace()?, pod.name_any()), since, pool })
-    };
-    api.sample(&Collection::new("v1", "pods", None), params, MAX_PENDING, waiting).await
 }

@@ -1,10 +1,8 @@
-//! EC2NodeClasses and NodePools, of either API version.
+//! What is common to reading Karpenter's resources, of either API version.
 
-use jiff::Timestamp;
 use karpenter_health_diagnosis::{
     Fact, Facts,
-    karpenter::crds::{NODE_CLASSES, NODE_POOLS},
-    snapshot::{Condition, Crd, Labels, NodeClass, NodePool, Resolved, UserData},
+    snapshot::{Condition, Crd, Labels},
     text,
 };
 use kube::api::ListParams;
@@ -28,15 +26,15 @@ pub fn collection<T>(crds: &Facts<Crd>, name: &str) -> Result<Collection, Fact<T
 }
 
 /// A malformed field is read as an absent one.
-fn field<T: DeserializeOwned + Default>(value: &Value) -> T {
+pub fn field<T: DeserializeOwned + Default>(value: &Value) -> T {
     T::deserialize(value).unwrap_or_default()
 }
 
-fn each(list: &Value, key: &str) -> Vec<String> {
+pub fn each(list: &Value, key: &str) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(|item| item.pointer(key)?.as_str().map(Into::into)).collect()
 }
 
-fn name(value: &Value) -> Option<String> {
+pub fn name(value: &Value) -> Option<String> {
     value.as_str().filter(|name| !name.is_empty()).map(Into::into)
 }
 
@@ -49,44 +47,11 @@ pub fn redacted(conditions: Vec<Condition>) -> Vec<Condition> {
     conditions.into_iter().take(20).map(redact).collect()
 }
 
-async fn list<T>(api: &Api<'_>, crds: &Facts<Crd>, crd: &str, describe: fn(Value) -> Option<T>) -> Fact<Vec<T>> {
+pub async fn list<T>(api: &Api<'_>, crds: &Facts<Crd>, crd: &str, describe: fn(Value) -> Option<T>) -> Fact<Vec<T>> {
     match collection(crds, crd) {
-        Ok(all) => api.list(&all, ListParams::default().limit(50), usize::MAX, describe).await,
+        Ok(all) => api.list(&all, ListParams::default().limit(50), describe).await,
         Err(fact) => fact,
     }
-}
-
-pub async fn classes(api: &Api<'_>, crds: &Facts<Crd>) -> Fact<Vec<NodeClass>> {
-    list(api, crds, NODE_CLASSES, |class| {
-        let (metadata, spec, status) = (&class["metadata"], &class["spec"], &class["status"]);
-        Some(NodeClass {
-            name: name(&metadata["name"])?,
-            uid: field(&metadata["uid"]),
-            created: field::<Timestamp>(&metadata["creationTimestamp"]),
-            role: name(&spec["role"]),
-            instance_profile: name(&spec["instanceProfile"]),
-            ami_family: name(&spec["amiFamily"]),
-            ami_terms: field(&spec["amiSelectorTerms"]),
-            subnet_terms: field(&spec["subnetSelectorTerms"]),
-            security_group_terms: field(&spec["securityGroupSelectorTerms"]),
-            tags: field(&spec["tags"]),
-            associate_public_ip: spec["associatePublicIPAddress"].as_bool(),
-            uses_reservations: spec["capacityReservationSelectorTerms"]
-                .as_array()
-                .is_some_and(|terms| !terms.is_empty()),
-            uses_placement_group: spec["placementGroupSelector"].is_object(),
-            kms_keys: each(&spec["blockDeviceMappings"], "/ebs/kmsKeyID"),
-            user_data: UserData::summarize(spec["userData"].as_str().unwrap_or_default()),
-            conditions: redacted(field(&status["conditions"])),
-            resolved: Resolved {
-                subnets: each(&status["subnets"], "/id"),
-                security_groups: each(&status["securityGroups"], "/id"),
-                images: each(&status["amis"], "/id"),
-                instance_profile: name(&status["instanceProfile"]),
-            },
-        })
-    })
-    .await
 }
 
 #[derive(Default, Deserialize)]
@@ -103,26 +68,8 @@ impl ClassReference {
     }
 }
 
-pub async fn pools(api: &Api<'_>, crds: &Facts<Crd>) -> Fact<Vec<NodePool>> {
-    list(api, crds, NODE_POOLS, |pool| {
-        let template = &pool["spec"]["template"];
-        let class = field::<Option<ClassReference>>(&template["spec"]["nodeClassRef"])?;
-        // A quantity may be written as a number.
-        let amount = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-        let amounts = |of: &Value| -> Labels {
-            of.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), amount(value))).collect()
-        };
-        Some(NodePool {
-            name: name(&pool["metadata"]["name"])?,
-            created: field(&pool["metadata"]["creationTimestamp"]),
-            foreign: class.is_foreign(),
-            class: class.name,
-            requirements: field(&template["spec"]["requirements"]),
-            labels: field(&template["metadata"]["labels"]),
-            limits: amounts(&pool["spec"]["limits"]),
-            usage: amounts(&pool["status"]["resources"]),
-            conditions: redacted(field(&pool["status"]["conditions"])),
-        })
-    })
-    .await
+/// A map of quantities, each of which may be written as a number.
+pub fn amounts(of: &Value) -> Labels {
+    let amount = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    of.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), amount(value))).collect()
 }

@@ -1,0 +1,79 @@
+//! An EC2NodeClass as the rules see it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use karpenter_health_diagnosis::snapshot::{NodeClass, Os, Resolved, UserData};
+use karpenter_scheduling::{Family, NodeSettings};
+use serde_json::Value;
+
+use super::resources::{amounts, each, field, name, redacted};
+
+pub fn describe(class: Value) -> Option<NodeClass> {
+    let (metadata, spec, status) = (&class["metadata"], &class["spec"], &class["status"]);
+    let described = NodeClass {
+        name: name(&metadata["name"])?,
+        uid: field(&metadata["uid"]),
+        created: field::<Timestamp>(&metadata["creationTimestamp"]),
+        role: name(&spec["role"]),
+        instance_profile: name(&spec["instanceProfile"]),
+        ami_family: name(&spec["amiFamily"]),
+        ami_terms: field(&spec["amiSelectorTerms"]),
+        subnet_terms: field(&spec["subnetSelectorTerms"]),
+        security_group_terms: field(&spec["securityGroupSelectorTerms"]),
+        tags: field(&spec["tags"]),
+        associate_public_ip: spec["associatePublicIPAddress"].as_bool(),
+        uses_reservations: spec["capacityReservationSelectorTerms"].as_array().is_some_and(|terms| !terms.is_empty()),
+        uses_placement_group: spec["placementGroupSelector"].is_object(),
+        kms_keys: each(&spec["blockDeviceMappings"], "/ebs/kmsKeyID"),
+        user_data: UserData::summarize(spec["userData"].as_str().unwrap_or_default()),
+        conditions: redacted(field(&status["conditions"])),
+        resolved: Resolved {
+            subnets: each(&status["subnets"], "/id"),
+            zones: each(&status["subnets"], "/zone").into_iter().collect::<BTreeSet<_>>().into_iter().collect(),
+            security_groups: each(&status["securityGroups"], "/id"),
+            images: each(&status["amis"], "/id"),
+            instance_profile: name(&status["instanceProfile"]),
+        },
+        deleted: field(&metadata["deletionTimestamp"]),
+        node: NodeSettings::default(),
+    };
+    Some(NodeClass { node: node_settings(spec, described.family()), ..described })
+}
+
+fn node_settings(spec: &Value, os: Option<Os>) -> NodeSettings {
+    let kubelet = &spec["kubelet"];
+    let (family, data_device) = match os {
+        Some(Os::Bottlerocket) => (Family::Bottlerocket, Some("/dev/xvdb")),
+        Some(Os::Windows) => (Family::Windows, Some("/dev/sda1")),
+        Some(Os::AL2 | Os::AL2023) => (Family::Linux, Some("/dev/xvda")),
+        None => (Family::Linux, None),
+    };
+    let mappings = || spec["blockDeviceMappings"].as_array().into_iter().flatten();
+    // Under a custom image Karpenter takes the last volume for the one that holds pods' data.
+    let holds_data = |mapping: &&Value| data_device.is_none_or(|device| mapping["deviceName"] == device);
+    let volume = mappings().find(|mapping| mapping["rootVolume"] == true).or_else(|| mappings().rfind(holds_data));
+    NodeSettings {
+        max_pods: field(&kubelet["maxPods"]),
+        pods_per_core: field(&kubelet["podsPerCore"]),
+        kube_reserved: amounts(&kubelet["kubeReserved"]),
+        system_reserved: amounts(&kubelet["systemReserved"]),
+        eviction_hard: amounts(&kubelet["evictionHard"]),
+        eviction_soft: amounts(&kubelet["evictionSoft"]),
+        family,
+        disk: volume.and_then(|volume| name(&volume["ebs"]["volumeSize"])),
+        uses_instance_store: spec["instanceStorePolicy"] == "RAID0",
+        is_incomplete: kubelet["maxPods"].is_string() || spec["networkInterfaces"].is_array(),
+    }
+}
+
+#[test]
+fn the_disk_is_the_root_volume_or_else_the_familys_data_device() {
+    use serde_json::json;
+    let mapping = |device, size| json!({"deviceName": device, "ebs": {"volumeSize": size}});
+    let mut spec = json!({"blockDeviceMappings": [mapping("/dev/xvda", "4Gi"), mapping("/dev/xvdb", "80Gi")]});
+    let disk = |spec: &Value, os| node_settings(spec, Some(os)).disk.unwrap();
+    assert_eq!([disk(&spec, Os::AL2023), disk(&spec, Os::Bottlerocket)], ["4Gi", "80Gi"]);
+    spec["blockDeviceMappings"][1]["rootVolume"] = json!(true);
+    assert_eq!(disk(&spec, Os::AL2023), "80Gi");
+}
