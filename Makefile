@@ -67,6 +67,7 @@ soak: rig-tools ## Run a release build through random faults; MINUTES=20 and SEE
 	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin soak -- $(or $(MINUTES),20) $(SEED)
 
 generate: ## Rewrite the files that are generated from the code
+	INSTA_UPDATE=always cargo test --workspace --lib generated_examples
 	UPDATE_GENERATED=1 cargo test --workspace generated
 
 snapshots: rig-tools build ## Rewrite examples/snapshots

@@ -43,6 +43,16 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  # Whether a pool could take a waiting pod: what DaemonSets add to each node, and where the pod's volumes lie.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
   # Webhooks that an old release left behind, and whether their Services exist.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -136,7 +146,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [watch]
-  # Which replica leads, and so whose log matters.
+  # Failed probes, which explain a restart that the log does not.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Whether a replica leads, and so whose log matters.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [karpenter-leader-election]

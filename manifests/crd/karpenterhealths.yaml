@@ -266,6 +266,11 @@ spec:
                       format: int32
                       nullable: true
                       type: integer
+                    pools:
+                      description: The NodePools that it keeps from giving nodes, or hampers. At most 20.
+                      items:
+                        type: string
+                      type: array
                     reason:
                       description: The kind of cause, such as VpcEndpointMissing.
                       type: string

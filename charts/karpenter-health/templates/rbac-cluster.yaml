@@ -31,6 +31,16 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  # Whether a pool could take a waiting pod: what DaemonSets add to each node, and where the pod's volumes lie.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
   # Webhooks that an old release left behind, and whether their Services exist.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -18,7 +18,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [watch]
-  # Which replica leads, and so whose log matters.
+  # Failed probes, which explain a restart that the log does not.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Whether a replica leads, and so whose log matters.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [karpenter-leader-election]

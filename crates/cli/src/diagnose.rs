@@ -18,7 +18,7 @@ pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<ExitCode> {
         (_, Some(path)) => {
             let mut snapshot = files::snapshot(path)?;
             for source in Source::ALL.into_iter().filter(|source| spec.skips(*source)) {
-                snapshot.lose(&Gap::skipped(source, format!("{source} is in skipSources")));
+                snapshot.make_unreadable(&Gap::skipped(source, format!("{source} is in skipSources")));
             }
             snapshot
         }

@@ -5,8 +5,8 @@ use karpenter_health_diagnosis::{Area, RULES, Rule};
 
 use crate::report::wrapping;
 
-fn sections(rule: &Rule) -> [(&str, &str); 3] {
-    [("How it is proven", rule.page.proof), ("How to fix it", rule.page.fix), ("Example", rule.page.example)]
+fn sections(rule: &Rule) -> [(&str, &str); 2] {
+    [("How it is proven", rule.page.proof), ("How to fix it", rule.page.fix)]
 }
 
 fn rules_of(area: Area) -> impl Iterator<Item = &'static Rule> {
@@ -34,7 +34,13 @@ pub fn page(reason: &str) -> Result<String> {
         )
     };
     let sections = sections(rule).map(|(title, text)| format!("\n{title}\n{}\n", fill(text))).concat();
-    Ok(format!("{} ({})\n{}\n{sections}", rule.reason, rule.area.condition(), fill(rule.page.meaning)))
+    let example = textwrap::indent(rule.page.example.trim_end(), "  ");
+    Ok(format!(
+        "{} ({})\n{}\n{sections}\nExample\n{example}\n",
+        rule.reason,
+        rule.area.condition(),
+        fill(rule.page.meaning)
+    ))
 }
 
 #[cfg(test)]
@@ -46,8 +52,9 @@ pub fn manual() -> String {
 Each reason is a cause with a fix of its own. `karpenter-health explain REASON` prints the same page.
 
 An **Error** means that Karpenter cannot do its job, or will not at its next launch or restart. A **Warning** means that
-it works, but is degraded or fragile. A reason is an Error unless its page says otherwise. **Confirmed** findings are
-proven from state; **Likely** ones are inferred, as from a log line alone.
+it works, but is degraded or fragile. A reason is an Error unless its page says otherwise, or its fault is confined to
+pools that nothing needs. **Confirmed** findings are proven from state; **Likely** ones are inferred, as from a log line
+alone. Each example is a whole finding that the rule gives in its tests.
 
 | Condition | Reasons |
 |---|---|
@@ -59,9 +66,9 @@ proven from state; **Likely** ones are inferred, as from a log line alone.
         format!("| `{}` | {} |\n", area.condition(), links.join(", "))
     };
     let page = |rule: &Rule| {
-        let [proof, fix, (_, example)] = sections(rule);
-        let body = [proof, fix].map(|(title, text)| fill(&format!("**{title}.** {text}"))).join("\n\n");
-        format!("\n### {}\n\n{}\n\n{body}\n\n> {example}\n", rule.reason, fill(rule.page.meaning))
+        let example = rule.page.example.trim_end();
+        let body = sections(rule).map(|(title, text)| fill(&format!("**{title}.** {text}"))).join("\n\n");
+        format!("\n### {}\n\n{}\n\n{body}\n\n```text\n{example}\n```\n", rule.reason, fill(rule.page.meaning))
     };
     let chapter = |area: Area| format!("\n## {}\n{}", area.condition(), rules_of(area).map(page).collect::<String>());
     [INTRODUCTION.into(), Area::ALL.map(row).concat(), Area::ALL.map(chapter).concat()].concat()

@@ -86,6 +86,7 @@ impl Report {
             finding.evidence.iter().map(|evidence| format!("{DIM}[{}]{DIM:#} {}", evidence.source, evidence.detail));
         self.section("Proof", evidence.chain(finding.omitted_evidence.map(|count| format!("and {count} more"))));
         self.section("Explains", finding.explains.iter().cloned());
+        self.section("Pools", (!finding.pools.is_empty()).then(|| list(&finding.pools, 9)));
         self.section("Fix", finding.fix.lines().map(Into::into));
         self.section("More", [finding.help.clone()]);
     }

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -47,6 +47,7 @@ struct Reconciler {
     metrics: Arc<Metrics>,
     identity: String,
     changes: AtomicU64,
+    has_old_crd: AtomicBool,
     /// By uid, as an object may be recreated under its name.
     objects: Mutex<HashMap<String, Memory>>,
 }
@@ -78,6 +79,7 @@ pub async fn run(client: kube::Client, metrics: Arc<Metrics>, identity: String) 
         metrics,
         identity,
         changes: AtomicU64::new(0),
+        has_old_crd: AtomicBool::new(false),
         objects: Mutex::default(),
     });
     let store = controller.store();
@@ -232,22 +234,31 @@ impl Reconciler {
         status: &KarpenterHealthStatus,
         is_interval: bool,
     ) -> Result<(), Error> {
+        let mut for_old_crd = status.clone();
+        for_old_crd.findings.iter_mut().for_each(|finding| finding.pools.clear());
+        // The CRD may have been upgraded meanwhile, so the whole status is tried again at each interval.
+        let stored = if self.has_old_crd.load(Ordering::Relaxed) && !is_interval { &for_old_crd } else { status };
         let is_same =
-            *previous == KarpenterHealthStatus { last_check_time: previous.last_check_time.clone(), ..status.clone() };
+            *previous == KarpenterHealthStatus { last_check_time: previous.last_check_time.clone(), ..stored.clone() };
         if is_same && (!is_interval || previous.last_check_time == status.last_check_time) {
             return Ok(());
         }
         let name = object.name_any();
-        // With the version as a precondition, two replicas that both think they lead cannot both announce a finding.
-        let patch = Patch::Apply(serde_json::json!({
-            "apiVersion": KarpenterHealth::api_version(&()),
-            "kind": KarpenterHealth::kind(&()),
-            "metadata": {"name": name, "resourceVersion": object.resource_version()},
-            "status": status,
-        }));
-        let (objects, params) =
-            (Api::<KarpenterHealth>::all(self.client.clone()), PatchParams::apply("karpenter-health").force());
-        timeout(REQUEST_TIME, objects.patch_status(&name, &params, &patch)).await??;
+        match self.apply_status(object, stored).await? {
+            // Helm does not upgrade CRDs, and the API server refuses a field that the CRD of 0.1 does not declare.
+            Err(kube::Error::Api(refusal)) if refusal.message.contains("field not declared in schema") => {
+                if !self.has_old_crd.swap(true, Ordering::Relaxed) {
+                    tracing::warn!(
+                        "the KarpenterHealth CRD is out of date, so findings lack their pools; apply `karpenter-health crd`"
+                    );
+                }
+                self.apply_status(object, &for_old_crd).await??;
+            }
+            written => {
+                written?;
+                self.has_old_crd.fetch_and(*stored == for_old_crd, Ordering::Relaxed);
+            }
+        }
 
         let api = Api::namespaced(self.client.clone(), events::NAMESPACE);
         for event in events::between(object, previous, status, &self.identity) {
@@ -259,6 +270,24 @@ impl Reconciler {
             }
         }
         Ok(())
+    }
+
+    async fn apply_status(
+        &self,
+        object: &KarpenterHealth,
+        status: &KarpenterHealthStatus,
+    ) -> Result<kube::Result<()>, Error> {
+        let name = object.name_any();
+        // With the version as a precondition, two replicas that both think they lead cannot both announce a finding.
+        let patch = Patch::Apply(serde_json::json!({
+            "apiVersion": KarpenterHealth::api_version(&()),
+            "kind": KarpenterHealth::kind(&()),
+            "metadata": {"name": name, "resourceVersion": object.resource_version()},
+            "status": status,
+        }));
+        let (objects, params) =
+            (Api::<KarpenterHealth>::all(self.client.clone()), PatchParams::apply("karpenter-health").force());
+        Ok(timeout(REQUEST_TIME, objects.patch_status(&name, &params, &patch)).await?.map(drop))
     }
 }
 
