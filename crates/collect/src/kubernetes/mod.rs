@@ -16,6 +16,8 @@ mod pending;
 mod pods;
 mod pools;
 mod resources;
+#[cfg(test)]
+mod tests;
 mod volumes;
 
 use api::Api;
