@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
-from .. import REGION
-from ..protocol import Call, Json
+from . import REGION
+from .protocol import Call, Json
 
 TYPES = [f"{family}.{size}" for family in ("c5", "m5", "r5") for size in ("large", "xlarge", "2xlarge", "4xlarge")]
 ZONE_IDS = {f"{REGION}a": "usw2-az2", f"{REGION}b": "usw2-az1"}

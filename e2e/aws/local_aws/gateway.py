@@ -12,7 +12,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug.wrappers import Request, Response
 
-from . import cli, eks, faults
+from . import catalogue, cli, eks, faults
 from .account import Account
 from .live.front import Front
 from .protocol import Call, Json, access_key, json_reply
@@ -98,6 +98,8 @@ class Gateway:
     def _answer(self, call: Call, request: Request) -> Response:
         if self._live and (response := self._live.compute.answer(call)):
             return response
+        if (result := catalogue.answer(call)) is not None:
+            return call.reply(result)
         if call.service == "eks":
             return eks.answer(call, self._account)
         if call.name == "ssm:GetParameter" and call.parameters["Name"].startswith("/aws/service/"):

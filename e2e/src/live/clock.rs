@@ -9,6 +9,7 @@ use crate::cluster::api_path;
 use crate::wait;
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
+const LEASES: &str = "/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3Dkarpenter-leader-election";
 const EVENTS: &str = "/api/v1/events";
 
 impl Live<'_> {
@@ -24,7 +25,7 @@ impl Live<'_> {
         let (cluster, span) = (&self.rig.cluster, SignedDuration::from_mins(minutes));
         cluster.kubelet.move_back(span);
         // The operator watches the later ones, and should find the earlier ones moved when it looks.
-        for collection in [EVENTS, NODES, DEPLOYMENTS, PODS, POOLS, CLASSES, CLAIMS] {
+        for collection in [EVENTS, LEASES, NODES, DEPLOYMENTS, PODS, POOLS, CLASSES, CLAIMS] {
             // A collection is absent while its CRD is.
             let Ok(list) = cluster.get(collection) else { continue };
             for listed in super::items(&list, "/items") {
@@ -41,6 +42,9 @@ impl Live<'_> {
     fn move_back(&self, object: &mut Value, span: SignedDuration) -> Result<()> {
         let mut moved = object.clone();
         subtract(&mut moved, span);
+        if is_being_renewed(object) {
+            moved["spec"]["renewTime"] = object["spec"]["renewTime"].clone();
+        }
         let is_moved = self.rig.cluster.overwrite(moved)?;
         if !is_moved {
             // An object that is gone has no time to move.
@@ -50,6 +54,12 @@ impl Live<'_> {
         ensure!(is_moved, "{} keeps changing", api_path(object));
         Ok(())
     }
+}
+
+/// A leader that is at work would have gone on renewing its Lease while the time passed.
+fn is_being_renewed(object: &Value) -> bool {
+    let renewed = super::text(object, "/spec/renewTime").parse::<Timestamp>();
+    renewed.is_ok_and(|renewed| Timestamp::now().duration_since(renewed).as_secs() <= 15)
 }
 
 fn subtract(value: &mut Value, span: SignedDuration) {

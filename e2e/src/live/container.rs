@@ -127,6 +127,7 @@ fn set_environment(command: &mut Command, pod: &Value, around: &Surroundings) ->
     let namespace = text(pod, "/metadata/namespace");
     let token = around.folder.join(format!("{}.token", text(pod, "/metadata/uid")));
     fs::write(&token, format!("{namespace}:{}", text(pod, "/spec/serviceAccountName")))?;
+    command.env("AWS_CA_BUNDLE", around.folder.join("ca.crt"));
     for variable in items(pod, "/spec/containers/0/env") {
         match text(variable, "/name") {
             name if name.ends_with("_TOKEN_FILE") => command.env(name, &token),
@@ -134,9 +135,7 @@ fn set_environment(command: &mut Command, pod: &Value, around: &Surroundings) ->
             name => command.env(name, text(variable, "/value")),
         };
     }
-    command
-        .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &around.aws.url)
-        .env("AWS_CA_BUNDLE", around.folder.join("ca.crt"));
+    command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &around.aws.url);
     command.env("HOME", &around.folder).env("KUBECONFIG", &around.kubeconfig);
     command.env("SYSTEM_NAMESPACE", namespace).env("LEADER_ELECTION_NAMESPACE", namespace);
     // The rig's API server has this feature off.

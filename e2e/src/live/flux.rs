@@ -70,7 +70,7 @@ impl Flux {
         let source =
             json!({"url": format!("http://127.0.0.1:{git_port}/"), "ref": {"branch": "main"}, "interval": "1h"});
         let source_ref = json!({"kind": "GitRepository", "name": NAMESPACE});
-        let root = json!({"sourceRef": source_ref, "path": "./clusters/demo", "prune": true, "interval": "1h"});
+        let root = json!({"sourceRef": source_ref, "path": "./clusters/demo", "prune": true, "interval": "1h", "retryInterval": "3s"});
         live.rig.cluster.apply(&object("source", "GitRepository", source))?;
         live.rig.cluster.apply(&object("kustomize", "Kustomization", root))?;
         Ok(flux)

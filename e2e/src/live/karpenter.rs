@@ -70,7 +70,7 @@ impl Live<'_> {
     }
 
     pub fn workload_pods(&self) -> Result<Vec<Value>> {
-        self.list("/api/v1/namespaces/apps/pods")
+        self.list("/api/v1/namespaces/apps/pods?labelSelector=app%3Dweb")
     }
 
     /// Scales a workload whose pods are too large for the node group, and each need a node of their own.

@@ -12,6 +12,7 @@ use super::watch::{Watch, lock};
 use super::{Live, PODS, condition, items, text};
 use crate::http::Http;
 use crate::product::HEALTHS;
+use crate::world::Egress;
 use crate::{Status, wait};
 
 /// The operator reads AWS at most every 30 seconds, and may need two rounds.
@@ -71,6 +72,7 @@ struct Seen {
 pub(super) struct Verdicts {
     seen: Arc<Mutex<Seen>>,
     expected: Vec<Verdict>,
+    tolerated: Vec<&'static str>,
     pub steps: Vec<Step>,
     _watches: [Watch; 2],
 }
@@ -96,13 +98,18 @@ impl Verdicts {
                 lock(&of_pods).controllers.insert((text(&pod, "/metadata/uid").into(), restarts));
             }
         });
-        Self { seen, expected: Vec::new(), steps: Vec::new(), _watches: [health, pods] }
+        Self { seen, expected: Vec::new(), tolerated: Vec::new(), steps: Vec::new(), _watches: [health, pods] }
     }
 }
 
 impl Live<'_> {
     /// Waits until the operator gives exactly this verdict, and returns its status.
-    pub fn expect(&mut self, verdict: Verdict) -> Result<Status> {
+    pub fn expect(&mut self, mut verdict: Verdict) -> Result<Status> {
+        let world = self.rig.world();
+        // This release cleans up instance profiles even in an isolated VPC, which has no way to IAM.
+        if world.controller.version == "1.8.2" && world.account.network.egress == Egress::None {
+            verdict = verdict.with_warning("VpcEndpointMissing");
+        }
         self.verdicts.expected.push(verdict.clone());
         let status = wait::within(PATIENCE, &format!("{verdict:?}"), || {
             let status = self.rig.status()?;
@@ -119,6 +126,11 @@ impl Live<'_> {
     pub fn expect_now(&mut self, verdict: Verdict) -> Result<Status> {
         self.rig.reconcile()?;
         self.expect(verdict)
+    }
+
+    /// Lets the operator report this reason for a while, without a verdict that expects it.
+    pub fn tolerate(&mut self, reason: &'static str) {
+        self.verdicts.tolerated.push(reason);
     }
 
     /// Every change of `Ready` so far, one a line.
@@ -138,7 +150,10 @@ impl Live<'_> {
         for (reason, finding) in &seen.findings {
             let is_expected =
                 expected.iter().any(|each| each.errors.contains(reason) || each.warnings.contains(reason));
-            ensure!(is_expected, "for a while there was this finding too: {finding}");
+            ensure!(
+                is_expected || self.verdicts.tolerated.contains(&reason.as_str()),
+                "for a while there was this finding too: {finding}"
+            );
         }
         Ok(())
     }

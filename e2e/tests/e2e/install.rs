@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use e2e::{Operator, Rig, Status, World, process, scenarios, tools, wait};
 use serde_json::{Value, json};
 
+use crate::waiting_pods::{volume_in, waiting_pod};
+
 const CHART: &str = "charts/karpenter-health";
 const NAME: &str = "karpenter-health";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/karpenter-health/deployments/karpenter-health";
@@ -99,6 +101,58 @@ fn the_service_account_suffices_for_the_reads_that_only_a_fault_needs() -> Resul
         assert_eq!(forbidden_requests(&rig)?, [""; 0]);
     }
     Ok(())
+}
+
+#[test]
+fn the_rights_for_a_waiting_pod_suffice_and_an_install_without_them_stays_ready() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    release(&rig, &[])?;
+    let (spec, objects) = volume_in(&rig, "us-west-2a");
+    rig.cluster.plant(objects.into_iter().chain([waiting_pod(&rig, spec)]))?;
+    let diagnose = || {
+        let mut binary = rig.product()?;
+        binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
+        Status::parse(&process::run(binary.args(["diagnose", "--output=json"]))?.stdout)
+    };
+    assert_eq!(diagnose()?.errors(), ["ProvisioningStalled"]);
+    assert_eq!(forbidden_requests(&rig)?, [""; 0]);
+
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/karpenter-health";
+    let mut rules: Vec<Value> = serde_json::from_value(rig.cluster.get(path)?["rules"].take())?;
+    rules.retain(|rule| {
+        ["daemonsets", "volume", "storage"].iter().all(|new| !rule["resources"].to_string().contains(new))
+    });
+    rig.cluster.patch(path, &json!({"rules": rules}))?;
+    wait::until("the rights to be gone", || {
+        let status = diagnose()?;
+        let (ready, unchecked) = (status.condition("Ready"), status.json["unchecked"].to_string());
+        ensure!((ready.status.as_str(), ready.reason.as_str()) == ("True", "PartiallyChecked"), "{status:?}");
+        ensure!(
+            unchecked.contains("list daemonsets") && unchecked.contains("get persistentvolumeclaims"),
+            "{unchecked}"
+        );
+        Ok(())
+    })
+}
+
+#[test]
+fn a_crd_that_helm_left_without_the_pools_of_a_finding_still_gets_its_status() -> Result<()> {
+    const PATH: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/karpenterhealths.karpenterhealth.io";
+    const FIELDS: &str = "/0/schema/openAPIV3Schema/properties/status/properties/findings/items/properties";
+    let mut rig = Rig::shared(&World::default())?;
+    let _operator = rig.watch(json!({"interval": "2s"}))?;
+    let current = rig.cluster.get(PATH)?["spec"]["versions"].take();
+    let mut old = current.clone();
+    old.pointer_mut(FIELDS)
+        .and_then(Value::as_object_mut)
+        .and_then(|fields| fields.remove("pools"))
+        .context("no pools")?;
+    rig.cluster.patch(PATH, &json!({"spec": {"versions": old}}))?;
+
+    rig.change(|world| world.point_pool_at("retired"))?;
+    assert_eq!(rig.wait_for_errors(&["NodeClassNotFound"])?.json["findings"][0]["pools"], Value::Null);
+    rig.cluster.patch(PATH, &json!({"spec": {"versions": current}}))?;
+    rig.wait_for("the pools", |status| status.json["findings"][0]["pools"] == json!(["default"])).map(drop)
 }
 
 #[test]

@@ -20,3 +20,4 @@ mod serving;
 mod snapshots;
 mod spec;
 mod upgrade;
+mod waiting_pods;

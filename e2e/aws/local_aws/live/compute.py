@@ -8,8 +8,8 @@ from werkzeug.wrappers import Response
 
 from .. import ACCOUNT
 from ..account import Account
+from ..catalogue import price
 from ..protocol import Call, Json
-from .catalogue import price
 
 KMS_FAILURE = "Client.InvalidKMSKey.InvalidState"
 

@@ -9,7 +9,7 @@ from werkzeug.wrappers import Request, Response
 from .. import REGION
 from ..account import Account
 from ..protocol import Call, Json, access_key, json_reply
-from . import boot, catalogue
+from . import boot
 from .compute import Compute, is_spot
 from .credentials import Credentials
 from .hosts import Hosts
@@ -78,8 +78,6 @@ class Front:
             return call.denial(EC2_PREAMBLE * (call.service == "ec2") + why)
         if call.input.get("DryRun"):
             return self._dry_run(call)
-        if (result := catalogue.answer(call)) is not None:
-            return call.reply(result)
         match call.name:
             case "sqs:ReceiveMessage" if self._account.wanted["interruption"]["queue"]:
                 return None

@@ -42,12 +42,13 @@ pub struct Fault {
     broken: World,
     repaired: World,
     strikes_later: bool,
+    is_healthy_at_first: bool,
     shows: Shows,
     minutes: i64,
     verdict: Verdict,
     mentions: &'static [&'static str],
     nudge: Nudge,
-    known_gap: Option<&'static str>,
+    in_passing: Option<&'static str>,
 }
 
 /// A fault that `edit` makes in a working world. Undoing the edit repairs it.
@@ -58,20 +59,26 @@ pub fn fault(name: &'static str, working: &World, edit: impl FnOnce(&mut World))
         broken: working.clone().with(edit),
         repaired: working.clone(),
         strikes_later: false,
+        is_healthy_at_first: false,
         shows: Shows::Nothing,
         // Just past the grace period.
         minutes: 6,
         verdict: Verdict::healthy(),
         mentions: &[],
         nudge: Nudge::Nothing,
-        known_gap: None,
+        in_passing: None,
     }
 }
 
 impl Fault {
     /// It strikes once the operator has called the cluster healthy, rather than being there from the start.
     pub fn while_running(self) -> Self {
-        Self { strikes_later: true, ..self }
+        Self { strikes_later: true, is_healthy_at_first: true, ..self }
+    }
+
+    /// It is there from the start, and nothing shows it until a pod has waited.
+    pub fn healthy_at_first(self) -> Self {
+        Self { is_healthy_at_first: true, ..self }
     }
 
     pub fn shows(self, shows: Shows) -> Self {
@@ -99,13 +106,25 @@ impl Fault {
         Self { nudge, ..self }
     }
 
-    pub fn known_gap(self, gap: &'static str) -> Self {
-        Self { known_gap: Some(gap), ..self }
+    /// A second Error, beside the one that `Ready` names.
+    pub fn and_error(mut self, reason: &str) -> Self {
+        self.verdict.errors.insert(reason.into());
+        self
+    }
+
+    /// A Warning that is true for a moment of the repair, and may be seen.
+    pub fn in_passing(self, reason: &'static str) -> Self {
+        Self { in_passing: Some(reason), ..self }
     }
 
     fn play(&self, live: &mut Live) -> Result<()> {
-        if self.strikes_later {
+        self.in_passing.into_iter().for_each(|reason| live.tolerate(reason));
+        if self.is_healthy_at_first {
             start_healthy(live)?;
+        }
+        if self.strikes_later {
+            // In a controller's first minutes, any error is taken for part of its start.
+            live.let_pass(6)?;
             live.apply(&self.broken)?;
         }
         live.want_pods(1)?;
@@ -140,7 +159,7 @@ impl Fault {
 impl From<Fault> for Scenario {
     fn from(fault: Fault) -> Self {
         let world = if fault.strikes_later { &fault.before } else { &fault.broken };
-        Self { known_gap: fault.known_gap, ..Self::new(fault.name, world.clone(), move |live| fault.play(live)) }
+        Self::new(fault.name, world.clone(), move |live| fault.play(live))
     }
 }
 

@@ -17,15 +17,13 @@ pub struct Scenario {
     /// The cluster as it is when the operator starts.
     pub world: World,
     pub script: Box<Script>,
-    /// What the product lacks, if the scenario is known to fail.
-    pub known_gap: Option<&'static str>,
     /// Its API server answers in time only if the other scenarios give way.
     pub is_heavy: bool,
 }
 
 impl Scenario {
     pub fn new(name: &str, world: World, script: impl Fn(&mut Live) -> Result<()> + 'static) -> Self {
-        Self { name: name.into(), world, script: Box::new(script), known_gap: None, is_heavy: false }
+        Self { name: name.into(), world, script: Box::new(script), is_heavy: false }
     }
 
     /// Its name and the release that it starts on, as a relative path.

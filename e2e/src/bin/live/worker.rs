@@ -6,7 +6,7 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::Result;
-use e2e::live::{CLAIMS, CLASSES, Live, NODES, PODS, POOLS, RigFault, Stage, recording};
+use e2e::live::{CLAIMS, CLASSES, Live, NODES, PODS, POOLS, Stage, recording};
 use e2e::product::HEALTHS;
 use e2e::{process, tools};
 use serde::{Deserialize, Serialize};
@@ -40,7 +40,10 @@ pub fn work(folder: &Path, is_first: bool) -> Result<()> {
         let file = outcome_file(folder, &scenario);
         if fs::File::create_new(&file).is_ok() {
             let started = Instant::now();
-            let (passed, note) = judge(play(&mut stage, &scenario), scenario.known_gap);
+            let (passed, note) = match play(&mut stage, &scenario) {
+                Ok(()) => (true, String::new()),
+                Err(error) => (false, format!(": {error:#}")),
+            };
             fs::write(file, serde_json::to_vec(&Outcome { passed, seconds: started.elapsed().as_secs(), note })?)?;
         }
     }
@@ -57,16 +60,6 @@ fn play(stage: &mut Stage, scenario: &Scenario) -> Result<()> {
     played.map_err(|error| error.context(format!("see {}", kept.display())))
 }
 
-/// Whether the scenario counts as passed, and what to say about it.
-fn judge(played: Result<()>, known_gap: Option<&str>) -> (bool, String) {
-    match (played, known_gap) {
-        (Ok(()), None) => (true, String::new()),
-        (Ok(()), Some(_)) => (false, ": it is marked as an expected failure, and passed".into()),
-        (Err(error), Some(gap)) if !error.is::<RigFault>() => (true, format!(": fails as expected, since {gap}")),
-        (Err(error), _) => (false, format!(": {error:#}")),
-    }
-}
-
 fn keep_evidence(live: &Live, scenario: &Scenario) -> Result<PathBuf> {
     let folder = tools::target().join("live").join(scenario.id());
     fs::create_dir_all(&folder)?;
@@ -81,19 +74,4 @@ fn keep_evidence(live: &Live, scenario: &Scenario) -> Result<PathBuf> {
         fs::write(folder.join(format!("{name}.json")), format!("{listed:#}"))?;
     }
     Ok(folder)
-}
-
-#[cfg(test)]
-mod tests {
-    use anyhow::anyhow;
-
-    use super::{RigFault, judge};
-
-    #[test]
-    fn an_expected_failure_passes_only_if_the_product_is_what_fails() {
-        let gap = Some("no rule names it");
-        assert!(judge(Err(anyhow!("the verdict is healthy")), gap).0);
-        assert!(!judge(Ok(()), gap).0);
-        assert!(!judge(Err(anyhow!("Karpenter never got there").context(RigFault).context("see its log")), gap).0);
-    }
 }

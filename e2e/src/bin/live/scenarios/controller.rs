@@ -4,13 +4,11 @@ use e2e::World;
 use e2e::world::Crds;
 use serde_json::{Value, json};
 
+use super::set;
 use crate::fault::{Nudge, Shows, UNSCHEDULABLE, fault};
 use crate::scenario::Scenario;
 
 pub fn scenarios(healthy: &World) -> Vec<Scenario> {
-    let set = |name: &'static str, value: &'static str| {
-        move |world: &mut World| drop(world.controller.env.insert(name.into(), value.into()))
-    };
     [
         fault("fault-karpenter-is-not-installed", healthy, |world| world.controller.installed = false)
             .shows(Shows::NoController)
@@ -34,6 +32,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         fault("fault-the-crds-are-not-installed", healthy, |world| world.crds = Crds::Absent)
             .shows(Shows::Logs("no matches for kind"))
             .error("CrdMissing", &["nodepools.karpenter.sh"])
+            .in_passing("NoNodePool")
             .then(Nudge::Restart),
         fault("fault-an-old-admission-webhook-is-left", healthy, |world| world.extra.push(old_webhook()))
             .while_running()

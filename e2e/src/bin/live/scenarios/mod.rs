@@ -41,6 +41,11 @@ fn one_of(key: &str, values: &[&str]) -> Value {
     json!({"key": key, "operator": "In", "values": values})
 }
 
+/// An edit that sets one of the controller's variables.
+fn set(name: &'static str, value: &'static str) -> impl Fn(&mut World) {
+    move |world| drop(world.controller.env.insert(name.into(), value.into()))
+}
+
 fn use_capacity(world: &mut World, capacity_type: &str) {
     world.edit_pool_template(json!({"requirements": [one_of("karpenter.sh/capacity-type", &[capacity_type])]}));
 }

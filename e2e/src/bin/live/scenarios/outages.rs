@@ -1,39 +1,69 @@
-//! Outages that no rule names yet. Each is an expected failure, which fails once it passes.
+//! Outages in which Karpenter is set up correctly, or says little about what stops it.
 
 use anyhow::Result;
 use e2e::World;
 use e2e::live::{CLAIMS, CLASSES, Live, POOLS, Verdict, condition, text};
 use serde_json::{Value, json};
 
-use super::{fail_fleets, use_capacity};
-use crate::fault::{Shows, UNREGISTERED, fault, recover, start_healthy};
+use super::{fail_fleets, one_of, set, use_capacity};
+use crate::fault::{Nudge, Shows, UNREGISTERED, fault, recover, start_healthy};
 use crate::scenario::Scenario;
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/karpenter-leader-election";
 
 pub fn scenarios(healthy: &World) -> Vec<Scenario> {
-    let scripted = |name, script: fn(&mut Live) -> Result<()>, gap| Scenario {
-        known_gap: Some(gap),
-        ..Scenario::new(name, healthy.clone(), script)
-    };
     vec![
-        scripted("outage-the-only-class-is-pruned", pruned_class, "no rule sees a class that is being deleted"),
-        scripted("outage-the-controller-is-frozen", frozen_controller, "no rule reads the Lease's age"),
-        scripted(
-            "outage-claim-after-claim-never-joins",
-            claim_after_claim,
-            "a pool's record of failures is not enough",
-        ),
+        Scenario::new("outage-the-only-class-is-pruned", healthy.clone(), pruned_class),
+        Scenario::new("outage-the-controller-is-frozen", healthy.clone(), frozen_controller),
+        Scenario::new("outage-claim-after-claim-never-joins", healthy.clone(), claim_after_claim),
+        fault("outage-pods-that-fit-get-no-node", healthy, |world| {
+            ["BATCH_IDLE_DURATION", "BATCH_MAX_DURATION"].into_iter().for_each(|name| set(name, "2h")(world));
+        })
+        .shows(Shows::Class("Ready", "Ready"))
+        .after_minutes(12)
+        .error("ProvisioningStalled", &["apps/web-"])
+        .healthy_at_first()
+        .into(),
+        fault("outage-the-proxy-is-down", healthy, set("HTTPS_PROXY", "http://127.0.0.1:3128"))
+            .shows(Shows::Logs("proxyconnect"))
+            .error("ProxyUnreachable", &["3128"])
+            .into(),
+        fault("outage-the-certificate-is-not-trusted", healthy, set("AWS_CA_BUNDLE", ""))
+            .shows(Shows::Logs("x509"))
+            .error("CertificateUntrusted", &["x509"])
+            .into(),
+        fault("outage-the-only-pool-is-static-and-the-gate-is-off", healthy, |world| {
+            world.edit_pool(json!({"replicas": 1}))
+        })
+        .shows(Shows::Logs("nodepools found"))
+        .error("StaticCapacityDisabled", &["StaticCapacity"])
+        .repaired_by(set("FEATURE_GATES", "StaticCapacity=true"))
+        .into(),
+        fault("outage-one-fault-does-not-swallow-another", healthy, break_two_pools)
+            .shows(Shows::Logs("filtered out all"))
+            .error("NodeClassNotFound", &["gone", "m55"])
+            .and_error("NodePoolUnsatisfiable")
+            .into(),
+        fault(
+            "outage-behind-a-crowd-of-gated-pods",
+            &healthy.clone().with(|world| world.extra.push(gated_jobs())),
+            |world| {
+                fail_fleets(world, "InsufficientInstanceCapacity", "We currently do not have sufficient capacity.");
+            },
+        )
+        .while_running()
+        .shows(Shows::Logs("InsufficientInstanceCapacity"))
+        .error("InsufficientCapacity", &["no capacity"])
+        .then(Nudge::Restart)
+        .into(),
         fault("outage-the-only-pool-is-invalid", healthy, |world| use_capacity(world, "ondemand"))
             .shows(Shows::Logs("nodepools found"))
             .error("NodePoolInvalid", &["ondemand"])
-            .known_gap("no rule reads a pool's conditions")
             .into(),
         fault("outage-an-admission-policy-refuses-claims", healthy, |world| world.extra.extend(require_a_team()))
             .while_running()
             .shows(Shows::Logs("require-team"))
             .error("NodeClaimRefused", &["require-team"])
-            .known_gap("no rule knows an admission refusal")
             .into(),
         fault("outage-ec2-refuses-outside-the-free-tier", healthy, |world| {
             fail_fleets(
@@ -46,7 +76,6 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         .shows(Shows::Logs("Free Tier"))
         .after_minutes(0)
         .error("LaunchRefused", &["Free Tier"])
-        .known_gap("no rule quotes EC2's other refusals")
         .into(),
     ]
 }
@@ -121,4 +150,27 @@ fn require_a_team() -> [Value; 2] {
             json!({"policyName": "require-team", "validationActions": ["Deny"]}),
         ),
     ]
+}
+
+/// The second pool names a class that is gone, and the first asks for a family that does not exist.
+fn break_two_pools(world: &mut World) {
+    let mut spec = world.node_pool.clone().unwrap_or_default();
+    spec["template"]["spec"]["nodeClassRef"]["name"] = json!("gone");
+    world
+        .extra
+        .push(json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "gpu"}, "spec": spec}));
+    world.edit_pool_template(json!({"requirements": [one_of("karpenter.k8s.aws/instance-family", &["m55"])]}));
+}
+
+/// Over a mebibyte of pending pods that Karpenter rightly ignores, and that sort before the workload's.
+fn gated_jobs() -> Value {
+    let labels = json!({"app": "jobs"});
+    let container = json!({"name": "job", "image": "example.com/job:1", "args": ["x".repeat(30_000)]});
+    let pod = json!({"schedulingGates": [{"name": "example.com/queue"}], "containers": [container]});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"namespace": "apps", "name": "jobs"},
+        "spec": {"replicas": 40, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+    })
 }

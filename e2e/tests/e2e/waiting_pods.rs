@@ -1,0 +1,83 @@
+//! Pods that wait are held against Karpenter only if a pool could serve them, and only as far as that can be read.
+
+use anyhow::Result;
+use e2e::aws::Fault;
+use e2e::objects::merged;
+use e2e::{Rig, World};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use crate::expect;
+
+const STALLED: &str = "ProvisioningStalled";
+
+/// A pod that the scheduler gave up on twenty minutes ago.
+pub fn waiting_pod(rig: &Rig, spec: Value) -> Value {
+    let since = rig.scene().ago(SignedDuration::from_mins(20));
+    let waits =
+        json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since});
+    let spec = merged(json!({"containers": [{"name": "web", "image": "example.com/web:1"}]}), spec);
+    rig.scene().object(
+        "v1",
+        "Pod",
+        "default/web",
+        json!({"spec": spec, "status": {"phase": "Pending", "conditions": [waits]}}),
+    )
+}
+
+/// What a pod needs in order to use a volume in this zone, and the volume's objects.
+pub fn volume_in(rig: &Rig, zone: &str) -> (Value, [Value; 2]) {
+    let term =
+        json!({"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}]});
+    let volume = json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}});
+    let objects = [
+        rig.scene().object("v1", "PersistentVolumeClaim", "default/data", json!({"spec": {"volumeName": "disk"}})),
+        rig.scene().object("v1", "PersistentVolume", "disk", volume),
+    ];
+    (json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}), objects)
+}
+
+#[test]
+fn the_instance_types_decide_whether_a_pod_should_have_had_a_node() -> Result<()> {
+    let diagnosis = |cpus: &str| {
+        let rig = Rig::shared(&World::default())?;
+        let container = json!({"name": "web", "image": "example.com/web:1", "resources": {"requests": {"cpu": cpus}}});
+        rig.cluster.plant([waiting_pod(&rig, json!({"containers": [container]}))])?;
+        rig.diagnose(&[])
+    };
+    expect::only_cause(&diagnosis("15")?, "ProvisioningReady", STALLED, &["default/web"]);
+    // The largest type has sixteen, of which the kubelet reserves some.
+    expect::healthy(&diagnosis("16")?);
+    Ok(())
+}
+
+#[test]
+fn so_does_the_zone_of_its_volume() -> Result<()> {
+    for (zone, errors) in [("us-west-2a", &[STALLED][..]), ("us-west-2d", &[])] {
+        let rig = Rig::shared(&World::default())?;
+        let (spec, objects) = volume_in(&rig, zone);
+        rig.cluster.plant(objects.into_iter().chain([waiting_pod(&rig, spec)]))?;
+        let status = rig.diagnose(&[])?;
+        assert_eq!((status.errors(), status.unchecked()), (errors.to_vec(), vec![]), "{status:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn without_a_waiting_pod_the_instance_types_are_not_read() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    expect::healthy(&rig.diagnose(&[])?);
+    assert!(rig.aws.calls()?.iter().all(|call| !call.name.contains("InstanceType")));
+    Ok(())
+}
+
+#[test]
+fn an_iam_policy_that_lacks_the_instance_types_keeps_its_ready() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    rig.cluster.plant([waiting_pod(&rig, json!({}))])?;
+    rig.aws.set_faults(&[("ec2:DescribeInstanceType*", Fault::Deny)])?;
+    let status = rig.diagnose(&[])?;
+    expect::condition(&status, "Ready", "True", "PartiallyChecked");
+    assert!(status.json["unchecked"].to_string().contains("ec2:DescribeInstanceTypes"), "{status:?}");
+    Ok(())
+}
