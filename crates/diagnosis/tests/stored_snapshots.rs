@@ -23,3 +23,20 @@ fn format_1_opens_whole_and_keeps_its_verdict() {
     assert!(holds(&new["snapshot"], &old["snapshot"]));
     assert_eq!(diagnose(&snapshot, &Default::default(), &History::default()).findings[0].reason, "VpcEndpointMissing");
 }
+
+#[test]
+fn what_a_snapshot_of_0_1_lacks_changes_no_error() {
+    for (stored, ready) in [
+        (&include_bytes!("stored-by-0.1/healthy.json")[..], ("True", "PartiallyChecked")),
+        (include_bytes!("stored-by-0.1/renamed-release.json"), ("False", "PodIdentityAssociationMismatch")),
+        (include_bytes!("stored-by-0.1/node-not-joining.json"), ("False", "NodeRoleNotAuthorized")),
+    ] {
+        let status = diagnose(&Snapshot::from_json(stored).unwrap(), &Default::default(), &History::default());
+        let given = status.condition("Ready").unwrap();
+        assert_eq!((given.status.as_str(), given.reason.as_str()), ready);
+        assert_eq!(
+            status.findings.iter().filter(|finding| finding.is_outage()).count(),
+            usize::from(ready.0 == "False")
+        );
+    }
+}

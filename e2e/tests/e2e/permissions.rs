@@ -49,9 +49,9 @@ fn an_explicit_deny() -> Result<()> {
 
 #[test]
 fn a_boundary_that_leaves_out_a_service() -> Result<()> {
-    let boundary = document([allow("ec2:* eks:* iam:* pricing:* sqs:*", "*")]);
+    let boundary = document([allow("eks:* iam:* pricing:* sqs:* ssm:*", "*")]);
     let status = diagnosis_of(|world| world.role(CONTROLLER_ROLE).boundary = Some(boundary))?;
-    expect::only_cause(&status, AREA, "PermissionsBoundaryDenies", &["ssm:GetParameter"]);
+    expect::only_cause(&status, AREA, "PermissionsBoundaryDenies", &["ec2:"]);
     Ok(())
 }
 

@@ -50,7 +50,8 @@ impl<'a> Context<'a> {
         match &symptom.subject {
             Subject::Pod(name) => self.waiting_pod(name).is_some_and(|waiting| {
                 let names_a_pool = self.k8s.own_pools().any(|pool| waiting.pod.pool.as_ref() == Some(&pool.name));
-                !waiting.pools.is_empty() || names_a_pool || self.k8s.own_pools().next().is_none()
+                let is_served = !waiting.pools.is_empty() || names_a_pool || self.k8s.own_pools().next().is_none();
+                is_served && !self.is_a_controller_pod(name)
             }),
             Subject::Pool(name) if symptom.step == Some(Step::EarlierLaunch) => {
                 self.k8s.unfinished_claims().any(|claim| claim.pool == *name && !claim.is("Registered"))
@@ -58,6 +59,12 @@ impl<'a> Context<'a> {
             }
             _ => true,
         }
+    }
+
+    /// A replica that waits has a symptom of its own, and is not meant to run on Karpenter's nodes.
+    pub fn is_a_controller_pod(&self, key: &str) -> bool {
+        let name = key.strip_prefix(self.deployment_key().0).and_then(|rest| rest.strip_prefix('/'));
+        self.pods().is_ok_and(|pods| pods.iter().any(|pod| Some(pod.name.as_str()) == name))
     }
 
     /// The same cluster under another release, of which no symptom has been seen yet.

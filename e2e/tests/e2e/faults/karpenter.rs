@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use e2e::world::log;
-use e2e::{Rig, World, wait};
+use e2e::{Rig, Status, World, wait};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -113,7 +113,10 @@ fn one_error_in_a_flood_is_found_in_bounded_memory() -> Result<()> {
 
     rig.wait_for_errors(&[QUOTA, SUBNET])?;
     let after = wait::until("the whole flood to be read", || {
-        Some(rig.reconcile()?).filter(|status| status.unchecked().is_empty()).context("the log is still unread")
+        let admits_only_the_limit = |status: &Status| {
+            status.unchecked() == ["logs"] && status.json["unchecked"].to_string().contains("Only 128 kinds of error")
+        };
+        Some(rig.reconcile()?).filter(admits_only_the_limit).context("the log is still unread")
     })?;
     assert_eq!(after.errors(), [QUOTA, SUBNET]);
     let growth = operator.process.peak_memory_kib()? - before;

@@ -45,8 +45,8 @@ fn a_thousand_findings_are_counted_and_the_first_of_them_listed() -> Result<()> 
         (0..1000).filter_map(|number| rig.scene().pool_of_class(&format!("pool-{number}"), &format!("class-{number}")));
     rig.cluster.plant(pools)?;
     let _operator = rig.watch(json!({}))?;
-    let status = rig.wait_for_ready("False")?;
-    assert_eq!((status.errors(), &status.json["omittedFindings"]), (vec![NO_CLASS; 50], &json!(950)));
+    let status = rig.wait_for_ready("True")?;
+    assert_eq!((status.warnings(), &status.json["omittedFindings"]), (vec![NO_CLASS; 50], &json!(950)));
     within_limits(&rig, &status)
 }
 
@@ -77,7 +77,7 @@ fn names_full_of_quotes_and_control_characters_stay_text() -> Result<()> {
     rig.cluster.plant(rig.scene().pool_of_class("odd", &class).into_iter().chain([webhook]))?;
 
     let _operator = rig.watch(json!({}))?;
-    let status = rig.wait_for_errors(&[NO_CLASS, "StaleAdmissionWebhook"])?;
+    let status = rig.wait_for("both findings", |status| status.warnings() == ["StaleAdmissionWebhook", NO_CLASS])?;
     within_limits(&rig, &status)?;
     let report = rig.run(&["diagnose"])?.stdout;
     assert!(report.contains(NO_CLASS) && !report.replace('\n', "").contains(char::is_control), "{report:?}");

@@ -60,7 +60,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         (_, Sign::NoAssociation) => "The controller's Pod Identity association is gone.".into(),
         _ => return None,
     };
-    let subject = cx.controller().map_or(Subject::ServiceAccount("karpenter".into()).into(), |controller| {
+    let subject = cx.controller().map_or(Subject::ServiceAccount("karpenter".into()), |controller| {
         Subject::ServiceAccount(controller.service_account_key().to_string())
     });
     Some(

@@ -33,13 +33,18 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
             .error("CertificateUntrusted", &["x509"])
             .into(),
         fault("outage-the-only-pool-is-static-and-the-gate-is-off", healthy, |world| {
-            world.edit_pool(json!({"replicas": 1}))
+            world.edit_pool(json!({"replicas": 1}));
+            // A static pool's nodes are not sized for any pod.
+            world.edit_pool_template(
+                json!({"requirements": [one_of("node.kubernetes.io/instance-type", &["m5.xlarge"])]}),
+            );
         })
         .shows(Shows::Logs("nodepools found"))
         .error("StaticCapacityDisabled", &["StaticCapacity"])
         .repaired_by(set("FEATURE_GATES", "StaticCapacity=true"))
         .into(),
         fault("outage-one-fault-does-not-swallow-another", healthy, break_two_pools)
+            .while_running()
             .shows(Shows::Logs("filtered out all"))
             .error("NodeClassNotFound", &["gone", "m55"])
             .and_error("NodePoolUnsatisfiable")

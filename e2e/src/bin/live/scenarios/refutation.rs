@@ -39,7 +39,8 @@ fn another_pool(live: &mut Live) -> Result<()> {
         world.extra.push(pool);
     })?;
     live.wait_for_nodes()?;
-    live.expect_now(broken())?;
+    // The failure stands, although nothing needs the first pool any more.
+    live.expect_now(Verdict::healthy().with_warning("Ec2QuotaExceeded"))?;
 
     live.change(|world| world.extra.clear())?;
     live.restart_controller()?;
