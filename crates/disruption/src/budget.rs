@@ -1,0 +1,161 @@
+//! A pool's disruption budgets, and how much of them is left.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{after, duration};
+
+/// A pool's `spec.disruption`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Policy {
+    pub consolidation_policy: String,
+    pub consolidate_after: Option<String>,
+    /// None means Karpenter's default of ten percent.
+    pub budgets: Option<Vec<Budget>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    /// A count or a percentage.
+    pub nodes: String,
+    pub schedule: Option<String>,
+    pub duration: Option<String>,
+    pub reasons: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    Drifted,
+    Empty,
+    Underutilized,
+}
+
+/// The nodes of a pool, as its budgets count them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Headcount {
+    /// Those that have initialized, and whose instances are not being terminated yet.
+    pub nodes: u32,
+    /// Of those, the ones that are NotReady or being deleted, and so use up the budget.
+    pub disrupted: u32,
+    /// Of those, the ones that have been so for a long time.
+    pub stuck: u32,
+    /// The names of a few of the disrupted ones, those that have been so longest first.
+    pub examples: Vec<String>,
+}
+
+impl Policy {
+    /// The budget that cannot be evaluated, and why. One such budget allows no disruption in its whole pool.
+    pub fn invalid_budget(&self, now: Timestamp) -> Option<(&Budget, String)> {
+        self.budgets.iter().flatten().find_map(|budget| Some((budget, budget.is_active(now).err()?)))
+    }
+
+    /// The tightest budget that applies, with how many nodes it allows. None means that there is no limit.
+    pub fn tightest(&self, reason: Reason, nodes: u32, now: Timestamp) -> Option<(Budget, u32)> {
+        let usual = [Budget { nodes: "10%".into(), ..Budget::default() }];
+        let covers = |budget: &&Budget| {
+            budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&format!("{reason:?}")))
+                && budget.is_active(now) == Ok(true)
+        };
+        let applying = self.budgets.as_deref().unwrap_or(&usual).iter().filter(covers);
+        applying.map(|budget| (budget.clone(), budget.allowance(nodes))).min_by_key(|(_, allowed)| *allowed)
+    }
+}
+
+impl Budget {
+    fn allowance(&self, nodes: u32) -> u32 {
+        match self.nodes.strip_suffix('%') {
+            Some(percent) => nodes.saturating_mul(percent.parse().unwrap_or(0)).div_ceil(100),
+            None => self.nodes.parse().unwrap_or(0),
+        }
+    }
+
+    /// Whether its schedule fired, in UTC, within its duration.
+    fn is_active(&self, now: Timestamp) -> Result<bool, String> {
+        let Some(schedule) = &self.schedule else { return Ok(true) };
+        let lasts = self.duration.as_deref().and_then(duration).unwrap_or_default();
+        let crontab = cronexpr::parse_crontab(&format!("{} UTC", five_fields(schedule)?));
+        let crontab = crontab.map_err(|_| "a field is out of range or misspelt".to_owned())?;
+        // Karpenter's library gives the zero time for a date that never comes, which makes the budget always active.
+        Ok(crontab.find_next(after(now, -lasts)).map_or(true, |next| next.timestamp() <= now))
+    }
+}
+
+/// Spells a schedule as `cronexpr` reads it, and refuses the extensions that Karpenter's library lacks.
+fn five_fields(schedule: &str) -> Result<String, String> {
+    let spelt_out = match schedule.trim() {
+        "@yearly" | "@annually" => "0 0 1 1 *",
+        "@monthly" => "0 0 1 * *",
+        "@weekly" => "0 0 * * 0",
+        "@daily" | "@midnight" => "0 0 * * *",
+        "@hourly" => "0 * * * *",
+        other => other,
+    };
+    let text = spelt_out.to_ascii_uppercase().replace('?', "*");
+    let fields: Vec<&str> = text.split_whitespace().collect();
+    let [_, _, day, _, weekday] = fields[..] else { return Err(format!("it has {} fields, not five", fields.len())) };
+    let weekdays = weekday.split(',').map(|part| part.split('/').next().unwrap_or(part));
+    if day.contains(['L', 'W']) || weekday.contains(['L', '#']) {
+        Err("L, W and # are not supported".into())
+    } else if weekdays.into_iter().any(|days| days.contains('7')) {
+        Err("the days of the week are 0 to 6".into())
+    } else {
+        Ok(fields.join(" "))
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "nodes: {}", self.nodes)?;
+        match (&self.schedule, &self.duration) {
+            (Some(schedule), Some(duration)) => write!(f, ", for {duration} from `{schedule}` UTC"),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A Monday.
+    fn at(time: &str) -> Timestamp {
+        format!("2026-09-21T{time}:00Z").parse().unwrap()
+    }
+
+    fn window(schedule: &str) -> Budget {
+        Budget { nodes: "0".into(), schedule: Some(schedule.into()), duration: Some("8h".into()), reasons: None }
+    }
+
+    #[test]
+    fn a_window_is_open_from_its_start_until_just_before_its_end() {
+        let is_open = |time| window("0 9 * * mon-fri").is_active(at(time)).unwrap();
+        assert_eq!(["08:59", "09:00", "16:59", "17:00"].map(is_open), [false, true, true, false]);
+        assert_eq!(
+            [window("0 9 * * sat,sun"), window("@daily")].map(|budget| budget.is_active(at("12:00"))),
+            [Ok(false), Ok(false)]
+        );
+    }
+
+    #[test]
+    fn what_karpenters_library_refuses_is_invalid() {
+        for schedule in ["0 25 * * *", "0 9 * * 7", "0 9 L * *", "0 0 9 * * *", "0 9 * * funday"] {
+            assert!(window(schedule).is_active(at("12:00")).is_err(), "{schedule}");
+        }
+        assert!(window("0 9 ? jul wed").is_active(at("12:00")).is_ok());
+    }
+
+    #[test]
+    fn the_tightest_budget_for_the_reason_wins_and_percentages_round_up() {
+        let only_drift = Budget { nodes: "1".into(), reasons: Some(vec!["Drifted".into()]), ..Budget::default() };
+        let policy = |budgets| Policy { budgets, ..Policy::default() };
+        let allowed = |policy: &Policy, reason| policy.tightest(reason, 21, at("12:00")).map(|(_, allowed)| allowed);
+        let narrow = policy(Some(vec![only_drift]));
+        assert_eq!([allowed(&narrow, Reason::Drifted), allowed(&narrow, Reason::Empty)], [Some(1), None]);
+        assert_eq!(allowed(&policy(None), Reason::Empty), Some(3));
+    }
+}

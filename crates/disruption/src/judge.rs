@@ -1,0 +1,160 @@
+//! Holds a node against its pool's policy.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Attachment, Blocker, Headcount, ManagedNode, Pdb, Policy, Reason, after, duration};
+
+/// How the controller's release bears on disruption.
+#[derive(Clone, Debug)]
+pub struct Behaviour {
+    /// A pod's `do-not-disrupt` may be a duration.
+    pub pins_for_a_duration: bool,
+}
+
+pub struct Judge<'a> {
+    pub behaviour: &'a Behaviour,
+    /// None if the node's pool is gone.
+    pub policy: Option<&'a Policy>,
+    pub headcount: &'a Headcount,
+    pub pdbs: &'a [Pdb],
+    pub attachments: &'a [Attachment],
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assessment {
+    pub want: Want,
+    pub blockers: Vec<Blocker>,
+    /// When Karpenter deletes the claim, whatever holds it.
+    pub expires: Option<Timestamp>,
+}
+
+/// What Karpenter wants of a node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Want {
+    /// The pool's policy rules consolidation out.
+    Keep,
+    /// If it is underutilized, that is only if a cheaper arrangement exists.
+    Disrupt(Reason),
+    Terminate(Stage),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Drain,
+    Volumes,
+    Instance,
+    Finalizers,
+}
+
+impl Judge<'_> {
+    pub fn assess(&self, node: &ManagedNode) -> Assessment {
+        let expires = node.expire_after.as_deref().and_then(duration).map(|life| after(node.created, life));
+        let (want, blockers) = match node.deleted {
+            Some(_) => self.termination(node),
+            None => (self.want(node), self.blockers(node)),
+        };
+        Assessment { want, blockers, expires }
+    }
+
+    /// When its pods' grace periods, or its own, should have let its termination end.
+    pub fn termination_due(node: &ManagedNode) -> Option<Timestamp> {
+        let of_pods = SignedDuration::from_secs(node.tenants.iter().map(|pod| pod.grace_seconds).max().unwrap_or(0));
+        Some(after(node.deleted?, node.termination_grace_period.as_deref().and_then(duration).unwrap_or(of_pods)))
+    }
+
+    fn want(&self, node: &ManagedNode) -> Want {
+        let consolidates = self.policy.is_some_and(|policy| policy.consolidate_after.as_deref() != Some("Never"));
+        let only_if_empty = self.policy.is_some_and(|policy| policy.consolidation_policy == "WhenEmpty");
+        match node.movable_pods {
+            _ if node.drift.is_some() => Want::Disrupt(Reason::Drifted),
+            0 if consolidates => Want::Disrupt(Reason::Empty),
+            _ if consolidates && !only_if_empty => Want::Disrupt(Reason::Underutilized),
+            _ => Want::Keep,
+        }
+    }
+
+    fn blockers(&self, node: &ManagedNode) -> Vec<Blocker> {
+        let mut blockers = Vec::new();
+        match (&node.state, node.initialized) {
+            (None, _) if node.name.is_some() => blockers.push(Blocker::NoNode),
+            (_, None) => blockers.push(Blocker::Starting),
+            _ => {}
+        }
+        blockers.extend(node.state.iter().filter(|state| state.do_not_disrupt).map(|_| Blocker::PinnedNode));
+        // With a grace period, drift overrides the pods' blockers. Consolidation never does.
+        if node.drift.is_none() || node.termination_grace_period.is_none() {
+            blockers.extend(node.tenants.iter().flat_map(|pod| pod.blockers(self.pdbs, self.behaviour, self.now)));
+        }
+        blockers.extend(node.drift.as_ref().and(node.unplaceable.clone()).map(Blocker::NoReplacement));
+        match (self.policy, self.want(node)) {
+            (None, _) => blockers.push(Blocker::PoolGone),
+            (Some(policy), Want::Disrupt(reason)) => {
+                blockers.extend(self.budget(policy, reason));
+                blockers.extend(self.timer(policy, node).filter(|_| reason != Reason::Drifted));
+            }
+            _ => {}
+        }
+        blockers
+    }
+
+    pub fn budget(&self, policy: &Policy, reason: Reason) -> Option<Blocker> {
+        if let Some((budget, why)) = policy.invalid_budget(self.now) {
+            return Some(Blocker::InvalidBudget { budget: budget.clone(), why });
+        }
+        let (budget, allowed) = policy.tightest(reason, self.headcount.nodes, self.now)?;
+        (allowed <= self.headcount.disrupted).then(|| Blocker::Budget {
+            budget,
+            allowed,
+            headcount: self.headcount.clone(),
+        })
+    }
+
+    fn timer(&self, policy: &Policy, node: &ManagedNode) -> Option<Blocker> {
+        let wait = policy.consolidate_after.as_deref().and_then(duration)?;
+        let until = after(node.last_pod_event.or(node.initialized)?, wait);
+        (!node.is_consolidatable && self.now < until).then_some(Blocker::ConsolidationTimer { until })
+    }
+
+    /// Gives the first stage that is unfinished, and what holds that one and each later one.
+    fn termination(&self, node: &ManagedNode) -> (Want, Vec<Blocker>) {
+        let is_forced = node.termination_grace_period.is_some() && Self::termination_due(node) <= Some(self.now);
+        let waits = node.state.is_some() && !node.is_instance_terminating && !is_forced;
+        let holding = |pod: &crate::Tenant| match pod.blockers(self.pdbs, self.behaviour, self.now) {
+            none if none.is_empty() => vec![Blocker::Draining { pod: pod.name.clone() }],
+            blockers => blockers,
+        };
+        let pods = node.tenants.iter().filter(|pod| waits && pod.is_awaited_by_a_drain(self.now));
+        let mut blockers: Vec<Blocker> = pods.flat_map(holding).collect();
+        // Pods are evicted in order, so those that merely wait their turn are not what holds the drain.
+        if !blockers.iter().all(Blocker::passes) {
+            blockers.retain(|blocker| !blocker.passes());
+        }
+        let attached =
+            self.attachments.iter().filter(|attachment| waits && Some(&attachment.node) == node.name.as_ref());
+        let stage = if !blockers.is_empty() {
+            Stage::Drain
+        } else if attached.clone().next().is_some() {
+            blockers.extend(attached.cloned().map(Blocker::Attachment));
+            Stage::Volumes
+        } else if node.other_finalizers.is_empty() {
+            blockers.push(Blocker::Instance { is_accepted: node.is_instance_terminating });
+            Stage::Instance
+        } else {
+            Stage::Finalizers
+        };
+        blockers.extend(node.other_finalizers.iter().cloned().map(Blocker::Finalizer));
+        (Want::Terminate(stage), blockers)
+    }
+}
+
+impl std::fmt::Display for Stage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Drain => "the drain",
+            Self::Volumes => "the detachment of volumes",
+            Self::Instance => "the instance's termination",
+            Self::Finalizers => "the finalizers",
+        })
+    }
+}

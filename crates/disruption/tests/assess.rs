@@ -1,0 +1,123 @@
+//! What holds a node, case by case.
+
+use jiff::{SignedDuration, Timestamp};
+use karpenter_disruption::*;
+
+fn ago(minutes: i64) -> Timestamp {
+    Timestamp::from_second(1_790_000_000).unwrap() - SignedDuration::from_mins(minutes)
+}
+
+#[derive(Default)]
+struct Case {
+    node: ManagedNode,
+    policy: Policy,
+    headcount: Headcount,
+    pdbs: Vec<Pdb>,
+    attachments: Vec<Attachment>,
+}
+
+/// A drifted node with one pod, in a pool of five.
+fn assess(change: impl FnOnce(&mut Case)) -> (Want, String) {
+    let mut case = Case::default();
+    case.headcount.nodes = 5;
+    case.node = ManagedNode {
+        name: Some("node".into()),
+        initialized: Some(ago(100)),
+        drift: Some(("AMIDrift".into(), ago(50))),
+        state: Some(NodeState::default()),
+        tenants: vec![Tenant { name: "apps/web".into(), started: Some(ago(90)), ..Tenant::default() }],
+        movable_pods: 1,
+        ..ManagedNode::default()
+    };
+    change(&mut case);
+    let Case { node, policy, headcount, pdbs, attachments } = &case;
+    let behaviour = &Behaviour { pins_for_a_duration: true };
+    let assessed = Judge { behaviour, policy: Some(policy), headcount, pdbs, attachments, now: ago(0) }.assess(node);
+    let kinds =
+        assessed.blockers.iter().map(|blocker| format!("{blocker:?}").split([' ', '(']).next().unwrap().to_owned());
+    (assessed.want, Vec::from_iter(kinds).join(" "))
+}
+
+fn pin(case: &mut Case, value: &str) {
+    case.node.tenants[0].do_not_disrupt = Some(value.into());
+}
+
+fn guard(case: &mut Case, name: &str, disruptions_allowed: u32) {
+    case.pdbs.push(Pdb { name: name.into(), disruptions_allowed, ..Pdb::default() });
+    case.node.tenants[0].pdbs.push(name.into());
+}
+
+fn block_in_every_way(case: &mut Case) {
+    pin(case, "true");
+    guard(case, "apps/web", 0);
+    case.node.state = Some(NodeState { do_not_disrupt: true, unready: None });
+    case.headcount.disrupted = 1;
+}
+
+#[test]
+fn every_blocker_is_given_and_a_grace_period_overrides_only_those_of_pods() {
+    assert_eq!(assess(|_| {}), (Want::Disrupt(Reason::Drifted), String::new()));
+    assert_eq!(assess(block_in_every_way).1, "PinnedNode PinnedPod Pdb Budget");
+    let with_grace = |case: &mut Case| {
+        block_in_every_way(case);
+        case.node.termination_grace_period = Some("1h".into());
+    };
+    assert_eq!(assess(with_grace).1, "PinnedNode Budget");
+}
+
+#[test]
+fn a_pin_holds_only_as_true_or_as_a_duration_that_has_not_run_out() {
+    let held = ["true", "True", "false", "2h", "1h"].map(|value| assess(|case| pin(case, value)).1);
+    assert_eq!(held, ["PinnedPod", "", "", "PinnedPod", ""]);
+}
+
+#[test]
+fn a_pdb_holds_unless_it_allows_an_eviction_or_the_pod_is_exempt() {
+    let with = |change: fn(&mut Case)| {
+        let guarded = |case: &mut Case| {
+            guard(case, "apps/web", 0);
+            change(case);
+        };
+        assess(guarded).1
+    };
+    assert_eq!(with(|case| case.pdbs[0].disruptions_allowed = 1), "");
+    assert_eq!(with(|case| case.node.tenants[0].stays_through_a_drain = true), "");
+    assert_eq!(with(|case| case.node.tenants[0].is_unready = true), "Pdb");
+    assert_eq!(with(|case| (case.node.tenants[0].is_unready, case.pdbs[0].lets_unready_pods_go) = (true, true)), "");
+    assert_eq!(with(|case| guard(case, "apps/all", 9)), "SeveralPdbs");
+}
+
+#[test]
+fn consolidation_follows_the_pools_policy_and_timer() {
+    let current = |policy: &str, wait: &str, movable_pods| {
+        assess(|case| {
+            (case.node.drift, case.node.movable_pods, case.node.last_pod_event) = (None, movable_pods, Some(ago(3)));
+            (case.policy.consolidation_policy, case.policy.consolidate_after) = (policy.into(), Some(wait.into()));
+        })
+    };
+    assert_eq!(current("WhenEmpty", "5m", 0), (Want::Disrupt(Reason::Empty), "ConsolidationTimer".into()));
+    assert_eq!(current("WhenEmptyOrUnderutilized", "0s", 1), (Want::Disrupt(Reason::Underutilized), String::new()));
+    assert_eq!([current("WhenEmpty", "0s", 1).0, current("WhenEmpty", "Never", 0).0], [Want::Keep; 2]);
+}
+
+#[test]
+fn termination_names_its_first_unfinished_stage() {
+    let deleting = |change: fn(&mut Case)| {
+        assess(|case| {
+            case.node.deleted = Some(ago(60));
+            case.attachments = vec![Attachment { node: "node".into(), ..Attachment::default() }];
+            change(case);
+        })
+    };
+    let stage = |stage, blockers: &str| (Want::Terminate(stage), blockers.to_owned());
+    assert_eq!(deleting(|case| pin(case, "true")), stage(Stage::Drain, "PinnedPod"));
+    assert_eq!(deleting(|case| case.node.tenants[0].deleted = Some(ago(-5))), stage(Stage::Drain, "Draining"));
+    assert_eq!(deleting(|case| case.node.tenants[0].deleted = Some(ago(2))), stage(Stage::Volumes, "Attachment"));
+    assert_eq!(
+        deleting(|case| case.node.termination_grace_period = Some("30m".into())),
+        stage(Stage::Instance, "Instance")
+    );
+    let finalized =
+        |case: &mut Case| (case.node.state, case.node.other_finalizers) = (None, vec!["example.com/hold".into()]);
+    assert_eq!(deleting(finalized), stage(Stage::Finalizers, "Finalizer"));
+}
