@@ -102,6 +102,8 @@ prometheusRule:
   docsUrl: ""
   error: {for: 2m, severity: critical}
   warning: {for: 1h, severity: warning}
+  scheduling: {for: 30m, severity: info}
+  disruption: {for: 1h, severity: info}
   sourceUnreadable: {for: 20m, severity: warning}
   # Keep afterSeconds at three times the longest spec.interval or more.
   stale: {afterSeconds: 900, for: 5m, severity: warning}

@@ -53,6 +53,17 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get]
+  # What holds a node that does not leave.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list]
+  # Why a pod that has a node gets no address. Its Events are in its own namespace.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # Webhooks that an old release left behind, and whether their Services exist.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

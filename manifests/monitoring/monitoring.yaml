@@ -44,7 +44,7 @@ spec:
 
         - alert: KarpenterDegraded
           expr: |-
-            max by (cluster, reason) (karpenter_health_finding{severity="Warning",ignored="false"}) > 0
+            max by (cluster, reason) (karpenter_health_finding{severity="Warning",ignored="false",reason!~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn"}) > 0
             unless on (cluster, reason) karpenter_health_finding{severity="Error",ignored="false"} > 0
           keep_firing_for: 5m
           for: 1h
@@ -55,6 +55,28 @@ spec:
             description: >-
               `kubectl get karpenterhealth -o yaml` has the proof and the fix.
               `karpenter-health explain {{ $labels.reason }}` prints this reason's page.
+
+        # These two are about one workload or one pool, and are meant for a ticket or a chat rather than a pager.
+        - alert: KarpenterPodsUnschedulable
+          expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable"}) > 0
+          keep_firing_for: 5m
+          for: 30m
+          labels:
+            severity: info
+          annotations:
+            summary: "Pods fit no NodePool{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
+            description: >-
+              `kubectl get karpenterhealth -o yaml` names them, and `karpenter-health why pod` explains one.
+        - alert: KarpenterNodesHeld
+          expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn"}) > 0
+          keep_firing_for: 5m
+          for: 1h
+          labels:
+            severity: info
+          annotations:
+            summary: "Nodes do not leave as they should{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
+            description: >-
+              `kubectl get karpenterhealth -o yaml` names them, and `karpenter-health why node` explains one.
 
         # One alert for all sources, as missing credentials take them all. Quiet during an Error, which
         # often cuts the operator off too.

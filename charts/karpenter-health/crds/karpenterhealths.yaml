@@ -226,6 +226,11 @@ spec:
                       - Confirmed
                       - Likely
                       type: string
+                    count:
+                      description: How many pods or nodes it is about, for a finding that stands for several.
+                      format: int32
+                      nullable: true
+                      type: integer
                     evidence:
                       default: []
                       description: The proof. At most 10 pieces.

@@ -12,7 +12,9 @@ annotations:
 {{- if .Values.prometheusRule.enabled }}
 {{- $rule := .Values.prometheusRule }}
 {{- $errors := `karpenter_health_finding{severity="Error",ignored="false"}` }}
-{{- $warnings := `karpenter_health_finding{severity="Warning",ignored="false"}` }}
+{{- $ofPods := "PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable" }}
+{{- $ofNodes := "DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn" }}
+{{- $warnings := printf `karpenter_health_finding{severity="Warning",ignored="false",reason!~"%s|%s"}` $ofPods $ofNodes }}
 {{- /* These are Prometheus's templates, which Helm must pass on untouched. */}}
 {{- $reason := "{{ $labels.reason }}" }}
 {{- $reasonPage := "reasons.md#{{ $labels.reason | toLower }}" }}
@@ -52,6 +54,18 @@ spec:
             description: >-
               `kubectl get karpenterhealth -o yaml` has the proof and the fix.
               `karpenter-health explain {{ $reason }}` prints this reason's page.
+
+        # These two are about one workload or one pool, and are meant for a ticket or a chat rather than a pager.
+        {{- /* The defaults are repeated here for `helm upgrade --reuse-values`, which keeps the old release's. */}}
+        {{- range list (list "KarpenterPodsUnschedulable" $ofPods ($rule.scheduling | default (dict "for" "30m" "severity" "info")) "Pods fit no NodePool" "pod") (list "KarpenterNodesHeld" $ofNodes ($rule.disruption | default (dict "for" "1h" "severity" "info")) "Nodes do not leave as they should" "node") }}
+        - alert: {{ index . 0 }}
+          expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"{{ index . 1 }}"}) > 0
+          keep_firing_for: 5m
+          {{- include "karpenter-health.alert" (dict "rule" $rule "alert" (index . 2) "page" $reasonPage) | nindent 10 }}
+            summary: "{{ index . 3 }}{{ $inCluster }}: {{ $reason }}"
+            description: >-
+              `kubectl get karpenterhealth -o yaml` names them, and `karpenter-health why {{ index . 4 }}` explains one.
+        {{- end }}
 
         # One alert for all sources, as missing credentials take them all. Quiet during an Error, which
         # often cuts the operator off too.

@@ -102,6 +102,9 @@ pub struct Finding {
     /// The NodePools that it keeps from giving nodes, or hampers. At most 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
+    /// How many pods or nodes it is about, for a finding that stands for several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<i32>,
     /// What to change. Lines indented by two spaces are commands or documents to paste.
     pub fix: String,
     /// The command that prints this reason's page.

@@ -23,6 +23,9 @@ pub enum Command {
     #[command(after_help = "Exits with 0 for Ready, 1 for not Ready, 3 for Unknown, and 2 for a wrong call or \
                             unusable input.")]
     Diagnose(Diagnose),
+    /// Say why a pod has no node, or why a node does not go away
+    #[command(after_help = "Exits with 0 for an answer, 3 for Unknown, and 2 for an object that is not there.")]
+    Why(Why),
     /// Save what a check reads, free of secrets, to diagnose later or elsewhere
     Snapshot {
         #[command(flatten)]
@@ -85,6 +88,47 @@ pub struct Diagnose {
     pub spec: SpecFlags,
 }
 
+#[derive(Args)]
+pub struct Why {
+    /// `pod [NAMESPACE/]NAME` or `node NAME`, which may be a NodeClaim's; `pod/NAME` and `node/NAME` work too
+    #[arg(required = true, num_args = 1..=2, value_name = "KIND NAME")]
+    pub object: Vec<String>,
+    /// The pod's namespace, in place of the context's
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    #[arg(short, long, value_enum, default_value_t = Format::Text, help = "The answer's format")]
+    pub output: Format,
+    /// Answer from this snapshot; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// Karpenter's namespace, if there are several installs
+    #[arg(long, value_name = "NAME")]
+    karpenter_namespace: Option<String>,
+    /// Karpenter's Deployment, if there are several installs
+    #[arg(long, value_name = "NAME")]
+    deployment: Option<String>,
+    /// The cluster's region, in place of its nodes'
+    #[arg(long)]
+    region: Option<String>,
+    /// Sources that are out of reach. With ec2, a pod's size is not judged
+    #[arg(long, value_name = "SOURCES", value_delimiter = ',')]
+    skip_sources: Vec<String>,
+}
+
+impl Why {
+    pub fn spec(&self) -> anyhow::Result<KarpenterHealthSpec> {
+        let (namespace, deployment) = (self.karpenter_namespace.clone(), self.deployment.clone());
+        SpecFlags {
+            namespace,
+            deployment,
+            region: self.region.clone(),
+            skip_sources: self.skip_sources.clone(),
+            ..SpecFlags::default()
+        }
+        .into_spec()
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Text,
@@ -98,7 +142,7 @@ pub enum FailOn {
 }
 
 /// The spec's fields.
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct SpecFlags {
     /// Karpenter's namespace, if there are several installs
     #[arg(short, long)]

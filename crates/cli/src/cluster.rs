@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_collect::{Collector, innermost_cause};
+use karpenter_health_collect::{Collector, Focus, innermost_cause};
 use karpenter_health_diagnosis::Snapshot;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
@@ -47,7 +47,12 @@ pub async fn client(flags: &ClusterFlags) -> Result<(kube::Client, String)> {
     Ok((client, address))
 }
 
-pub fn snapshot(flags: &ClusterFlags, spec: &KarpenterHealthSpec) -> Result<Snapshot> {
+/// `focus` is given the context's namespace.
+pub fn snapshot(
+    flags: &ClusterFlags,
+    spec: &KarpenterHealthSpec,
+    focus: impl FnOnce(&str) -> Focus,
+) -> Result<Snapshot> {
     // It draws only on a terminal.
     let progress = ProgressBar::new_spinner().with_message("Reading Kubernetes, Karpenter's logs and AWS");
     let snapshot = block_on(async {
@@ -59,7 +64,8 @@ pub fn snapshot(flags: &ClusterFlags, spec: &KarpenterHealthSpec) -> Result<Snap
         greeting.map_err(|why| {
             anyhow!("cannot reach the cluster at {address}: {why}; check the context, your login and your network")
         })?;
-        let snapshot = Collector::new(client).snapshot(spec, Duration::ZERO).await;
+        let focus = focus(client.default_namespace());
+        let snapshot = Collector::new(client).focused_snapshot(spec, Duration::ZERO, &focus).await;
         snapshot.context("name the install to check with --namespace and --deployment")
     });
     progress.finish_and_clear();

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use karpenter_health_api::{KarpenterHealthStatus, Source};
+use karpenter_health_collect::Focus;
 use karpenter_health_diagnosis::{Gap, History, diagnose};
 
 use crate::{
@@ -22,7 +23,7 @@ pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<ExitCode> {
             }
             snapshot
         }
-        _ => cluster::snapshot(flags, &spec)?,
+        _ => cluster::snapshot(flags, &spec, |_| Focus::Trouble)?,
     };
     let status = diagnose(&snapshot, &spec, &History::default());
     print(&match arguments.output {

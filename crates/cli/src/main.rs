@@ -8,6 +8,7 @@ mod generated;
 mod operator;
 mod pages;
 mod report;
+mod why;
 
 use std::{
     io::{self, Write},
@@ -16,7 +17,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use arguments::{Arguments, Command};
-use karpenter_health_collect::{PolicyScope, reader_policy};
+use karpenter_health_collect::{Focus, PolicyScope, reader_policy};
 use karpenter_health_diagnosis::text;
 
 /// A wrong call or unusable input. clap exits with it too.
@@ -32,9 +33,10 @@ fn main() -> ExitCode {
 fn run(Arguments { cluster, command }: Arguments) -> Result<ExitCode> {
     match command {
         Command::Diagnose(arguments) => return diagnose::run(&cluster, &arguments),
+        Command::Why(arguments) => return why::run(&cluster, &arguments),
         Command::Operator { listen } => operator::run(&cluster, listen)?,
         Command::Snapshot { spec, output } => {
-            let json = cluster::snapshot(&cluster, &spec.into_spec()?)?.to_json() + "\n";
+            let json = cluster::snapshot(&cluster, &spec.into_spec()?, |_| Focus::Everything)?.to_json() + "\n";
             match output {
                 Some(path) => {
                     std::fs::write(&path, json).with_context(|| format!("cannot write {}", path.display()))?

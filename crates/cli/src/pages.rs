@@ -21,7 +21,7 @@ pub fn index() -> String {
             rules_of(area).map(|rule| format!("  {}\n", rule.reason)).collect::<String>()
         )
     };
-    Area::ALL.map(section).join("\n") + "\nRead a page with `karpenter-health explain REASON`.\n"
+    Vec::from_iter(Area::every().map(section)).join("\n") + "\nRead a page with `karpenter-health explain REASON`.\n"
 }
 
 pub fn page(reason: &str) -> Result<String> {
@@ -71,5 +71,5 @@ alone. Each example is a whole finding that the rule gives in its tests.
         format!("\n### {}\n\n{}\n\n{body}\n\n```text\n{example}\n```\n", rule.reason, fill(rule.page.meaning))
     };
     let chapter = |area: Area| format!("\n## {}\n{}", area.condition(), rules_of(area).map(page).collect::<String>());
-    [INTRODUCTION.into(), Area::ALL.map(row).concat(), Area::ALL.map(chapter).concat()].concat()
+    [INTRODUCTION.into(), Area::every().map(row).collect::<String>(), Area::every().map(chapter).collect()].concat()
 }

@@ -2,7 +2,10 @@
 
 use anstyle::{AnsiColor, Style};
 use karpenter_health_api::{Finding, KarpenterHealthStatus, Severity};
-use karpenter_health_diagnosis::text::list;
+use karpenter_health_diagnosis::{
+    text::list,
+    why::{Answer, PoolAnswer, Verdict},
+};
 use textwrap::{Options, WordSplitter};
 
 const BOLD: Style = Style::new().bold();
@@ -27,6 +30,35 @@ pub fn render(status: &KarpenterHealthStatus, width: usize) -> String {
     }
     report.unchecked(status);
     report.lines.join("\n") + "\n"
+}
+
+/// The answer, then a row for each pool or blocker, then the smallest change that would help.
+pub fn render_answer(answer: &Answer, width: usize) -> String {
+    let style = match answer.verdict {
+        Verdict::Unschedulable | Verdict::Blocked => RED,
+        Verdict::Ignored | Verdict::Waiting | Verdict::Unknown => YELLOW,
+        _ => GREEN,
+    };
+    let first = format!("{style}{:?}:{style:#} {BOLD}{}.{BOLD:#} {}", answer.verdict, answer.subject, answer.message);
+    let mut report = Report { lines: vec![textwrap::fill(&first, wrapping(width))], width };
+    let of_pool = |pool: &PoolAnswer| {
+        let otherwise = pool.doubt.clone().unwrap_or("it fits".into());
+        (pool.name.clone(), if pool.objections.is_empty() { vec![otherwise] } else { pool.objections.clone() })
+    };
+    report.table(["POOL", "OBJECTIONS"], answer.pools.iter().flatten().map(of_pool).collect());
+    let blockers = answer.blockers.iter().flatten();
+    report.table(
+        ["BLOCKER", "WHY"],
+        blockers.map(|blocker| (blocker.subject.clone(), vec![blocker.message.clone()])).collect(),
+    );
+    report.lines.push(String::new());
+    report.section("Fix", answer.fix.lines().map(Into::into));
+    report.section(
+        "Expires",
+        answer.expires.map(|time| format!("{time:.0}, when Karpenter begins to drain it whatever holds it")),
+    );
+    report.section("More", answer.reason.map(|reason| format!("karpenter-health explain {reason}")));
+    report.lines.join("\n").trim_end().to_owned() + "\n"
 }
 
 /// ARNs and commands stay whole, so that they can be copied.
@@ -73,6 +105,7 @@ impl Report {
         let notes = [
             Some(format!("{:?}", finding.confidence).to_lowercase()),
             finding.target_version.as_ref().map(|version| format!("on {version}")),
+            finding.count.filter(|count| *count > 1).map(|count| format!("{count} affected")),
             finding.ignored.then(|| "ignored".into()),
         ];
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
@@ -99,6 +132,19 @@ impl Report {
                 Some(command) => format!("{margin}  {COMMAND}{command}{COMMAND:#}"),
                 None => textwrap::fill(&entry, wrapping(self.width).initial_indent(&margin).subsequent_indent(MARGIN)),
             });
+        }
+    }
+
+    fn table(&mut self, [left, right]: [&str; 2], rows: Vec<(String, Vec<String>)>) {
+        let Some(column) = rows.iter().map(|(name, _)| name.len().max(left.len())).max() else { return };
+        self.lines.push(format!("\n  {BOLD}{left:<column$}  {right}{BOLD:#}"));
+        for (name, cells) in &rows {
+            for (number, cell) in cells.iter().enumerate() {
+                let [first, later] =
+                    [if number == 0 { name } else { "" }, ""].map(|name| format!("  {name:<column$}  "));
+                let width = self.width.max(column + 44);
+                self.lines.push(textwrap::fill(cell, wrapping(width).initial_indent(&first).subsequent_indent(&later)));
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
 use karpenter_health_diagnosis::{
     Fact, Gap, Snapshot,
-    logs::{Digest, LineSplitter, MAX_ENTRIES},
+    logs::{Digest, LineSplitter, MAX_ENTRIES, Turnover},
     snapshot::Pod,
     time::{EVIDENCE_WINDOW, within},
 };
@@ -38,6 +38,7 @@ pub struct Tails {
 #[derive(Default)]
 struct Tail {
     digest: Digest,
+    turnover: Turnover,
     cursor: Cursor,
     /// How far the clock of the pod's node is behind.
     clock_lag: SignedDuration,
@@ -106,6 +107,7 @@ impl Tails {
                     let oldest = tail.oldest_evidence();
                     tail.digest.forget_before(oldest);
                     snapshot.logs.set(&pod.name, Fact::Present(tail.digest.entries()));
+                    snapshot.replacements.extend(tail.turnover.recent(oldest + EVIDENCE_WINDOW));
                     snapshot.reused.extend(gap);
                     if tail.digest.has_dropped_since(oldest) {
                         let message = format!("Only {MAX_ENTRIES} kinds of error in the log of {} were kept", pod.name);
@@ -192,6 +194,7 @@ impl Tail {
         let (time, text) = stamped.unwrap_or((position.0, line));
         if self.cursor.advance(position, time, Timestamp::now()) {
             self.digest.push(text, time);
+            self.turnover.push(text, time);
         }
     }
 }

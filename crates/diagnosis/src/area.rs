@@ -9,9 +9,12 @@ pub enum Area {
     Nodes,
     Provisioning,
     Interruption,
+    Scheduling,
+    Disruption,
 }
 
 impl Area {
+    /// Those that `Ready` sums up.
     pub const ALL: [Self; 8] = [
         Self::Controller,
         Self::Crds,
@@ -23,6 +26,17 @@ impl Area {
         Self::Interruption,
     ];
 
+    /// They are about one workload or one pool's nodes, so their findings are Warnings and they are no part of `Ready`.
+    pub const ADVISORY: [Self; 2] = [Self::Scheduling, Self::Disruption];
+
+    pub fn every() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().chain(Self::ADVISORY)
+    }
+
+    pub fn is_advisory(self) -> bool {
+        Self::ADVISORY.contains(&self)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Controller => "Controller",
@@ -33,6 +47,8 @@ impl Area {
             Self::Nodes => "Nodes",
             Self::Provisioning => "Provisioning",
             Self::Interruption => "Interruption",
+            Self::Scheduling => "Scheduling",
+            Self::Disruption => "Disruption",
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Cause {
     pub is_beyond_state: bool,
     /// It is a Warning only because nobody needs the pools that it stops.
     pub is_idle: bool,
+    /// How many pods or nodes it stands for.
+    pub count: Option<u64>,
 }
 
 impl Cause {
@@ -39,6 +41,7 @@ impl Cause {
             hides: Vec::new(),
             is_beyond_state: false,
             is_idle: false,
+            count: None,
         }
     }
 
@@ -97,6 +100,10 @@ impl Cause {
     pub fn causing(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {
         self.effects.extend(effects);
         self
+    }
+
+    pub fn counting(self, count: impl TryInto<u64>) -> Self {
+        Self { count: count.try_into().ok(), ..self }
     }
 
     pub fn hiding(mut self, needs: &[Need]) -> Self {

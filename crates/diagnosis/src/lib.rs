@@ -23,6 +23,8 @@ mod testing;
 pub mod text;
 pub mod time;
 mod verdict;
+#[doc(hidden)]
+pub mod why;
 
 pub use area::Area;
 pub use fact::{Fact, Facts, Gap, Known, Unknown};

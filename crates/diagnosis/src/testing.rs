@@ -1,5 +1,6 @@
 //! What the tests of rules share.
 
+pub use karpenter_disruption::{Attachment, Budget, Headcount, ManagedNode};
 pub use karpenter_health_api::Source;
 use karpenter_health_api::{Confidence, Finding, KarpenterHealthSpec, KarpenterHealthStatus, Severity};
 pub use karpenter_scheduling::{Resources, Spread, Taint, Volume, VolumePlacement};

@@ -23,6 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["rules", "RULES"],
     &["correlate"],
     &["verdict", "History", "diagnose"],
+    &["why"],
     &["compat"],
     &["fixture"],
 ];

@@ -35,9 +35,10 @@ impl Metrics {
 
     pub fn render(&self) -> String {
         let mut registry = Registry::with_prefix("karpenter_health");
-        let [conditions, findings, sources, checks] = [
+        let [conditions, findings, affected, sources, checks] = [
             ("condition", "1 for the status that a condition has, and 0 for the other two"),
             ("finding", "The number of findings about the running release"),
+            ("affected", "The number of pods or nodes that the findings of a reason are about"),
             ("source_up", "Whether every read of a source succeeded in the last check"),
             ("last_check_timestamp_seconds", "When the last check ended"),
         ]
@@ -58,6 +59,9 @@ impl Metrics {
             }
             let Some(sources_up) = sources_up else { continue };
             for finding in status.findings.iter().filter(|finding| finding.target_version.is_none()) {
+                if let Some(count) = finding.count.filter(|_| !finding.ignored) {
+                    affected.get_or_create(&labels([("name", name), ("reason", &finding.reason)])).inc_by(count.into());
+                }
                 let [severity, confidence, ignored] = [
                     format!("{:?}", finding.severity),
                     format!("{:?}", finding.confidence),

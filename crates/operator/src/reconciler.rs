@@ -235,7 +235,7 @@ impl Reconciler {
         is_interval: bool,
     ) -> Result<(), Error> {
         let mut for_old_crd = status.clone();
-        for_old_crd.findings.iter_mut().for_each(|finding| finding.pools.clear());
+        for_old_crd.findings.iter_mut().for_each(|finding| (finding.pools, finding.count) = (Vec::new(), None));
         // The CRD may have been upgraded meanwhile, so the whole status is tried again at each interval.
         let stored = if self.has_old_crd.load(Ordering::Relaxed) && !is_interval { &for_old_crd } else { status };
         let is_same =
@@ -249,7 +249,7 @@ impl Reconciler {
             Err(kube::Error::Api(refusal)) if refusal.message.contains("field not declared in schema") => {
                 if !self.has_old_crd.swap(true, Ordering::Relaxed) {
                     tracing::warn!(
-                        "the KarpenterHealth CRD is out of date, so findings lack their pools; apply `karpenter-health crd`"
+                        "the KarpenterHealth CRD is out of date, so findings lack their pools and counts; apply `karpenter-health crd`"
                     );
                 }
                 self.apply_status(object, &for_old_crd).await??;

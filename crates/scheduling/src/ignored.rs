@@ -57,6 +57,25 @@ fn is_restricted(key: &str, behaviour: &Behaviour) -> bool {
             || (behaviour.restricts_kubernetes_labels && is_of_kubernetes))
 }
 
+impl Ignored {
+    /// The smallest change that would end it, as a sentence.
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::OptsOut => "Add a node outside Karpenter, or drop that requirement from the pod.".into(),
+            Self::MatchesFields => "Select the node by a label, with matchExpressions.".into(),
+            Self::RestrictedLabel(key) => {
+                format!("Select by another label than {key}: one of your own, or a well-known one.")
+            }
+            Self::NoValidCapacityType => "Ask for on-demand, spot or reserved.".into(),
+            Self::UnusableVolume { claim, .. } => {
+                format!(
+                    "Create or repair the claim {claim}. A new claim needs a StorageClass with WaitForFirstConsumer."
+                )
+            }
+        }
+    }
+}
+
 impl fmt::Display for Ignored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

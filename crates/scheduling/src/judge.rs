@@ -17,6 +17,16 @@ pub enum Fit {
     CannotTell(String),
 }
 
+impl Fit {
+    /// Smaller is nearer. A pool that the pod's labels and tolerations admit is nearer than any that they do not.
+    pub fn distance(&self) -> (usize, usize, usize) {
+        let Self::Refused(objections) = self else { return (0, 0, usize::from(*self != Self::Fits)) };
+        let count = |counts: fn(&Objection) -> bool| objections.iter().filter(|objection| counts(objection)).count();
+        let mismatches = count(|objection| matches!(objection, Objection::Taint(_) | Objection::Label { .. }));
+        (mismatches, count(|objection| !matches!(objection, Objection::Limit { .. })), objections.len() + 1)
+    }
+}
+
 /// How the controller's release and options bear on scheduling. The default is a recent release's.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Behaviour {
@@ -112,6 +122,12 @@ impl<'a> Judge<'a> {
     /// Whether the pool's own requirements leave any instance type. None without the catalogue.
     pub fn admits_any_type(&self) -> Option<bool> {
         Some(!self.candidates()?.is_empty())
+    }
+
+    /// What a node of this type offers to pods and DaemonSets, in thousandths. None for a type that the pool lacks.
+    pub fn allocatable(&self, instance_type: &str, resource: &str) -> Option<i64> {
+        let mut sizes = self.candidates()?.iter().map(|candidate| &candidate.size);
+        Some(sizes.find(|size| size.instance_type.name == instance_type)?.allocatable(resource))
     }
 
     /// Where a pod has several affinity terms, the answer is that of the nearest. Ask [`PodNeeds::why_ignored`] first.

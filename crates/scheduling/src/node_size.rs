@@ -59,7 +59,7 @@ pub(crate) struct NodeSize<'a> {
     reserved: [i64; 4],
 }
 
-const COMMON: [&str; 4] = [CPU, MEMORY, STORAGE, PODS];
+pub(crate) const COMMON: [&str; 4] = [CPU, MEMORY, STORAGE, PODS];
 
 /// A class's settings with their quantities parsed, since they apply to a thousand types.
 pub(crate) struct Sizer<'a> {

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use crate::{Taint, resources::show};
+use crate::{
+    Taint, labels,
+    resources::{STORAGE, show},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
@@ -47,6 +50,57 @@ pub struct Shortfall {
     pub requested: i64,
     pub allocatable: i64,
     pub for_daemons: i64,
+}
+
+impl Objection {
+    /// The smallest change that would end it, as a sentence.
+    pub fn remedy(&self, pool: &str) -> String {
+        match self {
+            Self::Taint(taint) => {
+                format!("Add a toleration of {taint} to the pod, if it is meant for NodePool {pool}.")
+            }
+            Self::Label { key, offered: None, .. } => {
+                format!(
+                    "Check the spelling of {key} in the pod's selector or affinity, or add that label to NodePool {pool}."
+                )
+            }
+            Self::Label { key, wanted, offered: Some(offered) } => {
+                format!("Have the pod accept {offered} for {key}, or let NodePool {pool} offer {wanted}.")
+            }
+            Self::Volume { key, wanted, .. } | Self::Spread { key, wanted } if key == labels::ZONE => {
+                format!(
+                    "Let NodePool {pool} launch in {wanted}: its class needs a subnet there, and its requirements must admit it."
+                )
+            }
+            Self::Volume { key, wanted, .. } => format!("Let NodePool {pool} offer {wanted} for {key}."),
+            Self::Spread { key, wanted } => {
+                format!("Let NodePool {pool} offer {wanted} for {key}, or make the pod's spread ScheduleAnyway.")
+            }
+            Self::HostPort(port) => format!("Give the pod another host port than {port}."),
+            Self::NoInstanceType => {
+                format!("Widen the requirements of the pod or of NodePool {pool} until they share an instance type.")
+            }
+            Self::TooLarge(Shortfall { resource, allocatable, for_daemons, .. }) => {
+                match allocatable.saturating_sub(*for_daemons) {
+                    ..=0 => format!("Let NodePool {pool} admit instance types that have {resource}."),
+                    free if resource == STORAGE => {
+                        format!(
+                            "Request at most {} {resource}, or enlarge the volume in the class of NodePool {pool}.",
+                            show(resource, free)
+                        )
+                    }
+                    free => format!(
+                        "Request at most {} {resource}, or let NodePool {pool} admit larger types.",
+                        show(resource, free)
+                    ),
+                }
+            }
+            Self::MinValues { key, found, .. } => {
+                format!("Lower the minValues of {key} in NodePool {pool} to {found}, or admit more types.")
+            }
+            Self::Limit { resource, .. } => format!("Raise the limit of {resource} in NodePool {pool}."),
+        }
+    }
 }
 
 impl fmt::Display for Objection {

@@ -8,7 +8,11 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Requirement, Resources, Taint, labels, requirement::Constraints, resources::PODS};
+use crate::{
+    Requirement, Resources, Taint, labels,
+    requirement::{Allowed, Constraints},
+    resources::PODS,
+};
 
 /// The parts of a pod's spec that decide where it can run. Preferences never keep a pod waiting, so they are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,12 +69,14 @@ pub struct Spread {
     pub key: String,
     pub max_skew: u32,
     pub min_domains: u32,
+    /// The label selector of the pods that it counts, which are in the pod's namespace.
+    pub selector: String,
     /// The matching pods in each domain, if they were counted.
     pub counts: Option<BTreeMap<String, u32>>,
 }
 
 impl PodNeeds {
-    /// The placement of its volumes is not in a spec, and is left as not read.
+    /// The placement of its volumes and the pods that its spreads count are not in a spec, and are left out.
     pub fn of(pod_name: &str, spec: &PodSpec) -> Self {
         let affinity = spec.affinity.clone().unwrap_or_default();
         let required = affinity.node_affinity.and_then(|of| of.required_during_scheduling_ignored_during_execution);
@@ -114,6 +120,7 @@ impl PodNeeds {
                     key: labels::stable(&spread.topology_key).into(),
                     max_skew: spread.max_skew.unsigned_abs(),
                     min_domains: spread.min_domains.unwrap_or(1).unsigned_abs(),
+                    selector: String::new(),
                     counts: None,
                 })
                 .collect(),
@@ -131,6 +138,14 @@ impl PodNeeds {
         };
         let choices = self.choices();
         named(&choices[0]).filter(|name| choices.iter().all(|choice| named(choice).as_ref() == Some(name)))
+    }
+
+    /// Whether its selector and node affinity admit a node with these labels.
+    pub fn selects(&self, node: &BTreeMap<String, String>) -> bool {
+        let holds = |(key, allowed): (&str, &Allowed)| {
+            node.get(key).map_or(allowed.admits_absence(), |value| allowed.has(value))
+        };
+        self.choices().iter().any(|choice| choice.iter().all(holds))
     }
 
     /// Its selector with each of its terms. There is always at least one.

@@ -11,12 +11,8 @@ use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use jiff::Timestamp;
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{
-    Fact, Gap,
-    time::{GRACE, within},
-};
+use karpenter_health_diagnosis::{Fact, Gap};
 use karpenter_scheduling::{InstanceType, Resources};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -57,8 +53,8 @@ impl Catalogue {
 impl Session<'_> {
     /// Without it a pod's size is not judged, and all else is. So a failure leaves the verdict partly checked.
     pub async fn catalogue(&self) -> Fact<Arc<Vec<InstanceType>>> {
-        let mut pending = self.cluster.pending_pods.peek().into_iter().flatten();
-        if self.spec.skips(Source::Ec2) || pending.all(|pod| within(pod.since, Timestamp::now(), GRACE)) {
+        // DaemonSets are read for exactly the pods whose size is to be judged.
+        if self.spec.skips(Source::Ec2) || self.cluster.daemon_sets == Fact::NotRead {
             return Fact::NotRead;
         }
         let (began, read) = self.clients.catalogue.current_read(&self.clients.ec2);

@@ -30,6 +30,8 @@ use tokio::{
     time::{Instant, timeout},
 };
 
+use crate::Focus;
+
 #[derive(Default)]
 pub struct Account {
     memory: memory::Memory,
@@ -45,9 +47,9 @@ impl Account {
         self.memory.postponed_read()
     }
 
-    pub async fn read(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec, deadline: Instant) {
+    pub async fn read(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec, focus: &Focus, deadline: Instant) {
         let cluster = &snapshot.kubernetes;
-        if cluster.controller.peek().is_none() {
+        if cluster.controller.peek().is_none() || matches!(focus, Focus::Node(_)) {
             return;
         }
         let Some(region) = region(cluster, spec).await else {
@@ -72,7 +74,10 @@ impl Account {
             deadline,
             reused: Default::default(),
         };
-        let aws = session.everything().await;
+        let aws = match focus {
+            Focus::Pod(_) => Aws { catalogue: session.catalogue().await, ..Aws::default() },
+            _ => session.everything().await,
+        };
         let reused = session.reused.into_inner().unwrap_or_else(PoisonError::into_inner);
         snapshot.reused.extend(reused.into_iter().collect::<BTreeSet<_>>());
         snapshot.aws = aws;

@@ -96,6 +96,7 @@ impl<'a> Api<'a> {
 
     /// Records something that the snapshot lacks, although the fact that it belongs to was read.
     pub fn leave_out(&self, gap: Gap) {
+        let gap = Gap::out_of_sight(gap.source, gap.message);
         self.left_out.lock().unwrap_or_else(PoisonError::into_inner).insert(gap);
     }
 

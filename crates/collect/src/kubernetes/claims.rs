@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use karpenter_disruption::ManagedNode;
 use karpenter_health_diagnosis::{
     Fact, Facts,
     karpenter::crds::NODE_CLAIMS,
@@ -34,14 +35,19 @@ struct Claim {
 struct Metadata {
     name: String,
     creation_timestamp: Timestamp,
+    deletion_timestamp: Option<Timestamp>,
     #[serde(default)]
     labels: Labels,
+    #[serde(default)]
+    finalizers: Vec<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spec {
     node_class_ref: ClassReference,
+    expire_after: Option<String>,
+    termination_grace_period: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,20 +56,50 @@ struct Status {
     #[serde(rename = "providerID")]
     provider_id: String,
     node_name: Option<String>,
+    last_pod_event_time: Option<Timestamp>,
     conditions: Vec<Condition>,
 }
 
-pub async fn read(api: &Api<'_>, crds: &Facts<Crd>) -> Fact<Claims> {
+/// With each claim as the disruption model sees it, before its Node and its pods are read.
+pub async fn read(api: &Api<'_>, crds: &Facts<Crd>) -> (Fact<Claims>, Vec<ManagedNode>) {
     let all = match collection(crds, NODE_CLAIMS) {
         Ok(all) => all,
-        Err(fact) => return fact,
+        Err(fact) => return (fact, Vec::new()),
     };
-    let mut claims = Claims { by_pool: Some(BTreeMap::new()), ..Claims::default() };
-    let scanned = api.scan(&all, ListParams::default().limit(250), |claim| add(&mut claims, claim)).await;
+    let (mut claims, mut managed) = (Claims { by_pool: Some(BTreeMap::new()), ..Claims::default() }, Vec::new());
+    let each = |claim| {
+        managed.extend(describe_node(&claim));
+        add(&mut claims, claim);
+    };
+    let scanned = api.scan(&all, ListParams::default().limit(250), each).await;
     if !keep_examples(&mut claims) {
         api.reach_limit(MAX_UNFINISHED, "kinds of unfinished NodeClaim");
     }
-    scanned.map(|()| claims)
+    (scanned.map(|()| claims), managed)
+}
+
+fn describe_node(Claim { metadata, spec, status }: &Claim) -> Option<ManagedNode> {
+    let held = |name| condition(&status.conditions, name).filter(|state| state.is_true());
+    (!spec.node_class_ref.is_foreign()).then(|| ManagedNode {
+        claim: metadata.name.clone(),
+        pool: metadata.labels.get("karpenter.sh/nodepool").cloned().unwrap_or_default(),
+        name: status.node_name.clone().filter(|name| !name.is_empty()),
+        created: metadata.creation_timestamp,
+        initialized: held("Initialized").map(|state| state.last_transition_time),
+        deleted: metadata.deletion_timestamp,
+        drift: held("Drifted").map(|state| (state.reason.clone(), state.last_transition_time)),
+        is_consolidatable: held("Consolidatable").is_some(),
+        last_pod_event: status.last_pod_event_time,
+        expire_after: spec.expire_after.clone(),
+        termination_grace_period: spec.termination_grace_period.clone(),
+        is_instance_terminating: held("InstanceTerminating").is_some(),
+        other_finalizers: others_than_karpenters(&metadata.finalizers).collect(),
+        ..ManagedNode::default()
+    })
+}
+
+pub fn others_than_karpenters(finalizers: &[String]) -> impl Iterator<Item = String> {
+    finalizers.iter().filter(|name| *name != "karpenter.sh/termination").cloned()
 }
 
 fn count(of: &mut ClaimCount, name: &str) {

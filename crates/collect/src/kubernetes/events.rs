@@ -1,6 +1,6 @@
 //! Warnings from Karpenter and the VPC CNI. Launch errors that delete their claim at once survive only here.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
@@ -38,6 +38,21 @@ pub async fn failed_probes(api: &Api<'_>, controller: &Fact<Controller>, pods: &
     let events = list(api, all, &format!("reason=Unhealthy,involvedObject.name={}", pod.name)).await;
     events.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
     events.peek().cloned().unwrap_or_default()
+}
+
+/// Why these pods, by namespace, have no network.
+pub async fn failed_sandboxes(api: &Api<'_>, pods: &BTreeMap<String, String>) -> Vec<Event> {
+    let mut events = Vec::new();
+    for (namespace, name) in pods {
+        let all = Collection::new("v1", "events", Some(namespace)).optional();
+        let of_pod = list(api, all, &format!("reason=FailedCreatePodSandBox,involvedObject.name={name}")).await;
+        of_pod.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
+        let lacks_address = |event: &&Event| event.message.contains("failed to assign an IP address");
+        // Each attempt names a new sandbox, so no Event repeats. The pod's wait shows that this one lasts.
+        let lasting = |event: &Event| Event { count: event.count.max(2), ..event.clone() };
+        events.extend(of_pod.peek().into_iter().flatten().filter(lacks_address).map(lasting));
+    }
+    events
 }
 
 async fn list(api: &Api<'_>, all: Collection, fields: &str) -> Fact<Vec<Event>> {

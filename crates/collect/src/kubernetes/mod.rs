@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod api;
+mod asked;
 mod claim_memory;
 mod claims;
 mod classes;
@@ -9,6 +10,7 @@ mod controller;
 mod crds;
 mod environment;
 mod events;
+mod fleet;
 mod item_stream;
 mod lease;
 mod nodes;
@@ -16,6 +18,8 @@ mod pending;
 mod pods;
 mod pools;
 mod resources;
+mod spreads;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod volumes;
@@ -24,23 +28,96 @@ use api::Api;
 pub use api::{failure, innermost_cause};
 pub use claim_memory::ClaimMemory;
 pub use controller::DiscoveryError;
+pub use fleet::NodeMemory;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use karpenter_disruption::ManagedNode;
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_diagnosis::{
     Fact, Facts, Gap,
     karpenter::crds::{NODE_CLASSES, NODE_POOLS},
-    snapshot::{CNI_ACCOUNT, Kubernetes, Pod},
+    snapshot::{CNI_ACCOUNT, Claims, Kubernetes, Pod},
 };
 
+/// Which pods and nodes a snapshot holds.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Focus {
+    /// Those that a verdict needs.
+    Trouble,
+    /// Those too that `why` could be asked about.
+    Everything,
+    /// Only what `why` needs for this pod, which is named `namespace/name`.
+    Pod(String),
+    /// Only what it needs for this Node or NodeClaim.
+    Node(String),
+}
+
 /// With what a limit or a missing right kept out of it.
-pub async fn read(client: &kube::Client, spec: &KarpenterHealthSpec) -> Result<(Kubernetes, Vec<Gap>), DiscoveryError> {
+pub async fn read(
+    client: &kube::Client,
+    spec: &KarpenterHealthSpec,
+    focus: &Focus,
+    memory: &NodeMemory,
+) -> Result<(Kubernetes, Vec<Gap>), DiscoveryError> {
     let api = Api::new(client);
-    let cluster = read_all(&api, spec).await?;
+    let mut cluster = match focus {
+        Focus::Trouble | Focus::Everything => read_all(&api, spec, focus, memory).await?,
+        Focus::Pod(_) | Focus::Node(_) => read_for_one(&api, spec, focus, memory).await?,
+    };
+    if *focus == Focus::Everything {
+        // The list of every pod has a deadline of its own, and costs the verdict nothing if it fails.
+        let (pods, daemon_sets) = asked::read(&Api::new(client), None).await;
+        cluster.asked_pods = pods;
+        if daemon_sets != Fact::NotRead {
+            cluster.daemon_sets = daemon_sets;
+        }
+    }
     Ok((cluster, api.into_left_out()))
 }
 
-async fn read_all(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Kubernetes, DiscoveryError> {
+async fn read_for_one(
+    api: &Api<'_>,
+    spec: &KarpenterHealthSpec,
+    focus: &Focus,
+    memory: &NodeMemory,
+) -> Result<Kubernetes, DiscoveryError> {
+    let (controller, crds) = tokio::join!(controller::discover(api, spec), crds::read(api));
+    let (pools, (claims, managed)) =
+        tokio::join!(resources::list(api, &crds, NODE_POOLS, pools::describe), claims::read(api, &crds));
+    let mut cluster = Kubernetes { controller: controller?, pools, claims, ..Kubernetes::default() };
+    if let Focus::Pod(name) = focus {
+        // The nodes tell the region.
+        (cluster.classes, cluster.nodes, (cluster.asked_pods, cluster.daemon_sets)) = tokio::join!(
+            resources::list(api, &crds, NODE_CLASSES, classes::describe),
+            nodes::outside_karpenter(api),
+            asked::read(api, Some(name))
+        );
+    } else {
+        fleet::Read { fleet: cluster.fleet, pdbs: cluster.pdbs, attachments: cluster.attachments } =
+            read_fleet(api, &cluster.claims, managed, focus, memory).await;
+    }
+    Ok(Kubernetes { crds, ..cluster })
+}
+
+async fn read_fleet(
+    api: &Api<'_>,
+    claims: &Fact<Claims>,
+    managed: Vec<ManagedNode>,
+    focus: &Focus,
+    memory: &NodeMemory,
+) -> fleet::Read {
+    match claims {
+        Fact::Present(_) => fleet::read(api, managed, focus, memory).await,
+        unread => fleet::Read { fleet: unread.dependent(), ..fleet::Read::default() },
+    }
+}
+
+async fn read_all(
+    api: &Api<'_>,
+    spec: &KarpenterHealthSpec,
+    focus: &Focus,
+    memory: &NodeMemory,
+) -> Result<Kubernetes, DiscoveryError> {
     let of_controller = async {
         let controller = controller::discover(api, spec).await?;
         let Some(found) = controller.peek() else {
@@ -62,7 +139,7 @@ async fn read_all(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Kubernete
         );
         (crds, webhooks, services, classes, pools, claims)
     };
-    let (of_controller, of_crds, version, others, cni, dns, aws_auth, (pending_pods, daemon_sets), events) = tokio::join!(
+    let (of_controller, of_crds, version, others, cni, dns, aws_auth, pending, events) = tokio::join!(
         of_controller,
         of_crds,
         api.version(),
@@ -74,13 +151,15 @@ async fn read_all(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Kubernete
         events::read(api),
     );
     let (pods, lease, service_accounts, controller) = of_controller?;
-    let (crds, admission_webhooks, services, classes, pools, claims) = of_crds;
-    let ((nodes, daemons), failed_probes, lease) = tokio::join!(
+    let (crds, admission_webhooks, services, classes, pools, (claims, managed)) = of_crds;
+    let ((nodes, daemons), failed_probes, failed_sandboxes, lease, fleet::Read { fleet, pdbs, attachments }) = tokio::join!(
         nodes::with_their_daemons(api, &pods, &claims, others),
         events::failed_probes(api, &controller, &pods),
-        lease::confirm_expiry(api, &controller, &pods, lease)
+        events::failed_sandboxes(api, &pending.without_address),
+        lease::confirm_expiry(api, &controller, &pods, lease),
+        read_fleet(api, &claims, managed, focus, memory)
     );
-    let events = events.map(|events| [events, failed_probes].concat());
+    let events = events.map(|events| [events, failed_probes, failed_sandboxes].concat());
     Ok(Kubernetes {
         version,
         controller,
@@ -89,7 +168,7 @@ async fn read_all(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Kubernete
         service_accounts,
         nodes,
         daemons,
-        daemon_sets,
+        daemon_sets: pending.daemon_sets,
         cni,
         dns,
         aws_auth,
@@ -99,8 +178,12 @@ async fn read_all(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Kubernete
         classes,
         pools,
         claims,
-        pending_pods,
+        pending_pods: pending.pods,
         events,
+        fleet,
+        pdbs,
+        attachments,
+        asked_pods: Fact::NotRead,
     })
 }
 

@@ -42,6 +42,7 @@ fn describe(node: &v1::Node) -> Node {
         region: label("topology.kubernetes.io/region"),
         compute_type,
         pool: label("karpenter.sh/nodepool"),
+        labels: if label("karpenter.sh/nodepool").is_none() { node.labels().clone() } else { Default::default() },
         ready: ready.map(|ready| Condition {
             r#type: "Ready".into(),
             status: ready.status.clone(),

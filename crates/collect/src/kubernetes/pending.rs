@@ -1,11 +1,11 @@
 //! The pods that wait for a node, folded by workload.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1};
 use karpenter_health_diagnosis::{
-    Fact,
+    Fact, Subject,
     snapshot::PendingPod,
     time::{GRACE, within},
 };
@@ -15,26 +15,60 @@ use kube::{ResourceExt, api::ListParams};
 use super::{
     api::{Api, Collection},
     pods::unschedulable,
-    time, volumes,
+    spreads, time, volumes,
 };
 
 const MAX_KINDS: usize = 300;
 
-/// With what each DaemonSet needs, once a pod has waited for so long that its size matters.
-pub async fn read(api: &Api<'_>) -> (Fact<Vec<PendingPod>>, Fact<Vec<PodNeeds>>) {
-    let params = ListParams::default().fields("spec.nodeName=,status.phase=Pending");
-    let mut workloads = Workloads::default();
-    let scanned = api.scan_cache(&Collection::new("v1", "pods", None), params, |pod| workloads.add(&pod)).await;
+/// The namespaces in which a pod without an address is looked into.
+const MAX_NAMESPACES: usize = 5;
+
+pub struct Read {
+    pub pods: Fact<Vec<PendingPod>>,
+    /// They are read once a pod has waited for so long that its size matters.
+    pub daemon_sets: Fact<Vec<PodNeeds>>,
+    /// By namespace, a pod that has long had a node and no address.
+    pub without_address: BTreeMap<String, String>,
+}
+
+pub async fn read(api: &Api<'_>) -> Read {
+    let (mut workloads, mut without_address, now) = (Workloads::default(), BTreeMap::new(), Timestamp::now());
+    let add = |pod: v1::Pod| {
+        workloads.add(&pod);
+        if lacks_an_address(&pod, now) && without_address.len() < MAX_NAMESPACES {
+            without_address.insert(pod.namespace().unwrap_or_default(), pod.name_any());
+        }
+    };
+    let params = ListParams::default().fields("status.phase=Pending");
+    let scanned = api.scan_cache(&Collection::new("v1", "pods", None), params, add).await;
     if workloads.has_dropped_some {
         api.reach_limit(MAX_KINDS, "kinds of pending pod, those that have waited longest,");
     }
     let mut pending = workloads.oldest_first();
-    let lasting = pending.partition_point(|pod| !within(pod.since, Timestamp::now(), GRACE));
-    if lasting == 0 || scanned.peek().is_none() {
-        return (scanned.map(|()| pending), Fact::NotRead);
+    let lasting = pending.iter_mut().filter(|pod| scanned.peek().is_some() && !within(pod.since, now, GRACE));
+    let daemon_sets =
+        complete(api, lasting.filter_map(|pod| Some((pod.name.as_str(), pod.needs.as_mut()?))).collect()).await;
+    Read { pods: scanned.map(|()| pending), daemon_sets, without_address }
+}
+
+/// Adds what these pods' specs do not hold, and returns what each DaemonSet needs. Each is named `namespace/name`.
+pub async fn complete(api: &Api<'_>, pods: Vec<(&str, &mut PodNeeds)>) -> Fact<Vec<PodNeeds>> {
+    let in_namespace = |(name, needs): (&str, _)| (name.split('/').next().unwrap_or_default().to_owned(), needs);
+    let mut pods = Vec::from_iter(pods.into_iter().map(in_namespace));
+    if pods.is_empty() {
+        return Fact::NotRead;
     }
-    let ((), daemon_sets) = tokio::join!(volumes::place(api, &mut pending[..lasting]), daemon_sets(api));
-    (Fact::Present(pending), daemon_sets)
+    let of_pods = async {
+        volumes::place(api, &mut pods).await;
+        spreads::count(api, &mut pods).await;
+    };
+    tokio::join!(of_pods, daemon_sets(api)).1
+}
+
+fn lacks_an_address(pod: &v1::Pod, now: Timestamp) -> bool {
+    pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some() && spec.host_network != Some(true))
+        && pod.status.as_ref().is_some_and(|status| status.pod_ip.is_none())
+        && !within(time(pod.metadata.creation_timestamp.as_ref()), now, GRACE)
 }
 
 async fn daemon_sets(api: &Api<'_>) -> Fact<Vec<PodNeeds>> {
@@ -42,10 +76,8 @@ async fn daemon_sets(api: &Api<'_>) -> Fact<Vec<PodNeeds>> {
     api.list(&Collection::new("apps/v1", "daemonsets", None).optional(), ListParams::default().limit(50), needs).await
 }
 
-/// None for a pod that no new node would help, or that asks for a node of another kind.
-fn describe(pod: &v1::Pod) -> Option<PendingPod> {
-    let since = time(unschedulable(pod)?.last_transition_time.as_ref());
-    let needs = PodNeeds::of(&pod.name_any(), pod.spec.as_ref()?);
+/// Why no new node of Karpenter's would help this pod, if none would.
+pub fn not_for_karpenter(pod: &v1::Pod, needs: &PodNeeds) -> Option<&'static str> {
     let is_for_others = |demand: &Requirement| match demand.operator.as_str() {
         "DoesNotExist" => demand.key == "karpenter.sh/nodepool",
         "In" | "Exists" => {
@@ -55,13 +87,53 @@ fn describe(pod: &v1::Pod) -> Option<PendingPod> {
     };
     let names_other_nodes = needs.selector.iter().any(is_for_others)
         || (!needs.terms.is_empty() && needs.terms.iter().all(|term| term.iter().any(is_for_others)));
-    let is_preempting = pod.status.as_ref()?.nominated_node_name.as_ref().is_some_and(|node| !node.is_empty());
-    let belongs_to_a_node = pod.owner_references().iter().any(|owner| ["DaemonSet", "Node"].contains(&&*owner.kind));
-    if names_other_nodes || is_preempting || belongs_to_a_node || pod.metadata.deletion_timestamp.is_some() {
-        return None;
-    }
+    let nominated = pod.status.as_ref().and_then(|status| status.nominated_node_name.as_ref());
+    let gates = pod.spec.as_ref().and_then(|spec| spec.scheduling_gates.as_ref());
+    let reasons = [
+        (pod.metadata.deletion_timestamp.is_some(), "it is being deleted"),
+        (
+            pod.owner_references().iter().any(|owner| ["DaemonSet", "Node"].contains(&&*owner.kind)),
+            "it belongs to one particular node",
+        ),
+        (gates.is_some_and(|gates| !gates.is_empty()), "it has a scheduling gate"),
+        (nominated.is_some_and(|node| !node.is_empty()), "the scheduler is making room for it on a node"),
+        (names_other_nodes, "it asks for a node group, or for a node without a NodePool"),
+    ];
+    reasons.into_iter().find_map(|(applies, why)| applies.then_some(why))
+}
+
+/// None for a pod that does not wait for Karpenter.
+fn describe(pod: &v1::Pod) -> Option<PendingPod> {
+    let since = time(
+        unschedulable(pod)
+            .filter(|_| pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_none()))?
+            .last_transition_time
+            .as_ref(),
+    );
+    let needs = spreads::needs_of(pod).filter(|needs| not_for_karpenter(pod, needs).is_none())?;
     let name = format!("{}/{}", pod.namespace()?, pod.name_any());
-    Some(PendingPod { name, since, pool: needs.named_pool(), others: 0, needs: Some(needs) })
+    Some(PendingPod {
+        name,
+        since,
+        pool: needs.named_pool(),
+        others: 0,
+        workload: workload_of(pod),
+        needs: Some(needs),
+    })
+}
+
+/// A Deployment names its ReplicaSets after itself and the hash of their template.
+fn workload_of(pod: &v1::Pod) -> Subject {
+    let Some(owner) = pod.owner_references().first() else { return Subject::Unnamed };
+    let key = |name: &str| format!("{}/{name}", pod.namespace().unwrap_or_default());
+    let deployment =
+        pod.labels().get("pod-template-hash").and_then(|hash| owner.name.strip_suffix(&format!("-{hash}")));
+    match owner.kind.as_str() {
+        "ReplicaSet" => deployment.map_or(Subject::ReplicaSet(key(&owner.name)), |name| Subject::Deployment(key(name))),
+        "StatefulSet" => Subject::StatefulSet(key(&owner.name)),
+        "Job" => Subject::Job(key(&owner.name)),
+        _ => Subject::Unnamed,
+    }
 }
 
 /// One pod for each owner and each set of needs.

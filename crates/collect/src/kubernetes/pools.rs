@@ -22,6 +22,7 @@ pub fn describe(pool: Value) -> Option<NodePool> {
         replicas: spec["replicas"].as_u64(),
         configures_kubelet: template["spec"]["kubelet"].is_object(),
         edited: last_edit(metadata),
+        disruption: field(&spec["disruption"]),
         deleted: field(&metadata["deletionTimestamp"]),
         conditions: redacted(field(&pool["status"]["conditions"])),
     })

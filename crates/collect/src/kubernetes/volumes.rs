@@ -5,9 +5,9 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim},
     storage::v1::StorageClass,
 };
-use karpenter_health_diagnosis::{Fact, Gap, snapshot::PendingPod};
+use karpenter_health_diagnosis::{Fact, Gap};
 use karpenter_scheduling::{
-    Requirement, Volume,
+    PodNeeds, Requirement, Volume,
     VolumePlacement::{self, Unusable, Within},
 };
 
@@ -15,12 +15,11 @@ use super::api::{Api, Collection};
 
 const MAX_VOLUMES: usize = 50;
 
-pub async fn place(api: &Api<'_>, pods: &mut [PendingPod]) {
+/// Each pod comes with its namespace.
+pub async fn place(api: &Api<'_>, pods: &mut [(String, &mut PodNeeds)]) {
     let mut volumes: Vec<(String, &mut Volume)> = Vec::new();
-    for pod in pods {
-        let namespace = pod.name.split('/').next().unwrap_or_default();
-        let of_pod = pod.needs.iter_mut().flat_map(|needs| &mut needs.volumes);
-        volumes.extend(of_pod.map(|volume| (namespace.to_owned(), volume)));
+    for (namespace, needs) in pods {
+        volumes.extend(needs.volumes.iter_mut().map(|volume| (namespace.clone(), volume)));
     }
     if volumes.len() > MAX_VOLUMES {
         api.reach_limit(MAX_VOLUMES, "volumes of pending pods");

@@ -75,8 +75,8 @@ impl Correlation {
     /// Returns the symptoms for which no rule has a cause.
     fn infer<'s>(&mut self, cx: &Context, rules: &[&'static Rule], symptoms: Vec<&'s Symptom>) -> Vec<&'s Symptom> {
         // What could not be read may hold a deeper cause of the same symptom.
-        let is_partial =
-            self.unknowns.iter().any(|(_, unknown)| matches!(unknown, Unknown::Gap(gap) if !gap.out_of_sight));
+        let is_partial = (self.unknowns.iter().filter(|(rule, _)| !rule.area.is_advisory()))
+            .any(|(_, unknown)| matches!(unknown, Unknown::Gap(gap) if !gap.out_of_sight));
         let mut left = Vec::new();
         for symptom in symptoms {
             if self.explains(cx, symptom) {
@@ -106,6 +106,7 @@ impl Correlation {
         }
         known.evidence.extend(cause.evidence);
         known.hides.extend(cause.hides);
+        known.count = known.count.map(|count| count + cause.count.unwrap_or(0));
         for effect in cause.effects {
             if !known.effects.contains(&effect) {
                 known.effects.push(effect);

@@ -32,7 +32,9 @@ pub(super) fn was_read(cx: &Context, need: Need) -> Known<()> {
 
 /// Which questions a rule asks follows from the cluster's objects, so without those it has not asked them all.
 pub(super) fn cluster_was_read(cx: &Context, rule: &Rule) -> Known<()> {
-    let mut gaps = rule.needs.iter().flat_map(|need| cx.snapshot.fact(*need).gaps());
+    // Only the advisory conditions may be Unknown for want of the fleet.
+    let counts = |need: &&Need| **need != Need::Fleet || rule.area.is_advisory();
+    let mut gaps = rule.needs.iter().filter(counts).flat_map(|need| cx.snapshot.fact(*need).gaps());
     let failed = gaps.find(|gap| gap.source == Source::Kubernetes && !gap.skipped);
     failed.map_or(Ok(()), |gap| Err(Unknown::Gap(gap.clone())))
 }

@@ -11,6 +11,10 @@ use crate::snapshot::Settings;
 pub const NODE_POOLS: &str = "nodepools.karpenter.sh";
 pub const NODE_CLAIMS: &str = "nodeclaims.karpenter.sh";
 pub const NODE_CLASSES: &str = "ec2nodeclasses.karpenter.k8s.aws";
+/// The fields of a v1beta1 NodePool that v1 has moved or dropped. A manifest with one is out of date, and not the CRD.
+pub(crate) const GONE_IN_V1: [&str; 3] =
+    ["spec.template.spec.kubelet", "spec.disruption.expireAfter", "spec.template.spec.nodeClassRef.apiVersion"];
+
 pub const MAIN: [&str; 3] = [NODE_POOLS, NODE_CLAIMS, NODE_CLASSES];
 /// Present where EKS Auto Mode is on.
 pub const AUTO_MODE: &str = "nodeclasses.eks.amazonaws.com";

@@ -161,6 +161,10 @@ pub(crate) fn reserves_capacity_by_default(karpenter: Version) -> bool {
     karpenter >= since(1, 6)
 }
 
+pub(crate) fn disruption_behaviour(karpenter: Version) -> karpenter_disruption::Behaviour {
+    karpenter_disruption::Behaviour { pins_for_a_duration: karpenter >= since(1, 12) }
+}
+
 pub(crate) fn scheduling_behaviour(karpenter: Version, settings: &Settings) -> Behaviour {
     let overhead = settings.memory_overhead.as_ref().and_then(|share| share.parse().ok());
     Behaviour {

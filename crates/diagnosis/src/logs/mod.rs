@@ -5,10 +5,14 @@ mod lines;
 mod record;
 #[cfg(test)]
 mod tests;
+mod turnover;
 
 pub use digest::{Digest, MAX_ENTRIES};
 use jiff::Timestamp;
 pub use lines::{LineSplitter, MAX_LINE_BYTES};
+
+#[doc(hidden)]
+pub use turnover::Turnover;
 
 pub use crate::snapshot::LogEntry;
 

@@ -23,11 +23,13 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static ERROR_LEVEL: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r#"(?-u:\b)(?:ERROR|FATAL|D?PANIC)(?-u:\b)|^panic:|^fatal error:|^[EF][0-9]{4} |"error": *""#)
+    regex(
+        r#"(?-u:\b)(?:ERROR|FATAL|D?PANIC)(?-u:\b)|^panic:|^fatal error:|^[EF][0-9]{4} |"error": *"|^ *[Ee]rror(?::| from server)|^ *(?:[0-9dhms]+ +)?Warning[ \t]"#,
+    )
 });
 static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i-u)err|fatal|panic|fail|denied|authoriz|time ?d? ?out|invalid|not |no |unable|exceed|insufficient|refused|missing|dial tcp|must appear|annotation|kms|filtered|nonexist|restricted|oomkill|belong|unfulfill|User: ",
+        r"(?i-u)err|fatal|panic|fail|denied|authoriz|time ?d? ?out|invalid|not |no |unable|exceed|insufficient|refused|missing|dial tcp|must appear|annotation|kms|filtered|nonexist|restricted|oomkill|belong|unfulfill|User: |disruptionblocked|prevents pod|waiting to be evicted|violates a|awaiting|stopped posting|notready|deletion ?timestamp|nodes are available|doesn't|terminating due|warning[ \t]",
     )
 });
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex(r#"\\+(u[0-9a-fA-F]{4}|[ntr"/])"#));
@@ -36,6 +38,8 @@ static NAMED: LazyLock<Regex> =
 static ROUTINE: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("INFO"), Finder::new("DEBUG")]);
 /// The two symptoms that Karpenter logs below the error level both have this word.
 static POOL: LazyLock<Finder> = LazyLock::new(|| Finder::new("nodepool"));
+/// Karpenter logs a registration timeout at the debug level.
+static GIVING_UP: LazyLock<Finder> = LazyLock::new(|| Finder::new("terminating due to"));
 static FRAME: LazyLock<Regex> =
     LazyLock::new(|| regex(r"karpenter[a-z-]*/pkg/[a-z0-9/]+\.(?:\([^)]*\)\.)?([A-Za-z0-9]+)"));
 
@@ -58,7 +62,8 @@ pub fn is_routine(line: &[u8]) -> bool {
     let is_symptom = |at: usize| {
         [&b"nodepool requirements filtered"[..], b"nodepools found"].iter().any(|words| line[at..].starts_with(words))
     };
-    routine && !POOL.find_iter(message).any(is_symptom)
+    let gives_up_a_claim = || !line.starts_with(br#"{"level":"INFO""#) && GIVING_UP.find(message).is_some();
+    routine && !POOL.find_iter(message).any(is_symptom) && !gives_up_a_claim()
 }
 
 /// A physical line without colour codes or prefixes.
@@ -117,6 +122,8 @@ struct Fields<'a> {
     claim: Option<Value>,
     #[serde(rename = "EC2NodeClass")]
     class: Option<Value>,
+    #[serde(rename = "Pod")]
+    pod: Option<Value>,
 }
 
 impl Record {
@@ -172,7 +179,16 @@ fn from_json(raw: &str) -> Option<Message> {
     }
     let is_error = ["error", "fatal", "panic", "dpanic"].iter().any(|level| fields.level.eq_ignore_ascii_case(level));
     let of_class = || name(&fields.class).map(|class| Subject::Class(class.into()));
-    let about = name(&fields.claim).map(Subject::pool_of_claim).or_else(of_class).unwrap_or_else(|| named_in(&text));
+    let of_pod = || {
+        let namespace = fields.pod.as_ref()?["namespace"].as_str().filter(|_| !text.contains("exceed limits"))?;
+        Some(Subject::Pod(format!("{namespace}/{}", name(&fields.pod)?)))
+            .filter(|_| text.contains("could not schedule pod"))
+    };
+    let about = name(&fields.claim)
+        .map(Subject::pool_of_claim)
+        .or_else(of_class)
+        .or_else(of_pod)
+        .unwrap_or_else(|| named_in(&text));
     Some(Message { text, is_error, about })
 }
 

@@ -89,7 +89,7 @@ fn the_innermost_error_is_the_cause() {
 fn what_healthy_installs_log_is_no_finding() {
     for message in [
         "http: TLS handshake error from 10.0.0.1:3: EOF",
-        "could not schedule pod, did not tolerate gpu",
+        "could not schedule pod, configured to not run on a Karpenter provisioned node",
         "context canceled",
     ] {
         let checked = paste(json!({"level": "ERROR", "message": message}).to_string());
@@ -160,4 +160,33 @@ fn a_flood_of_one_kind_does_not_push_out_another() {
         (0..2 * MAX_ENTRIES).map(|number| format!("ERROR is not authorized to perform: s3:Get{}", letters(number)));
     let text = ["ERROR launching nodeclaim".to_owned()].into_iter().chain(denials).collect::<Vec<_>>().join("\n");
     assert!(read(text.as_bytes()).unwrap().iter().any(|entry| entry.text.contains("launching nodeclaim")));
+}
+
+#[test]
+fn pasted_trouble_always_gives_one_finding() {
+    for (text, reason) in [
+        (
+            "  Normal  DisruptionBlocked  4m  karpenter  Cannot disrupt Node: state node is marked for deletion",
+            "NodeTerminationStuck",
+        ),
+        ("  Normal  DisruptionBlocked  4m  karpenter  Words of a later release", "DriftBlocked"),
+        ("  Warning  SomethingNew  4m  karpenter  A thing went wrong", "Undetermined"),
+        (r#"{"level":"DEBUG","message":"terminating due to registration ttl","ttl":"15m0s"}"#, "Undetermined"),
+        (
+            "│ Error: resource [karpenter.sh/v1/NodePool] isn't valid for cluster, check the APIVersion",
+            "CrdVersionSkew",
+        ),
+        (
+            r#"NodePool in version "v1" cannot be handled as a NodePool: strict decoding error: unknown field "spec.disruption.expireAfter""#,
+            "NodePoolInvalid",
+        ),
+        (
+            "  Warning  FailedScheduling  2m  default-scheduler  0/4 nodes are available: 4 Insufficient cpu.\n  \
+             Warning  FailedScheduling  1m  karpenter  Failed to schedule pod, no instance type has enough resources",
+            "PodFitsNoInstanceType",
+        ),
+    ] {
+        let findings = paste(text).0.findings;
+        assert_eq!(Vec::from_iter(findings.iter().map(|finding| finding.reason.as_str())), [reason], "{text}");
+    }
 }

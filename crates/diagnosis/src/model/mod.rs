@@ -1,6 +1,7 @@
 //! The questions that several rules ask of a snapshot, answered once.
 
 mod effect;
+mod fleet;
 pub mod iam;
 pub mod identity;
 pub mod network;
@@ -11,6 +12,7 @@ mod waiting;
 use std::cell::OnceCell;
 
 pub use effect::Effect;
+pub use fleet::unread;
 use iam_policy::Arn;
 use jiff::Timestamp;
 use karpenter_health_api::{Source, Version};
@@ -48,6 +50,13 @@ impl<'a> Context<'a> {
     /// A pod that no pool could take is no symptom of Karpenter's, nor is the record of a pool that nobody asks.
     fn is_karpenters(&self, symptom: &Symptom) -> bool {
         match &symptom.subject {
+            // The objects say more than Karpenter does, except of a pod's size while the instance types are unknown.
+            subject if symptom.sign.area().is_advisory() && !self.is_pasted() => {
+                let waits = matches!(subject, Subject::Pod(name) if self.waiting_pod(name).is_some());
+                symptom.is(Sign::PodTooLarge) && symptom.lasting && waits && self.aws.catalogue.peek().is_none()
+            }
+            // A live cluster's own state shows these, and tells a blip from a fault.
+            _ if symptom.sign.counts_only_if_pasted() && symptom.last_seen.is_some() => self.is_pasted(),
             Subject::Pod(name) => self.waiting_pod(name).is_some_and(|waiting| {
                 let names_a_pool = self.k8s.own_pools().any(|pool| waiting.pod.pool.as_ref() == Some(&pool.name));
                 let is_served = !waiting.pools.is_empty() || names_a_pool || self.k8s.own_pools().next().is_none();

@@ -1,7 +1,9 @@
 //! Which pools each waiting pod waits for, by the scheduling model.
 
 use jiff::{SignedDuration, Timestamp};
-use karpenter_scheduling::{Domains, Fit, Judge, Objection, Pool, Resources, Surroundings};
+use karpenter_scheduling::{
+    Behaviour, Domains, Fit, Ignored, Judge, Objection, PodNeeds, Pool, Resources, Surroundings,
+};
 
 use super::Context;
 use crate::{
@@ -105,25 +107,50 @@ impl<'a> Context<'a> {
         })
     }
 
-    fn judge(&self, pending: &'a [PendingPod]) -> Demand<'a> {
+    fn behaviour(&self) -> Behaviour {
         let settings = self.controller().map(|controller| controller.settings.clone()).unwrap_or_default();
-        let behaviour = releases::scheduling_behaviour(self.version().unwrap_or(NEWEST), &settings);
-        let serves_pods = |pool: &&NodePool| !(self.is_static(pool) && settings.gate("StaticCapacity") == Some(true));
-        let pools: Vec<_> = self.k8s.own_pools().filter(serves_pods).map(|pool| (pool, self.modelled(pool))).collect();
+        releases::scheduling_behaviour(self.version().unwrap_or(NEWEST), &settings)
+    }
+
+    pub fn why_ignored(&self, needs: &PodNeeds) -> Option<Ignored> {
+        needs.why_ignored(&self.behaviour())
+    }
+
+    /// Gives one pool's judge at a time, as each holds the sizes of a thousand types.
+    pub fn each_judge(&self, mut each: impl FnMut(&'a NodePool, &Judge)) {
+        let pools: Vec<_> = self.k8s.own_pools().map(|pool| (pool, self.modelled(pool))).collect();
         let around = Surroundings {
-            behaviour: &behaviour,
+            behaviour: &self.behaviour(),
             catalogue: self.aws.catalogue.peek().map(|types| types.as_slice()),
             daemons: self.k8s.daemon_sets.peek().map(Vec::as_slice),
             domains: &Domains::of(pools.iter().filter(|(pool, _)| self.can_launch(pool)).map(|(_, modelled)| modelled)),
         };
+        pools.iter().for_each(|(pool, modelled)| each(pool, &Judge::new(modelled, around)));
+    }
+
+    /// Whether a node outside Karpenter has labels that the pod asks for, and that no pool offers.
+    pub fn is_for_a_node_group(&self, needs: &PodNeeds, nearest: &Fit) -> bool {
+        let Fit::Refused(objections) = nearest else { return false };
+        let names_a_group = objections.iter().any(|objection| {
+            matches!(objection, Objection::Label { key, .. } if !key.contains("kubernetes.io/") || key.starts_with("node-role"))
+        });
+        let mut others = self.k8s.nodes.peek().into_iter().flatten().filter(|node| node.pool.is_none());
+        names_a_group && others.any(|node| !node.labels.is_empty() && needs.selects(&node.labels))
+    }
+
+    fn judge(&self, pending: &'a [PendingPod]) -> Demand<'a> {
+        let behaviour = self.behaviour();
         let is_ignored =
             |pod: &PendingPod| pod.needs.as_ref().is_some_and(|needs| needs.why_ignored(&behaviour).is_some());
         let considered = pending.iter().filter(|pod| !is_ignored(pod));
         let pods = considered.map(|pod| WaitingPod { pod, fits: Vec::new(), pools: Vec::new() }).collect();
         let mut demand = Demand { pods, empty_pools: Vec::new() };
-        // One pool at a time, as each holds the sizes of a thousand types.
-        for (pool, modelled) in &pools {
-            let judge = Judge::new(modelled, around);
+        let keeps_static_pools =
+            self.controller().is_ok_and(|controller| controller.settings.gate("StaticCapacity") == Some(true));
+        self.each_judge(|pool, judge| {
+            if keeps_static_pools && self.is_static(pool) {
+                return;
+            }
             let is_empty = judge.admits_any_type() == Some(false);
             demand.empty_pools.extend(is_empty.then_some(pool.name.as_str()));
             for waiting in &mut demand.pods {
@@ -141,7 +168,7 @@ impl<'a> Context<'a> {
                 }
                 waiting.fits.push((pool, fit));
             }
-        }
+        });
         demand.pods.iter_mut().for_each(|waiting| self.prefer_ready_pools(waiting));
         demand
     }

@@ -29,6 +29,10 @@ pub fn describe_pod(pod: &str) -> Command {
     sh!("kubectl -n {} describe pod {}", namespace, name)
 }
 
+pub fn why_pod(pod: &str) -> Command {
+    sh!("karpenter-health why pod {}", pod)
+}
+
 pub fn keep_node_role_narrow(role: &str) -> String {
     format!(
         "Do not widen the node's role {role}: that hides the fault, and gives every pod on those nodes Karpenter's \

@@ -1,14 +1,16 @@
 //! Every rule, one to a file.
 
-mod advice;
+pub(crate) mod advice;
 pub(crate) mod controller;
 pub(crate) mod crds;
+pub(crate) mod disruption;
 pub(crate) mod identity;
 pub(crate) mod interruption;
 pub(crate) mod network;
 pub(crate) mod nodes;
 pub(crate) mod permissions;
 pub(crate) mod provisioning;
+pub(crate) mod scheduling;
 #[cfg(test)]
 mod tests;
 pub(crate) mod undetermined;
@@ -101,6 +103,19 @@ rules! {
     interruption::events_undelivered,
     interruption::disabled,
     network::pricing,
+    nodes::unhealthy,
+    nodes::pod_addresses,
+    scheduling::ignored,
+    scheduling::no_match,
+    scheduling::volume_zone,
+    scheduling::too_large,
+    scheduling::topology,
+    disruption::budget_invalid,
+    disruption::termination_stuck,
+    disruption::orphaned,
+    disruption::budget_exhausted,
+    disruption::drift_blocked,
+    disruption::churn,
     undetermined,
 }
 

@@ -6,7 +6,7 @@ use karpenter_health_api::Finding;
 
 use super::{FAULTS, RULES};
 use crate::{
-    Gap, Rule,
+    Area, Gap, Rule,
     correlate::{Outcome, correlate},
     model::Context,
     testing::*,
@@ -48,6 +48,15 @@ fn a_rule_declares_every_fact_whose_loss_changes_its_outcome() {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
+/// The condition that must not stay True if the fault is lost with this fact.
+fn gate(rule: &Rule, need: Need) -> &'static str {
+    match rule.area {
+        Area::Scheduling => "SchedulingReady",
+        _ if rule.area == Area::Disruption || need == Need::Fleet => "DisruptionReady",
+        _ => "Ready",
+    }
+}
+
 #[test]
 fn a_fault_is_never_ruled_out_or_ready_for_lack_of_a_fact() {
     let mut wrong = Vec::new();
@@ -57,7 +66,7 @@ fn a_fault_is_never_ruled_out_or_ready_for_lack_of_a_fact() {
             let is_ruled_out = outcome(rule, &world) == Outcome::RuledOut;
             let checked = check(|healthy| *healthy = world);
             let is_listed = checked.0.findings.iter().any(|finding| finding.reason == rule.reason);
-            if is_ruled_out || (!is_listed && checked.condition("Ready").0 == "True") {
+            if is_ruled_out || (!is_listed && checked.condition(gate(rule, *need)).0 == "True") {
                 wrong.push(format!("{} without {need:?}", rule.reason));
             }
         }

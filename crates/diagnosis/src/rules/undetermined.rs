@@ -80,8 +80,8 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
         _ if !is_current => None,
         _ if cx.is_pasted() => Some(symptom.is(Sign::Denied) && symptom.step.is_some_and(Step::is_launch)),
         // Karpenter says these of pools that work, and the pools' own state tells better.
-        Sign::PoolLimit | Sign::PoolEmpty | Sign::NoReadyPool => None,
-        Sign::PodsPending => names_a_pool_that_refuses_it(cx, symptom).then_some(false),
+        Sign::PoolLimit | Sign::PoolEmpty | Sign::NoReadyPool | Sign::PodTooLarge => None,
+        Sign::PodsPending => names_a_pool_and_nothing_else(cx, symptom).then_some(false),
         Sign::Unregistered => Some(symptom.detail == Detail::Overdue),
         Sign::NodeNotReady | Sign::RegistrationHeld => {
             Some(is_awaited && !within(symptom.first_seen, cx.now, minutes(12)))
@@ -95,16 +95,23 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
         Sign::UnknownCondition | Sign::SyncWaiting => Some(false),
         _ if symptom.last_seen.is_some() || symptom.subject == Subject::Unnamed => Some(false),
         Sign::Uninitialized => Some(is_awaited),
+        // An object's first conditions are dated from its creation, however lately the controller came to write them.
+        Sign::ClassNotReady | Sign::PoolNotReady if has_only_just_started(cx) => None,
         // A new controller has not had time to bring old conditions up to date.
         _ => Some(is_awaited || !cx.principal_pod().is_ok_and(|pod| pod.is_starting(cx.now))),
     }
 }
 
-/// Only a pod that names a pool is certainly meant for Karpenter.
-fn names_a_pool_that_refuses_it(cx: &Context, symptom: &Symptom) -> bool {
+/// A snapshot of 0.1 has no more of a pod than the pool that it names, so the scheduling rules cannot judge it.
+fn names_a_pool_and_nothing_else(cx: &Context, symptom: &Symptom) -> bool {
     let Subject::Pod(name) = &symptom.subject else { return false };
-    cx.waiting_pod(name)
-        .is_some_and(|waiting| waiting.pod.pool.is_some() && (waiting.pools.is_empty() || waiting.pod.needs.is_none()))
+    cx.waiting_pod(name).is_some_and(|waiting| waiting.pod.pool.is_some() && waiting.pod.needs.is_none())
+}
+
+fn has_only_just_started(cx: &Context) -> bool {
+    cx.principal_pod().is_ok_and(|pod| {
+        pod.is_starting(cx.now) && pod.running_since.is_none_or(|since| within(since, cx.now, minutes(1)))
+    })
 }
 
 fn related_areas(sign: Sign) -> Vec<Area> {
@@ -197,5 +204,18 @@ pub mod tests {
     fn what_was_not_read_is_not_ruled_out() {
         let checked = check_without(Source::Eks, Snapshot::launch_without_joining);
         assert!(!format!("{:?}", checked.suspects(&RULE).0.findings).contains("NodeRoleNotAuthorized"));
+    }
+
+    #[test]
+    fn a_controller_gets_a_minute_to_make_a_pool_ready() {
+        let started = |minutes| {
+            check(|world| {
+                world.pool_fails("NodeClassReady", "AwaitingReconciliation", "");
+                world.leave_pod_pending();
+                (world.pod().created, world.pod().running_since) = (ago(minutes), Some(ago(minutes)));
+            })
+        };
+        started(0).lacks(&RULE);
+        started(2).suspects(&RULE);
     }
 }

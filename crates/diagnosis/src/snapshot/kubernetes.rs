@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use karpenter_disruption::{Attachment, Pdb};
 use karpenter_health_api::Version;
 use karpenter_scheduling::PodNeeds;
 
-use super::{AwsAuth, Claims, Condition, Controller, Labels, Lease, NodeClaim, NodeClass, NodePool, Pod, data};
+use super::{
+    AskedPod, AwsAuth, Claims, Condition, Controller, Fleet, Labels, Lease, NodeClaim, NodeClass, NodePool, Pod, data,
+};
 use crate::{Fact, Facts, Subject};
 
 data! {
@@ -40,6 +43,13 @@ data! {
         pub pending_pods: Fact<Vec<PendingPod>>,
         /// Recent warnings from Karpenter and the VPC CNI.
         pub events: Fact<Vec<Event>>,
+        pub fleet: Fact<Fleet>,
+        /// Those that select a pod on a node of the fleet, as far as such pods are kept.
+        pub pdbs: Fact<Vec<Pdb>>,
+        /// Those on the fleet's nodes that are being deleted.
+        pub attachments: Fact<Vec<Attachment>>,
+        /// A check keeps none. `snapshot` keeps 5,000 that have a node, and as many that have none.
+        pub asked_pods: Fact<Vec<AskedPod>>,
     }
 
     pub struct ServiceAccount {
@@ -55,6 +65,8 @@ data! {
         pub compute_type: Option<String>,
         pub pool: Option<String>,
         pub ready: Option<Condition>,
+        /// They are kept for a node outside Karpenter, by which a pod is known to be meant for its group.
+        pub labels: Labels,
     }
 
     pub struct Daemons {
@@ -115,6 +127,8 @@ data! {
         pub pool: Option<String>,
         /// How many more pods of its workload wait with the same needs.
         pub others: u64,
+        /// Its Deployment or other owner, if that is known.
+        pub workload: Subject,
         /// A snapshot of 0.1 does not say.
         pub needs: Option<PodNeeds>,
     }

@@ -9,6 +9,7 @@ mod log_entry;
 mod need;
 mod resources;
 mod vpc;
+mod workloads;
 
 pub use aws::*;
 pub use aws_auth::*;
@@ -23,6 +24,8 @@ pub(crate) use need::{Need, needs};
 pub use resources::*;
 use serde::{Deserialize, Serialize};
 pub use vpc::*;
+#[doc(hidden)]
+pub use workloads::*;
 
 use crate::{Fact, Facts, Gap};
 
@@ -47,6 +50,8 @@ data! {
         pub kubernetes: Kubernetes,
         /// By pod name.
         pub logs: Facts<Vec<LogEntry>>,
+        /// From the same logs, oldest first.
+        pub replacements: Vec<Replacement>,
         pub aws: Aws,
         /// Reads that failed, and whose last good value stands in for them.
         pub reused: Vec<Gap>,

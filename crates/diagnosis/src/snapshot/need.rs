@@ -54,6 +54,10 @@ facts! {
     Claims: Kubernetes, kubernetes.claims, "the NodeClaims";
     PendingPods: Kubernetes, kubernetes.pending_pods, "the pending pods";
     Events: Kubernetes, kubernetes.events, "the Events";
+    Fleet: Kubernetes, kubernetes.fleet, "the nodes that Karpenter manages";
+    Pdbs: Kubernetes, kubernetes.pdbs, "the PodDisruptionBudgets";
+    Attachments: Kubernetes, kubernetes.attachments, "the VolumeAttachments";
+    AskedPods: Kubernetes, kubernetes.asked_pods, "the pods that are asked about";
     Logs: Logs, logs, "the controller's log";
     Caller: Sts, aws.caller, "the caller's identity";
     Cluster: Eks, aws.cluster, "the EKS cluster";

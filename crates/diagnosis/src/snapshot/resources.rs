@@ -89,6 +89,7 @@ data! {
         pub configures_kubelet: bool,
         /// When its spec was last changed, if it ever was.
         pub edited: Option<Timestamp>,
+        pub disruption: karpenter_disruption::Policy,
         /// When its deletion began.
         pub deleted: Option<Timestamp>,
         pub conditions: Vec<Condition>,

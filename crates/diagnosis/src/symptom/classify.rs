@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Subject,
+    karpenter::crds::GONE_IN_V1,
     text::{self, distinct, regex},
 };
 
@@ -60,6 +61,10 @@ pub fn classify(text: &str) -> Vec<Symptom> {
     let has = |symptoms: &[Symptom], sign| symptoms.iter().any(|symptom| symptom.is(sign));
     let are_wrappers = |symptoms: &[Symptom]| symptoms.iter().all(|symptom| symptom.sign.is_wrapper());
 
+    if has(&symptoms, Sign::PoolRefused) && GONE_IN_V1.iter().any(|field| text.contains(field)) {
+        symptoms.retain(|symptom| !symptom.is(Sign::UnknownField));
+    }
+    let in_passing = take_passing(&mut symptoms, text);
     if has(&symptoms, Sign::ConversionFailed) {
         let service = MISSING_SERVICE.captures(text).map(|url| format!("{}/{}", &url[2], &url[1]));
         symptoms.extend(service.map(|service| Symptom::new(Sign::ConversionMisdirected, Detail::Name(service))));
@@ -88,7 +93,12 @@ pub fn classify(text: &str) -> Vec<Symptom> {
         }
     }
     if is_harmless && are_wrappers(&symptoms) {
-        return Vec::new();
+        return Vec::from_iter(in_passing.filter(|_| symptoms.is_empty()));
+    }
+    if symptoms.is_empty()
+        || in_passing.as_ref().is_some_and(|_| symptoms.iter().all(|other| other.is(Sign::PoolLimit)))
+    {
+        symptoms.extend(in_passing.filter(|passing| symptoms.is_empty() || !passing.is(Sign::PodUnschedulable)));
     }
     if symptoms.is_empty() {
         symptoms.push(Symptom { summary: text::shorten(text, 160), ..Symptom::bare(Sign::Unrecognised) });
@@ -96,11 +106,23 @@ pub fn classify(text: &str) -> Vec<Symptom> {
     distinct(symptoms).into_iter().map(|symptom| Symptom { step: Step::of(&symptom, text), ..symptom }).collect()
 }
 
+/// Takes out the symptoms that count only if pasted, and returns the most telling one. Karpenter lists an objection
+/// for each pool, and the pool that got furthest is the one that the pod was meant for.
+fn take_passing(symptoms: &mut Vec<Symptom>, text: &str) -> Option<Symptom> {
+    let opts_out = text.contains("configured to not run on a Karpenter");
+    let passing = symptoms.extract_if(.., |symptom| symptom.sign.counts_only_if_pasted());
+    passing.min_by_key(|symptom| symptom.sign).filter(|_| !opts_out)
+}
+
 fn of_phrase(sign: Sign, group: Option<String>, text: &str) -> Symptom {
     match (sign, group) {
         (_, None) => Symptom::bare(sign),
         (Sign::ImagePull, Some(image)) => failed_pull(image, text),
-        (Sign::ClaimRefused | Sign::ClassInvalid | Sign::LaunchRefused, Some(words)) => refused(sign, &words),
+        (
+            Sign::ClaimRefused | Sign::ClassInvalid | Sign::LaunchRefused | Sign::PoolRefused | Sign::ClassRefused,
+            Some(words),
+        ) => refused(sign, &words),
+        (sign, Some(words)) if sign.counts_only_if_pasted() => refused(sign, &words),
         (Sign::CniDenied, action) => Symptom::new(sign, Detail::Denial(Denial { action, ..Denial::default() })),
         (Sign::PoolLimit | Sign::PoolEmpty, Some(pool)) => {
             Symptom { subject: Subject::Pool(pool.clone()), ..Symptom::new(sign, Detail::Name(pool)) }

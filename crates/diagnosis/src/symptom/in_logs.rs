@@ -57,14 +57,17 @@ fn of_log<'a>(snapshot: &'a Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry])
     let ours = move |time: Timestamp| time.saturating_add(lag).unwrap_or(time);
     let crashing = pod.is_some_and(|pod| cluster.keeps_crashing(pod, now));
     let starting = pod.is_some_and(|pod| pod.is_starting(snapshot.taken_at));
-    // What an earlier container logged is over, once a later one keeps running.
-    let recovered = pod.and_then(|pod| pod.running_since).filter(|_| !crashing);
+    // What an earlier container logged is over, once a later one is ready and keeps running.
+    let recovered = pod.filter(|pod| pod.ready).and_then(|pod| pod.running_since).filter(|_| !crashing);
     let counts =
         move |time: Timestamp| within(time, now, EVIDENCE_WINDOW) && recovered.is_none_or(|since| time >= since);
+    // One exit is no loop yet, but its last words stand until the next container is ready.
+    let exit = pod.filter(|pod| !pod.ready).and_then(|pod| pod.last_exit.as_ref());
+    let has_died = crashing || exit.is_some_and(|exit| exit.code != 0 && within(exit.finished, now, EVIDENCE_WINDOW));
     let last = log.iter().map(|entry| entry.order).max();
     log.iter().filter(move |entry| pasted || counts(entry.last_seen)).flat_map(move |entry| {
         let is_exit = ["panic:", "FATAL", "connectivity"].iter().any(|mark| entry.text.contains(mark));
-        let fatal = if pasted { is_exit } else { crashing && Some(entry.order) == last };
+        let fatal = if pasted { is_exit } else { has_died && Some(entry.order) == last };
         classify(&entry.text).into_iter().flat_map(move |symptom| {
             let symptom = Symptom {
                 lasting: !starting && (pasted || fatal || entry.is_recurring() || symptom.sign.counts_at_once()),

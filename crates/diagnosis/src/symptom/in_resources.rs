@@ -33,7 +33,7 @@ pub fn observe(cluster: &Kubernetes, now: Timestamp) -> Vec<Symptom> {
 
 fn symptoms_in(condition: &Condition, otherwise: Symptom) -> Vec<Symptom> {
     let mut symptoms = classify(&format!("{}: {}", condition.reason, condition.message));
-    symptoms.retain(|symptom| !symptom.is(Sign::Unrecognised));
+    symptoms.retain(|symptom| !symptom.is(Sign::Unrecognised) && !symptom.sign.counts_only_if_pasted());
     if symptoms.is_empty() { vec![otherwise] } else { symptoms }
 }
 

@@ -120,7 +120,10 @@ impl Symptom {
     pub fn identity(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         (self.sign, self.step).hash(&mut hasher);
-        self.detail.hash_identity(&mut hasher);
+        // Each pod and node has words of its own, which would crowd a log's other errors out.
+        if !self.sign.counts_only_if_pasted() {
+            self.detail.hash_identity(&mut hasher);
+        }
         hasher.finish()
     }
 }
@@ -136,12 +139,13 @@ pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
 
 /// Whether the verdict could change by time alone, as a grace period ends or a log line expires.
 pub fn has_symptoms(snapshot: &Snapshot) -> bool {
-    !observe(snapshot).is_empty()
+    observe(snapshot).iter().any(|symptom| !symptom.sign.counts_only_if_pasted())
 }
 
 /// Names that stay the same while a symptom repeats.
 pub fn lasting_symptoms(snapshot: &Snapshot) -> std::collections::BTreeSet<String> {
-    observe(snapshot).into_iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.summary).collect()
+    let counts = |symptom: &Symptom| symptom.lasting && !symptom.sign.counts_only_if_pasted();
+    observe(snapshot).into_iter().filter(counts).map(|symptom| symptom.summary).collect()
 }
 
 /// Texts with the same key show the same symptoms. It is empty for a text that shows none of a known kind.

@@ -21,7 +21,7 @@ const PHRASES: &[(Sign, &str)] = &[
     (Sign::KubernetesVersion, r"not compatia?ble with (?:K8s|kubernetes) version"),
     (
         Sign::KindNotServed,
-        r#"no matches for kind "?\w+"? in version "?(karpenter\.[\w./]+\w)|no matches for (karpenter\.[\w./]+\w), Resource|complete list of server APIs: (karpenter\.[\w./]+\w)|no matches for kind "?(?:NodeClaim|NodePool|EC2NodeClass)"#,
+        r#"no matches for kind "?\w+"? in version "?(karpenter\.[\w./]+\w)|no matches for (karpenter\.[\w./]+\w), Resource|complete list of server APIs: (karpenter\.[\w./]+\w)|resource \[(karpenter\.[\w.]+/\w+)/\w+\] isn't valid for cluster|no matches for kind "?(?:NodeClaim|NodePool|EC2NodeClass)"#,
     ),
     (
         Sign::UnknownField,
@@ -121,13 +121,59 @@ const PHRASES: &[(Sign, &str)] = &[
         Sign::RemovalFailing,
         r"removing termination finalizer|failed terminating (?:instances|nodes while executing)|failed to delete launch template",
     ),
+    (Sign::NoPodAddress, r"failed to assign an IP address to container"),
+    (
+        Sign::PoolRefused,
+        r#"(NodePool(?:\.karpenter\.sh)? "?[\w.-]+"? is invalid.*|ValidationError\(NodePool.*|NodePool in version \S+ cannot be handled.*|webhook\.karpenter\.sh"? denied the request.*)"#,
+    ),
+    (
+        Sign::ClassRefused,
+        r#"(EC2NodeClass(?:\.karpenter\.k8s\.aws)? "?[\w.-]+"? is invalid.*|ValidationError\(EC2NodeClass.*|EC2NodeClass in version \S+ cannot be handled.*|webhook\.karpenter\.k8s\.aws"? denied the request.*)"#,
+    ),
+    (
+        Sign::PodIgnored,
+        r"(?:ignoring pod|failed to schedule pod).*?((?:matchFields is not supported|(?:using )?label \S+ is (?:restricted|not allowed)|label domain \S+ is restricted|getting persistent volume|failed to validate pvc|must define a storage class|no valid values found|Dynamic Resource Allocation).*)",
+    ),
+    (
+        Sign::PodTooLarge,
+        r"(no instance type (?:satisfied resources|has enough resources|which had|met|has the required offering)[^;]*|minValues requirement is not met[^;]*)",
+    ),
+    (
+        Sign::PodVolumeElsewhere,
+        r"(incompatible volume requirements[^;]*|volume node affinity conflict|didn't match PersistentVolume's node affinity)",
+    ),
+    (Sign::PodCannotSpread, r"(unsatisfiable topology constraint for [^;(]*)"),
+    (
+        Sign::PodUnmatched,
+        r#"(did not tolerate [^;]*|label "?[\w./-]+"? does not have known values[^;]*|incompatible requirements, [^;]*)"#,
+    ),
+    (Sign::PodUnschedulable, r"((?:could not|failed to) schedule pod.*|\d+/\d+ nodes are available.*)"),
+    (Sign::BudgetInvalid, r"detected disruption budget errors|invalid cron"),
+    (
+        Sign::TerminationStuck,
+        r"(\d+ pods are waiting to be evicted|violates a PDB|AwaitingVolumeDetachment|Awaiting deletion of bound volumeattachments.*|FailedDraining.*|node is (?:deleting or )?marked for deletion|Deletion ?Timestamp.*karpenter\.sh/termination)",
+    ),
+    (
+        Sign::DisruptionBlocked,
+        r#"DisruptionBlocked|(pdb (?:\S+ )?prevents pod evictions(?: \(\S+\))?|pod (?:\S+ )?has "?karpenter\.sh/do-not-(?:disrupt|evict)"? annotation(?: \(\S+\))?|blocked through the "?karpenter\.sh/do-not-disrupt"? annotation|eviction does not support multiple PDBs.*|PDB \S+ is blocking evictions|not all pods would schedule.*|node isn't initialized|nominated for a pending pod)"#,
+    ),
+    (Sign::BudgetSpent, r"No allowed disruptions"),
+    (Sign::ClaimWithoutNode, r"does not have an associated node|doesn't contain both a node and a nodeclaim"),
+    (
+        Sign::NodeSilent,
+        r"Kubelet stopped posting node status|NodeStatusUnknown|status is now: NodeNotReady|\.(?:compute|ec2)\.internal +NotReady",
+    ),
+    (
+        Sign::NeverRegistered,
+        r"Node not registered with cluster|terminating due to (?:registration ttl|timeout)|registration timeout",
+    ),
     (Sign::QueueNotFound, r"NonExistentQueue|QueueDoesNotExist|specified queue does not exist"),
 ];
 
 const HARMLESS: &str = concat!(
     r"TLS handshake error from \S+ (?:EOF|.*connection reset by peer)|the object has been modified|context canceled|",
     r"DryRunOperation|parsing (?:interruption )?message|ParameterNotFound|nonexistent offering|would breach limits|",
-    r"could not schedule pod|incompatible with (?:nodepool|provisioner)|failed to assign an IP address|",
+    r"could not schedule pod|incompatible with (?:nodepool|provisioner)|",
     r"configured to not run on a Karpenter|attempting to acquire leader lease|initially creating lea(?:se lock|der election record).*already exists|offering price unknown|",
     r"failed while checking on-demand fallback|please correct found invalid values|failed to find offering for instance|",
     r"received more instances than requested|failed parsing pod deletion cost|failed looking up pod eviction reason",

@@ -113,6 +113,26 @@ signs! {
     /// Names the condition.
     UnknownCondition: Provisioning, "a condition of no known kind fails";
 
+    NoPodAddress: Nodes, "pods get no address";
+    PoolRefused: Provisioning, "the API server refuses a NodePool";
+    ClassRefused: Provisioning, "the API server refuses an EC2NodeClass";
+    /// Each of these six has Karpenter's words.
+    PodIgnored: Scheduling, "Karpenter ignores a pod";
+    PodTooLarge: Scheduling, "no instance type holds a pod";
+    PodVolumeElsewhere: Scheduling, "no pool reaches a pod's volume";
+    PodCannotSpread: Scheduling, "a pod's spread or affinity cannot be met";
+    PodUnmatched: Scheduling, "no pool matches a pod";
+    PodUnschedulable: Scheduling, "a pod cannot be scheduled";
+    BudgetInvalid: Disruption, "a disruption budget does not parse";
+    /// It has Karpenter's words.
+    TerminationStuck: Disruption, "a node's termination waits";
+    BudgetSpent: Disruption, "a budget allows no disruption";
+    ClaimWithoutNode: Disruption, "a claim has no node";
+    /// It has Karpenter's words, where they are of a known kind.
+    DisruptionBlocked: Disruption, "a node cannot be disrupted";
+    NodeSilent: Nodes, "a node has stopped reporting";
+    NeverRegistered: Nodes, "a launched node did not join in time";
+
     QueueNotFound: Interruption, "the interruption queue is not found";
     PricingFailed: Network, "prices cannot be refreshed";
     RemovalFailing: Nodes, "the removal of a node keeps failing";
@@ -155,6 +175,8 @@ impl Sign {
                 | ConversionFailed
                 | CniDown
                 | ClaimRefused
+                | PoolRefused
+                | ClassRefused
                 | RemovalFailing
                 | NoZonalShift
         )
@@ -170,6 +192,11 @@ impl Sign {
     /// These are explained last, after even the symptoms that have no known cause.
     pub fn says_only_that_nothing_happens(self) -> bool {
         self >= Self::PodsPending
+    }
+
+    /// Healthy clusters say these in passing, and only somebody's pasting them shows that they last.
+    pub fn counts_only_if_pasted(self) -> bool {
+        self.area().is_advisory() || matches!(self, Self::NodeSilent | Self::NeverRegistered)
     }
 
     /// One line proves it. The others also occur as blips in healthy installs, and have to recur.
@@ -197,6 +224,7 @@ impl Sign {
                 | ConversionMisdirected
                 | PricingFailed
                 | KubernetesVersion
+                | PodTooLarge
         )
     }
 }

@@ -45,6 +45,13 @@ fn each_known_reason_and_message_gives_its_sign() {
         (Panic, &["Observed a panic", "panic: runtime error: index out of range"]),
         (SyncWaiting, &["cluster is waiting on sync for extended duration"]),
         (RemovalFailing, &["removing termination finalizer, spec is immutable", "failed terminating instances"]),
+        (PodUnschedulable, &["could not schedule pod", "0/3 nodes are available: 3 Insufficient cpu."]),
+        (NeverRegistered, &["Registered Unknown NodeNotFound Node not registered with cluster"]),
+        (PoolRefused, &[r#"The NodePool "default" is invalid: spec.disruption.consolidateAfter: Required value"#]),
+        (
+            ClassRefused,
+            &[r#"Error: EC2NodeClass.karpenter.k8s.aws "default" is invalid: spec.amiSelectorTerms: Required"#],
+        ),
         (ProbeFailing, &["Unhealthy: Liveness probe failed: connection refused"]),
     ];
     for (sign, texts) in known {
@@ -61,7 +68,6 @@ fn what_healthy_installs_log_as_errors_gives_none() {
         "please correct found invalid values, proceeding with valid values",
         "received more instances than requested, ignoring instance",
         "failed parsing pod deletion cost",
-        "could not schedule pod",
         "removing termination finalizer, the object has been modified",
     ] {
         assert_eq!(signs(text), [], "{text}");

@@ -36,7 +36,7 @@ impl Row {
 }
 
 pub fn all_unknown(spec: &KarpenterHealthSpec, reason: &str, message: &str) -> Vec<Condition> {
-    let names = [READY.to_owned()].into_iter().chain(Area::ALL.map(Area::condition));
+    let names = [READY.to_owned()].into_iter().chain(Area::every().map(Area::condition));
     let names = names.chain(spec.upgrade_to.as_ref().map(|_| UPGRADE_READY.to_owned()));
     names.map(|name| row("Unknown", reason, message).of(&name)).collect()
 }
@@ -57,7 +57,7 @@ pub fn derive(
     history: &History,
 ) -> Vec<Condition> {
     let mut conditions = vec![ready(cx, spec, found, today, is_starting(cx, today, history)).of(READY)];
-    conditions.extend(Area::ALL.map(|area| of_area(cx, area, found, today).of(&area.condition())));
+    conditions.extend(Area::every().map(|area| of_area(cx, area, found, today).of(&area.condition())));
     conditions.extend(upgraded.map(|run| upgrade(cx, spec, found, run).of(UPGRADE_READY)));
     conditions
 }
@@ -86,7 +86,8 @@ fn of_area(cx: &Context, area: Area, found: &Findings, today: &Correlation) -> R
     let (gaps, warned) = (gaps(today, Some(area)), warnings(found.of_area(area)));
     let caused_by = |cause: &Finding| row("False", "CausedByOtherFinding", format!("Broken by {}.", cause.reason));
     let hidden_by = |reason| row("Unknown", "Blocked", format!("Partly hidden by {reason}."));
-    failed(found.of_area(area).filter(|finding| finding.is_outage()))
+    let counts = |finding: &&Finding| finding.is_outage() || (area.is_advisory() && !finding.ignored);
+    failed(found.of_area(area).filter(counts))
         .or_else(|| found.showing_in(area).find(|finding| finding.is_outage()).map(caused_by))
         .or_else(|| cx.is_pasted().then(|| row("Unknown", "SourceSkipped", "Only text was read.")))
         .or_else(|| not_applicable(cx))
@@ -144,7 +145,7 @@ fn blocker(run: &Correlation, area: Area) -> Option<&'static str> {
 }
 
 fn unknowns(run: &Correlation, area: Option<Area>) -> impl Iterator<Item = &(&'static Rule, Unknown)> {
-    run.unknowns.iter().filter(move |(rule, _)| area.is_none_or(|area| rule.area == area))
+    run.unknowns.iter().filter(move |(rule, _)| area.map_or(!rule.area.is_advisory(), |area| rule.area == area))
 }
 
 fn failed<'a>(mut findings: impl Iterator<Item = &'a Finding>) -> Option<Row> {

@@ -55,7 +55,8 @@ impl Findings {
         }
         self.list.sort_by_cached_key(|finding| {
             let rank = RULES.iter().position(|rule| rule.reason == finding.reason);
-            (finding.ignored, finding.severity, finding.target_version.is_some(), rank)
+            let is_advisory = rank.is_some_and(|rank| RULES[rank].area.is_advisory());
+            (finding.ignored, finding.severity, is_advisory, finding.target_version.is_some(), rank)
         });
     }
 }
@@ -73,6 +74,7 @@ fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Finding {
         omitted_evidence: None,
         explains: distinct(symptoms.iter().map(|symptom| text::quote(&symptom.summary, 200))),
         pools: pools.map(|pool| text::plain(&pool.name, 253)).collect(),
+        count: cause.count.and_then(|count| count.try_into().ok()),
         fix: cause.fix.join("\n"),
         help: format!("karpenter-health explain {}", cause.reason),
         since: Time(cx.now),

@@ -83,7 +83,7 @@ impl History {
             self.previous.condition(&area.condition()).is_some_and(|shown| shown.reason == finding.reason)
         };
         let of_rule = Rule::named(&finding.reason).map(|rule| rule.area);
-        Area::ALL.into_iter().find(shown_in).or(of_rule).unwrap_or(Area::Controller)
+        Area::every().find(shown_in).or(of_rule).unwrap_or(Area::Controller)
     }
 
     pub(super) fn dated(&self, mut conditions: Vec<Condition>, now: Timestamp) -> Vec<Condition> {

@@ -26,8 +26,8 @@ fn next(previous: &KarpenterHealthStatus, change: impl FnOnce(&mut Snapshot)) ->
 #[test]
 fn a_healthy_cluster_has_every_condition_true() {
     let checked = check(|_| ());
-    Area::ALL.iter().for_each(|area| assert_eq!(checked.condition(&area.condition()), ("True", "Healthy")));
-    assert_eq!((checked.0.conditions.len(), checked.0.unchecked.len()), (9, 0));
+    Area::every().for_each(|area| assert_eq!(checked.condition(&area.condition()), ("True", "Healthy")));
+    assert_eq!((checked.0.conditions.len(), checked.0.unchecked.len()), (11, 0));
 }
 
 #[test]

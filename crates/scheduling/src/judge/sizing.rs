@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::{Judge, Tally};
 use crate::{
     InstanceType, Objection, PodNeeds, Resources, Shortfall,
-    node_size::{NodeSize, Sizer},
+    node_size::{COMMON, NodeSize, Sizer},
     requirement::Constraints,
-    resources::{CPU, MEMORY, NODES, ONE, PODS, STORAGE},
+    resources::{CPU, MEMORY, NODES, ONE, PODS},
 };
 
 /// Karpenter takes these from tables of its own.
@@ -15,24 +15,36 @@ const UNLISTED_RESOURCES: [&str; 2] = ["vpc.amazonaws.com/pod-eni", "vpc.amazona
 
 /// An instance type that the pool admits.
 pub struct Candidate<'a> {
-    size: NodeSize<'a>,
+    pub(super) size: NodeSize<'a>,
     for_daemons: Resources,
+    /// What is left of each of [`COMMON`]. Every pod is held against every candidate, so it is worked out once.
+    free: [i64; 4],
+}
+
+/// An amount that a pod asks for, with the place of its resource in [`COMMON`].
+struct Request<'r> {
+    resource: &'r str,
+    place: Option<usize>,
+    asked: i64,
 }
 
 impl Candidate<'_> {
-    fn free(&self, resource: &str) -> i64 {
-        self.size.allocatable(resource).saturating_sub(self.for_daemons.get(resource))
+    fn free(&self, request: &Request) -> i64 {
+        let of_device =
+            || self.size.allocatable(request.resource).saturating_sub(self.for_daemons.get(request.resource));
+        request.place.map_or_else(of_device, |place| self.free[place])
     }
 
     /// The resource of which it has the least share of what is asked, and that share.
-    fn scarcest<'r>(&self, requests: &[(&'r str, i64)]) -> (&'r str, f64) {
-        let shares = requests.iter().map(|(resource, asked)| (*resource, self.free(resource) as f64 / *asked as f64));
+    fn scarcest<'r>(&self, requests: &[Request<'r>]) -> (&'r str, f64) {
+        let shares =
+            requests.iter().map(|request| (request.resource, self.free(request) as f64 / request.asked as f64));
         shares.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((PODS, 1.0))
     }
 
-    fn holds(&self, requests: &[(&str, i64)], more_memory: i64) -> bool {
-        let extra = |resource: &str| if resource == MEMORY { more_memory } else { 0 };
-        requests.iter().all(|(resource, asked)| *asked <= self.free(resource).saturating_add(extra(resource)))
+    fn holds(&self, requests: &[Request], more_memory: i64) -> bool {
+        let extra = |request: &Request| if more_memory != 0 && request.resource == MEMORY { more_memory } else { 0 };
+        requests.iter().all(|request| request.asked <= self.free(request).saturating_add(extra(request)))
     }
 }
 
@@ -50,7 +62,9 @@ impl<'a> Judge<'a> {
                         for_daemons.add(&daemon.requests);
                     }
                 }
-                Candidate { size: sizer.size(instance_type), for_daemons }
+                let size = sizer.size(instance_type);
+                let free = COMMON.map(|resource| size.allocatable(resource).saturating_sub(for_daemons.get(resource)));
+                Candidate { size, for_daemons, free }
             };
             catalogue.iter().filter(|instance_type| self.meets(instance_type, &self.offer)).map(candidate).collect()
         }))
@@ -63,11 +77,17 @@ impl<'a> Judge<'a> {
     /// `both` is what the pod's `demand` leaves of the pool's offer.
     pub(super) fn size_up(&self, pod: &PodNeeds, demand: &Constraints, both: &Constraints, tally: &mut Tally) {
         let is_known = |resource: &str| {
-            [CPU, MEMORY, STORAGE, PODS].contains(&resource)
+            COMMON.contains(&resource)
                 || !(self.around.behaviour.has_overlays || UNLISTED_RESOURCES.contains(&resource))
         };
         let (requests, unknown): (Vec<_>, Vec<_>) =
             pod.requests.iter().filter(|(_, asked)| *asked > 0).partition(|(resource, _)| is_known(resource));
+        let placed = |(resource, asked)| Request {
+            resource,
+            place: COMMON.iter().position(|common| *common == resource),
+            asked,
+        };
+        let requests = Vec::from_iter(requests.into_iter().map(placed));
         if let Some((resource, _)) = unknown.first() {
             tally.doubt(true, &format!("which instance types have {resource}"));
         }
@@ -118,7 +138,7 @@ impl<'a> Judge<'a> {
 
 fn refuse_for_size<'c>(
     pod: &PodNeeds,
-    requests: &[(&str, i64)],
+    requests: &[Request],
     selected: impl Iterator<Item = &'c Candidate<'c>>,
     tally: &mut Tally,
 ) {

@@ -41,7 +41,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             )
             .run(super::install_crds(cx, version))
             .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart])
-            .hiding(needs![Classes, Pools, Claims]),
+            .hiding(needs![Classes, Pools, Claims, Fleet]),
         );
     }
     Ok(())

@@ -63,7 +63,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         cause
             .seen_all(Kubernetes, unserved.iter().map(|crd| format!("{} serves {}", crd.name, list(&crd.served, 4))))
             .causing([Effect::Shows(Sign::KindNotServed), Effect::CannotStart])
-            .hiding(needs![Classes, Pools, Claims])
+            .hiding(needs![Classes, Pools, Claims, Fleet])
     } else if refuses_label || (refused_claim.is_some() && !lacking.is_empty()) {
         let message = format!("The CRDs are older than Karpenter {version}, and refuse the NodeClaims that it makes.");
         let of_label = format!("{} does not let a claim require {label}, as every claim does", crds::NODE_CLAIMS);

@@ -63,6 +63,18 @@ pub mod tests {
     }
 
     #[test]
+    fn the_last_containers_timeout_counts_while_the_next_one_hangs() {
+        check(|world| {
+            unnamed(world);
+            world.logged(&timeout("sqs", "52.94.1.1"), 2);
+            (world.pod().ready, world.pod().restarts, world.pod().running_since) = (false, 1, Some(ago(1)));
+            world.pod().last_exit = Some(Exit { code: 1, started: ago(4), finished: ago(2), ..Exit::default() });
+            world.logs.edit("karpenter-0")[0].count = 1;
+        })
+        .mentions(&["modify-vpc-endpoint"]);
+    }
+
+    #[test]
     fn calls_go_to_a_public_address() {
         check(fault).proves(&RULE).mentions(&["modify-vpc-endpoint"]);
     }

@@ -5,6 +5,8 @@ pub mod endpoint_mismatch;
 pub mod kms_key;
 pub mod not_authorized;
 pub mod not_initializing;
+pub mod pod_addresses;
 pub mod profile_not_found;
 pub mod role_not_found;
 pub mod role_permissions;
+pub mod unhealthy;

@@ -28,7 +28,9 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 /// With dry runs off, a class is refused only at its launch and stays ready.
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let is_of_a_launch = symptom.step.is_some_and(Step::is_launch);
-    invalid(cx, symptom).map(|cause| cause.likely_if(true).beyond_state_if(is_of_a_launch))
+    invalid(cx, symptom)
+        .map(|cause| cause.likely_if(true).beyond_state_if(is_of_a_launch))
+        .or_else(|| super::refused_on_apply(cx, symptom, Sign::ClassRefused, Subject::Class("unnamed".into())))
 }
 
 fn invalid(cx: &Context, symptom: &Symptom) -> Option<Cause> {

@@ -12,8 +12,12 @@ pub const RULE: Rule = Rule {
     },
     needs: needs![Pools],
     prove: Some(prove),
-    infer: None,
+    infer: Some(infer),
 };
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    super::refused_on_apply(cx, symptom, Sign::PoolRefused, Subject::Pool("unnamed".into()))
+}
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     for pool in cx.pools()? {
@@ -60,5 +64,15 @@ pub mod tests {
             world.pool().conditions.truncate(1);
         })
         .is_quiet();
+    }
+
+    #[test]
+    fn a_refusal_is_quoted_as_kubectl_or_terraform_prints_it() {
+        for text in [
+            "The NodePool \"default\" is invalid: \n* spec.disruption.consolidateAfter: Required value",
+            "│ Error: default failed to run apply: NodePool.karpenter.sh \"default\" is invalid:\n│ spec.disruption.consolidateAfter: Required value",
+        ] {
+            paste(text).suspects(&RULE).mentions(&["consolidateAfter: Required value"]);
+        }
     }
 }

@@ -102,7 +102,7 @@ pub mod tests {
             world.pending_pod().selector = vec![Requirement::one_of("taem", ["web"])];
             world.logs("all available instance types exceed limits for nodepool (NodePool=default)");
         })
-        .is_quiet();
+        .lacks(&RULE);
     }
 
     #[test]

@@ -108,9 +108,9 @@ pub mod tests {
 
     #[test]
     fn a_pod_that_no_pool_could_take_is_not_a_stall() {
-        with(|world| world.pending_pod().requests = Resources::default().with("cpu", 64)).is_quiet();
-        with(|world| world.pending_pod().selector = vec![Requirement::one_of("team", ["ml"])]).is_quiet();
-        with(|world| world.pending_pod().matches_fields = true).is_quiet();
+        with(|world| world.pending_pod().requests = Resources::default().with("cpu", 64)).lacks(&RULE);
+        with(|world| world.pending_pod().selector = vec![Requirement::one_of("team", ["ml"])]).lacks(&RULE);
+        with(|world| world.pending_pod().matches_fields = true).lacks(&RULE);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use crate::{rules::prelude::*, snapshot::NodeClaim};
 
 pub fn add(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
     let hint = match symptom.sign {
-        Sign::Unregistered | Sign::NodeNotReady => {
+        Sign::Unregistered | Sign::NodeNotReady | Sign::NeverRegistered => {
             let is_its = |claim: &&NodeClaim| match &symptom.subject {
                 Subject::Claim(name) => claim.name == *name,
                 Subject::Pool(name) => claim.pool == *name,
@@ -21,6 +21,9 @@ pub fn add(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
                     "aws ec2 get-console-output --instance-id {} --latest --output text",
                     instance.unwrap_or("<instance>")
                 ));
+        }
+        Sign::PodUnschedulable => {
+            return cause.fix("Ask what each pool has against the pod:").run(why_pod("NAMESPACE/NAME"));
         }
         Sign::AliasUnresolved => {
             "Karpenter drops the error behind this. It is a denied ssm:GetParameter, a missing ssm VPC endpoint, \

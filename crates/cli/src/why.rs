@@ -1,0 +1,107 @@
+//! `karpenter-health why`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow, bail};
+use karpenter_health_collect::Focus;
+use karpenter_health_diagnosis::{
+    Snapshot,
+    why::{Verdict, why_node, why_pod},
+};
+
+use crate::{
+    arguments::{ClusterFlags, Format, Why},
+    cluster, files, print, report,
+};
+
+const PODS: [&str; 3] = ["pod", "pods", "po"];
+const NODES: [&str; 6] = ["node", "nodes", "no", "nodeclaim", "nodeclaims", "nodeclaim.karpenter.sh"];
+
+pub fn run(flags: &ClusterFlags, arguments: &Why) -> Result<ExitCode> {
+    let mut focus = parse(&arguments.object)?;
+    let mut place = |usual: &str| {
+        if let Focus::Pod(name) = &mut focus
+            && !name.contains('/')
+        {
+            *name = format!("{}/{name}", arguments.namespace.as_deref().unwrap_or(usual));
+        }
+        focus.clone()
+    };
+    let snapshot = match &arguments.from {
+        Some(path) => {
+            let snapshot = files::snapshot(path)?;
+            // A snapshot has no context, so a bare name is sought in every namespace.
+            let bare = arguments.object.last().and_then(|last| last.rsplit('/').next());
+            let namesake =
+                pod_names(&snapshot).filter_map(|key| key.split_once('/')).find(|(_, name)| Some(*name) == bare);
+            place(namesake.map_or("default", |(namespace, _)| namespace));
+            snapshot
+        }
+        None => cluster::snapshot(flags, &arguments.spec()?, place)?,
+    };
+    let place = if arguments.from.is_some() { " in this snapshot" } else { "" };
+    let answer = match &focus {
+        Focus::Pod(name) => why_pod(&snapshot, name).ok_or_else(|| missing("pod", name, place, pod_names(&snapshot))),
+        Focus::Node(name) => {
+            why_node(&snapshot, name).ok_or_else(|| missing("Node or NodeClaim", name, place, node_names(&snapshot)))
+        }
+        _ => unreachable!("`parse` gives a pod or a node"),
+    }?;
+    print(&match arguments.output {
+        Format::Text => report::render_answer(&answer, textwrap::termwidth().clamp(60, 100)),
+        Format::Json => serde_json::to_string_pretty(&answer)? + "\n",
+    })?;
+    Ok(ExitCode::from(if answer.verdict == Verdict::Unknown { 3 } else { 0 }))
+}
+
+/// Takes the object as kubectl does, and also as kubectl prints it.
+fn parse(words: &[String]) -> Result<Focus> {
+    let joined = Vec::from_iter(words.iter().map(|word| word.trim())).join("/");
+    let parts = Vec::from_iter(joined.split('/'));
+    let is = |kinds: &[&str], word: &str| kinds.contains(&word.to_ascii_lowercase().as_str());
+    let is_name = |name: &&str| {
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+    };
+    if !parts.iter().all(is_name) {
+        bail!("{joined} is not the name of a Kubernetes object");
+    }
+    Ok(match parts[..] {
+        [kind, again, ref name @ ..] if is(&PODS, kind) && is(&PODS, again) && matches!(name.len(), 1 | 2) => {
+            Focus::Pod(name.join("/"))
+        }
+        [kind, ref name @ ..] if is(&PODS, kind) && matches!(name.len(), 1 | 2) => Focus::Pod(name.join("/")),
+        [kind, name] if is(&NODES, kind) => Focus::Node(name.into()),
+        [kind, again, name] if is(&NODES, kind) && is(&NODES, again) => Focus::Node(name.into()),
+        _ => bail!("ask `why pod [NAMESPACE/]NAME` or `why node NAME`"),
+    })
+}
+
+fn pod_names(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
+    snapshot.kubernetes.asked_pods.peek().into_iter().flatten().map(|pod| pod.name.as_str())
+}
+
+fn node_names(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
+    snapshot.kubernetes.fleet.peek().into_iter().flat_map(|fleet| {
+        let managed = fleet.nodes.iter().flat_map(|node| node.name.iter().chain([&node.claim]));
+        managed.chain(&fleet.unmanaged).map(String::as_str)
+    })
+}
+
+fn missing<'a>(kind: &str, name: &str, place: &str, known: impl Iterator<Item = &'a str>) -> anyhow::Error {
+    let nearest = known.min_by_key(|other| (!other.starts_with(name), strsim::levenshtein(name, other)));
+    anyhow!(
+        "there is no {kind} {name}{place}{}",
+        nearest.map(|other| format!("; the nearest is {other}")).unwrap_or_default()
+    )
+}
+
+#[test]
+fn an_object_is_named_as_in_kubectl() {
+    let parsed = |line: &str| parse(&Vec::from_iter(line.split(' ').map(String::from))).ok();
+    for line in ["pod web", "pod/web", "po pod/web", "Pod web"] {
+        assert_eq!(parsed(line), Some(Focus::Pod("web".into())), "{line}");
+    }
+    assert_eq!([parsed("pod apps/web"), parsed("Pod/apps/web")], [0; 2].map(|_| Some(Focus::Pod("apps/web".into()))));
+    assert_eq!(parsed("node nodeclaim.karpenter.sh/spot-x7k2p"), Some(Focus::Node("spot-x7k2p".into())));
+    assert_eq!(["pod", "deployment web", "node a/b", "pod a,b=c"].map(parsed), [const { None }; 4]);
+}

@@ -1,0 +1,112 @@
+use karpenter_health_api::Source;
+
+use crate::rules::prelude::*;
+use crate::snapshot::{Replacement, Trouble};
+
+pub const RULE: Rule = Rule {
+    reason: "NodeChurn",
+    area: Area::Disruption,
+    page: Page {
+        meaning: "A pool's nodes are disrupted within minutes of their launch, and so are the ones that replace them. \
+            It is a Warning.",
+        proof: "The log's last 15 minutes show young nodes being disrupted, and then more that were launched after \
+            that: 3 for drift, or for consolidation 6 and a fifth of the pool. One wave after an edit, and the \
+            removal of empty nodes, are left alone.",
+        fix: "For drift, stop whatever keeps changing the pool, the class or the instances. For consolidation, \
+            raise `consolidateAfter`.",
+        example: pinned!("NodeChurn"),
+    },
+    needs: needs![Pools, Logs],
+    prove: Some(prove),
+    infer: None,
+};
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    cx.snapshot.logs.gaps().next().map_or(Ok(()), |gap| Err(Unknown::Gap(gap.clone())))?;
+    for (pool, reason) in cx.pools()?.into_iter().flat_map(|pool| [(pool, "drifted"), (pool, "underutilized")]) {
+        let is_its =
+            |young: &&Replacement| young.reason == reason && Subject::pool_of_claim(&young.claim) == pool.into();
+        let young = Vec::from_iter(cx.snapshot.replacements.iter().filter(is_its));
+        let first = young.iter().map(|young| young.disrupted).min();
+        let again = Vec::from_iter(young.iter().filter(|young| Some(young.launched) > first));
+        let size = cx
+            .k8s
+            .claims
+            .peek()
+            .and_then(|claims| claims.by_pool.as_ref()?.get(&pool.name))
+            .map_or(0, |claims| claims.count);
+        if (again.len() as u64) < if reason == "drifted" { 3 } else { (size / 5).max(6) } {
+            continue;
+        }
+        let drifted =
+            cx.troubled(Trouble::DriftedYoung).unwrap_or_default().into_iter().filter(|(name, ..)| *name == pool.name);
+        let drift = drifted.flat_map(|(_, nodes, _)| nodes).find_map(|node| Some(node.drift.as_ref()?.0.as_str()));
+        let drift = drift.filter(|_| reason == "drifted");
+        let lives = again.iter().take(3).map(|young| {
+            format!("{} was launched at {:.0}, and disrupted at {:.0}", young.claim, young.launched, young.disrupted)
+        });
+        let why = drift.map(|drift| format!(" ({drift})")).unwrap_or_default();
+        proof.add(
+            super::of_pool(
+                &pool.name,
+                format!("Young nodes of NodePool {} are replaced again and again, as {reason}{why}.", pool.name),
+            )
+            .counting(young.len())
+            .seen_all(Source::Logs, lives)
+            .fix(advice(reason, drift)),
+        );
+    }
+    Ok(())
+}
+
+fn advice(reason: &str, drift: Option<&str>) -> &'static str {
+    match (reason, drift) {
+        ("underutilized", _) => {
+            "Raise the pool's consolidateAfter, and look for pods whose preferences ask for larger nodes than they need."
+        }
+        (_, Some("SecurityGroupDrift")) => {
+            "Something adds a security group to the instances. Stop it, or select that group in the class too."
+        }
+        (_, Some("RequirementsDrifted")) => "New nodes lack a label that the pool requires. Correct that requirement.",
+        (_, Some("NodePoolDrifted" | "NodeClassDrift")) => {
+            "Two writers take turns at the pool or its class, and its managedFields name them."
+        }
+        _ => "Read the Drifted condition of a new NodeClaim, and stop whatever keeps changing what it names.",
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    /// Each is a launch and a disruption, in minutes ago.
+    fn replace(world: &mut Snapshot, reason: &str, lives: &[(i64, i64)]) {
+        world.replacements.extend(lives.iter().enumerate().map(|(number, (launched, disrupted))| Replacement {
+            claim: format!("default-a{number}"),
+            launched: ago(*launched),
+            disrupted: ago(*disrupted),
+            reason: reason.into(),
+        }));
+    }
+
+    const LOOP: [(i64, i64); 4] = [(14, 12), (11, 9), (8, 6), (5, 3)];
+
+    pub fn fault(world: &mut Snapshot) {
+        replace(world, "drifted", &LOOP);
+        (world.managed_node().created, world.managed_node().drift) =
+            (ago(2), Some(("SecurityGroupDrift".into(), ago(1))));
+    }
+
+    #[test]
+    fn a_loop_is_named_by_its_drift() {
+        check(fault).warns(&RULE).mentions(&["SecurityGroupDrift"]);
+    }
+
+    #[test]
+    fn one_wave_empty_nodes_and_a_little_consolidation_are_quiet() {
+        check(|world| replace(world, "drifted", &[(14, 9), (14, 8), (14, 7), (13, 6), (13, 5)])).is_quiet();
+        check(|world| replace(world, "empty", &LOOP)).is_quiet();
+        check(|world| replace(world, "underutilized", &LOOP)).is_quiet();
+    }
+}

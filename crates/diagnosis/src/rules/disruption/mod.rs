@@ -1,0 +1,95 @@
+//! Nodes that do not leave, or leave too often. A finding is about a pool, however many of its nodes are held.
+
+pub mod budget_exhausted;
+pub mod budget_invalid;
+pub mod churn;
+pub mod drift_blocked;
+pub mod orphaned;
+pub mod termination_stuck;
+
+use karpenter_disruption::{Blocker, ManagedNode};
+
+use super::prelude::*;
+use crate::command::Command;
+
+pub fn name_of(node: &ManagedNode) -> &str {
+    node.name.as_deref().unwrap_or(&node.claim)
+}
+
+fn of_pool(pool: &str, message: impl AsRef<str>) -> Cause {
+    Cause::confirmed(Subject::Pool(pool.into()), message).warning()
+}
+
+fn why_node(name: &str) -> Command {
+    sh!("karpenter-health why node {}", name)
+}
+
+/// The smallest change that would end a blocker. A command only looks, unless it undoes just that blocker.
+pub fn remedy(node: &ManagedNode, blocker: &Blocker) -> (String, Option<Command>) {
+    let in_namespace = |key: &str| {
+        key.split_once('/').map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).unwrap_or_default()
+    };
+    let (advice, command) = match blocker {
+        Blocker::PinnedNode => (
+            "If the node may go, remove its annotation:",
+            Some(sh!("kubectl annotate node {} karpenter.sh/do-not-disrupt-", name_of(node))),
+        ),
+        Blocker::PinnedPod { pod, .. } => {
+            let (namespace, name) = in_namespace(pod);
+            let advice = "A terminationGracePeriod in the pool bounds such waits for later nodes. If the pod may be evicted, remove the annotation from its template, and from the pod:";
+            (advice, Some(sh!("kubectl -n {} annotate pod {} karpenter.sh/do-not-disrupt-", namespace, name)))
+        }
+        Blocker::Pdb { pdb, .. } => {
+            let (namespace, name) = in_namespace(&pdb.name);
+            let advice =
+                "Let the budget allow one eviction: add a replica, repair the pods that are unready, or loosen it.";
+            (advice, Some(sh!("kubectl -n {} describe pdb {}", namespace, name)))
+        }
+        Blocker::SeveralPdbs { .. } => ("Narrow their selectors until only one selects the pod.", None),
+        Blocker::NoReplacement(_) => {
+            ("Leave room for one more node in the pool's limits, or correct what its pods need.", None)
+        }
+        Blocker::NoNode => {
+            ("Delete the claim, which terminates its instance:", Some(sh!("kubectl delete nodeclaim {}", node.claim)))
+        }
+        Blocker::PoolGone => ("Apply the NodePool again, or delete the claim.", None),
+        Blocker::InvalidBudget { .. } => ("Correct the schedule: five cron fields, in UTC.", None),
+        Blocker::Budget { allowed: 0, .. } => ("Wait for the budget's window to end, or raise the budget.", None),
+        Blocker::Budget { .. } => ("Repair or remove the nodes that use the budget up, or raise it.", None),
+        Blocker::Starting | Blocker::ConsolidationTimer { .. } => ("This passes with time.", None),
+        Blocker::Draining { pod } => (
+            "If the pod stays past its grace period, the controller's log says who refuses its eviction, such as a webhook.",
+            Some(describe_pod(pod)),
+        ),
+        Blocker::Attachment(attachment) => (
+            "The CSI driver has not detached the volume, and the attachment's status says why:",
+            Some(sh!("kubectl describe volumeattachment {}", attachment.name)),
+        ),
+        Blocker::Instance { .. } => (
+            "If this lasts, look for TerminateInstances in the controller's log: it may be denied, or the instance may have termination protection.",
+            None,
+        ),
+        Blocker::Finalizer(_) => ("That finalizer is not Karpenter's. Repair the controller that owns it.", None),
+    };
+    (advice.into(), command)
+}
+
+/// Adds each node's blockers as proof, and the remedies for those of the first.
+fn with_blockers(cause: Cause, held: &[(&ManagedNode, Vec<Blocker>)]) -> Cause {
+    let each =
+        held.iter().flat_map(|(node, blockers)| blockers.iter().map(|blocker| format!("{}: {blocker}", name_of(node))));
+    let Some((node, blockers)) = held.first() else { return cause };
+    let mut remedies = Vec::from_iter(blockers.iter().map(|blocker| remedy(node, blocker)));
+    remedies.dedup_by(|later, earlier| later.0 == earlier.0);
+    let cause = cause.seen_all(Kubernetes, each);
+    let cause = remedies.into_iter().fold(cause, |cause, (advice, command)| cause.fix(advice).run_if(command));
+    cause.fix("This shows all that holds the node:").run(why_node(name_of(node)))
+}
+
+/// For pasted text, which names one blocker and says nothing of how long it has held.
+fn from_words(symptom: &Symptom, sign: Sign, headline: &str) -> Option<Cause> {
+    let said = symptom.refusal().map(|words| format!(" It says: {words}.")).unwrap_or_default();
+    let cause = of_pool("unnamed", format!("{headline}{said}")).likely_if(true);
+    let cause = cause.fix("Karpenter names only the first blocker. This shows them all:").run(why_node("NAME"));
+    symptom.is(sign).then(|| cause.causing([Effect::like(symptom)]))
+}

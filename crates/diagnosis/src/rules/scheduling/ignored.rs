@@ -1,0 +1,68 @@
+use karpenter_scheduling::Ignored;
+
+use crate::rules::prelude::*;
+use crate::time::{GRACE, within};
+
+pub const RULE: Rule = Rule {
+    reason: "PodIgnored",
+    area: Area::Scheduling,
+    page: Page {
+        meaning: "Karpenter will not look at a workload's pods, and before 1.7 says so only in its debug log. It is a \
+            Warning.",
+        proof: "The pod selects a restricted label or no valid capacity type, has `matchFields`, or has a volume \
+            claim that is missing or cannot be bound. A pod that opts out is left alone.",
+        fix: "Correct the pod's selector or affinity, or its volume claim.",
+        example: pinned!("PodIgnored"),
+    },
+    needs: needs![PendingPods],
+    prove: Some(prove),
+    infer: Some(infer),
+};
+
+const HEADLINE: &str = "Karpenter ignores its pods";
+
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    for pod in cx.k8s.pending_pods.require()?.iter().filter(|pod| !within(pod.since, cx.now, GRACE)) {
+        let Some(needs) = &pod.needs else { continue };
+        let mut nodes = cx.k8s.nodes.peek().into_iter().flatten();
+        let is_for_a_group = nodes.any(|node| !node.labels.is_empty() && needs.selects(&node.labels));
+        match cx.why_ignored(needs) {
+            None | Some(Ignored::OptsOut) => {}
+            Some(Ignored::RestrictedLabel(_)) if is_for_a_group => {}
+            Some(why) => proof.add(super::of_workload(pod, &format!("{HEADLINE}: {why}.")).fix(why.remedy())),
+        }
+    }
+    Ok(())
+}
+
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    let fix = "Correct the pod's selector or affinity, or its volume claim.";
+    super::from_words(cx, symptom, Sign::PodIgnored, &format!("{HEADLINE}."), fix)
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::RULE;
+    use crate::testing::*;
+
+    pub fn fault(world: &mut Snapshot) {
+        world.leave_any_pod_pending();
+        let placement = VolumePlacement::Unusable("does not exist".into());
+        world.pending_pod().volumes = vec![Volume { claim: "absent".into(), placement }];
+    }
+
+    #[test]
+    fn a_missing_claim_is_named_and_an_opt_out_is_not() {
+        check(fault).warns(&RULE).mentions(&["absent"]);
+        check(|world| {
+            world.leave_any_pod_pending();
+            let opt_out = Requirement {
+                operator: "DoesNotExist".into(),
+                ..Requirement::one_of("karpenter.sh/nodepool", [""; 0])
+            };
+            world.pending_pod().terms = vec![vec![opt_out]];
+        })
+        .is_quiet();
+        paste("Failed to schedule pod, ignoring pod, failed to validate pvc, claim is being deleted").warns(&RULE);
+    }
+}

@@ -1,0 +1,98 @@
+//! Pods that wait because no pool can take them. A finding is about a workload, however many of its pods wait.
+
+pub mod ignored;
+pub mod no_match;
+pub mod too_large;
+pub mod topology;
+pub mod volume_zone;
+
+use karpenter_scheduling::{Fit, Objection, VolumePlacement};
+
+use super::prelude::*;
+use crate::{
+    Gap,
+    model::{WaitingPod, unread},
+    snapshot::PendingPod,
+};
+
+/// The rule that an objection belongs to. A pool's first objection decides, as the later ones may follow from it.
+pub fn rule_of(objection: &Objection) -> &'static Rule {
+    match objection {
+        Objection::Taint(_) | Objection::Label { .. } | Objection::HostPort(_) => &no_match::RULE,
+        Objection::Volume { .. } => &volume_zone::RULE,
+        Objection::Spread { .. } => &topology::RULE,
+        Objection::NoInstanceType | Objection::TooLarge(_) | Objection::MinValues { .. } => &too_large::RULE,
+        Objection::Limit { .. } => &super::provisioning::pool_limit::RULE,
+    }
+}
+
+/// Finds the workloads that every pool refuses, and whose nearest pool's objection belongs to this rule.
+fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) -> Known<()> {
+    cx.pools()?;
+    cx.k8s.pending_pods.require()?;
+    proof.each(cx.waiting_pods().iter().filter(|waiting| waiting.is_lasting(cx.now)), |waiting| {
+        let mut fits = Vec::from_iter(&waiting.fits);
+        fits.sort_by_key(|(_, fit)| fit.distance());
+        let (Some((pool, nearest)), Some(needs)) = (fits.first(), &waiting.pod.needs) else { return Ok(None) };
+        let objections = match nearest {
+            Fit::Refused(objections) if waiting.pools.is_empty() && !cx.is_for_a_node_group(needs, nearest) => {
+                objections
+            }
+            Fit::CannotTell(what) => return Err(doubt(cx, waiting, what)),
+            _ => return Ok(None),
+        };
+        if rule_of(&objections[0]).reason != rule.reason {
+            return Ok(None);
+        }
+        let said = |(pool, fit): &&(&crate::snapshot::NodePool, Fit)| match fit {
+            Fit::Refused(objections) => Some(format!("NodePool {}: {}", pool.name, join(objections))),
+            _ => None,
+        };
+        let why = format!("{headline} The nearest is NodePool {}: {}.", pool.name, join(objections));
+        let cause = of_workload(waiting.pod, &why).seen_all(Kubernetes, fits.iter().filter_map(said));
+        let cause = objections.iter().fold(cause, |cause, objection| cause.fix(objection.remedy(&pool.name)));
+        Ok(Some(cause.fix("This shows every pool's objections:").run(why_pod(&waiting.pod.name))))
+    })
+}
+
+fn join(objections: &[Objection]) -> String {
+    Vec::from_iter(objections.iter().map(ToString::to_string)).join("; ")
+}
+
+fn doubt(cx: &Context, waiting: &WaitingPod, what: &str) -> Unknown {
+    let mut volumes = waiting.pod.needs.iter().flat_map(|needs| &needs.volumes);
+    if let Some(gap) = cx.aws.catalogue.gap().or(cx.k8s.daemon_sets.gap()) {
+        unread(gap)
+    } else if volumes.any(|volume| volume.placement == VolumePlacement::NotRead) {
+        Unknown::Gap(Gap::failed(Kubernetes, format!("The volumes of {} could not be read", waiting.pod.name)))
+    } else {
+        Unknown::out_of_sight(
+            Kubernetes,
+            format!("whether a pool can serve {}, as it is not known {what}", waiting.pod.name),
+        )
+    }
+}
+
+fn of_workload(pod: &PendingPod, why: &str) -> Cause {
+    let own = Subject::Pod(pod.name.clone());
+    let subject = if pod.workload == Subject::Unnamed { own.clone() } else { pod.workload.clone() };
+    Cause::confirmed(subject, why)
+        .warning()
+        .counting(pod.others + 1)
+        .seen(Kubernetes, format!("Pod {} has waited since {:.0}", pod.name, pod.since))
+        .causing([Effect::ShowsFor(Sign::PodsPending, own)])
+}
+
+/// Karpenter gives only each pool's first objection, so its words are less than the objects would show.
+fn from_words(cx: &Context, symptom: &Symptom, sign: Sign, headline: &str, fix: &str) -> Option<Cause> {
+    let why = format!("{headline} Karpenter says: {}.", symptom.refusal().filter(|_| symptom.is(sign))?);
+    let waiting = if let Subject::Pod(name) = &symptom.subject { cx.waiting_pod(name) } else { None };
+    let cause = match waiting {
+        Some(waiting) if !waiting.is_lasting(cx.now) => return None,
+        Some(waiting) => of_workload(waiting.pod, &why),
+        None => Cause::confirmed(Subject::Pod("unnamed".into()), why).warning(),
+    };
+    let name = waiting.map_or("NAMESPACE/NAME", |waiting| &waiting.pod.name);
+    let cause = cause.likely_if(true).fix(fix).fix("This shows every pool's objections:").run(why_pod(name));
+    Some(cause.causing([Effect::like(symptom), Effect::Shows(Sign::PodUnschedulable)]))
+}

@@ -1,0 +1,103 @@
+//! Why a node does not go away.
+
+use karpenter_disruption::{Assessment, Blocker, Judge, ManagedNode, Reason, Want};
+
+use super::{Answer, BlockerAnswer, Verdict, shown};
+use crate::{
+    Known, Snapshot, Subject,
+    model::Context,
+    rules::disruption::{self, name_of, remedy},
+    time::{minutes, within},
+};
+
+/// `name` is that of a Node or of a NodeClaim. None if the snapshot was read and has neither.
+pub fn why_node(snapshot: &Snapshot, name: &str) -> Option<Answer> {
+    let (cx, subject) = (Context::new(snapshot, None), Subject::Node(name.into()));
+    let answer = match cx.fleet() {
+        Ok(fleet) if fleet.unmanaged.iter().any(|node| node == name) => {
+            Ok(Answer::new(&subject, Verdict::Unmanaged, "It has no NodeClaim, so Karpenter will never remove it."))
+        }
+        Ok(fleet) => answer(&cx, fleet.nodes.iter().find(|node| node.claim == name || name_of(node) == name)?),
+        Err(unknown) => Err(unknown),
+    };
+    Some(answer.unwrap_or_else(|unknown| Answer::unknown(&subject, unknown)))
+}
+
+fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
+    let Assessment { want, blockers, expires } = cx.assess(node)?;
+    let subject = node.name.clone().map_or(Subject::Claim(node.claim.clone()), Subject::Node);
+    let wants = wants(node, want);
+    let lasting = blockers.iter().find(|blocker| !blocker.passes());
+    let more = match blockers.len() {
+        0 | 1 => String::new(),
+        count => format!(" There are {count} blockers in all."),
+    };
+    let (verdict, state) = match (want, lasting.or(blockers.first())) {
+        (Want::Terminate(_), Some(first)) => (Verdict::Leaving, format!("It waits because {first}.{more}")),
+        (_, Some(first)) if lasting.is_some() => {
+            (Verdict::Blocked, format!("It cannot be disrupted, as {first}.{more}"))
+        }
+        (_, Some(first)) => (Verdict::Waiting, format!("It waits because {first}.{more}")),
+        (Want::Disrupt(Reason::Drifted | Reason::Empty), None) => (Verdict::Leaving, "Nothing holds it.".into()),
+        (_, None) => {
+            let said = node
+                .unconsolidatable
+                .as_ref()
+                .map(|words| format!(" Karpenter last said: {words}."))
+                .unwrap_or_default();
+            (Verdict::Stays, format!("Nothing holds it.{said}"))
+        }
+    };
+    let is_overdue = Judge::termination_due(node).is_some_and(|due| !within(due, cx.now, minutes(30)));
+    let reason = match lasting {
+        _ if is_overdue => Some(&disruption::termination_stuck::RULE),
+        Some(Blocker::NoNode) => Some(&disruption::orphaned::RULE),
+        Some(Blocker::InvalidBudget { .. }) => Some(&disruption::budget_invalid::RULE),
+        Some(_) if want == Want::Disrupt(Reason::Drifted) => Some(&disruption::drift_blocked::RULE),
+        _ => None,
+    };
+    let remedies = blockers.iter().map(|blocker| remedy(node, blocker));
+    let lines =
+        remedies.flat_map(|(advice, command)| [Some(advice), command.map(|command| format!("  {}", command.0))]);
+    let shown_blocker =
+        |blocker: &Blocker| BlockerAnswer { subject: shown(subject_of(node, blocker)), message: shown(blocker) };
+    Ok(Answer {
+        reason: reason.map(|rule| rule.reason),
+        fix: crate::text::distinct(lines.flatten()).join("\n"),
+        blockers: Some(blockers.iter().map(shown_blocker).collect()),
+        drifted: node.drift.as_ref().map(|(reason, _)| shown(reason)),
+        expires: expires.filter(|_| node.deleted.is_none()),
+        wants: Some(shown(&wants)),
+        ..Answer::new(&subject, verdict, format!("{state} {wants}"))
+    })
+}
+
+fn wants(node: &ManagedNode, want: Want) -> String {
+    match (want, &node.drift) {
+        (Want::Terminate(stage), _) => format!("Karpenter is terminating it, and is at {stage}."),
+        (_, Some((reason, since))) => {
+            format!("Karpenter wants to replace it, as it has had {reason} since {since:.0}.")
+        }
+        (Want::Disrupt(Reason::Empty), _) => "Karpenter wants to remove it, as it is empty.".into(),
+        (Want::Disrupt(_), _) => {
+            "Karpenter would consolidate it only if its pods could run more cheaply elsewhere.".into()
+        }
+        (Want::Keep, _) => "Its pool's consolidationPolicy or consolidateAfter keeps it as it is.".into(),
+    }
+}
+
+fn subject_of(node: &ManagedNode, blocker: &Blocker) -> Subject {
+    match blocker {
+        Blocker::PinnedPod { pod, .. } | Blocker::SeveralPdbs { pod, .. } | Blocker::Draining { pod } => {
+            Subject::Pod(pod.clone())
+        }
+        Blocker::Pdb { pdb, .. } => Subject::Pdb(pdb.name.clone()),
+        Blocker::Attachment(attachment) => Subject::Attachment(attachment.name.clone()),
+        Blocker::PinnedNode => Subject::Node(name_of(node).into()),
+        Blocker::PoolGone
+        | Blocker::InvalidBudget { .. }
+        | Blocker::Budget { .. }
+        | Blocker::ConsolidationTimer { .. } => Subject::Pool(node.pool.clone()),
+        _ => Subject::Claim(node.claim.clone()),
+    }
+}

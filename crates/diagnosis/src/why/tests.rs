@@ -1,0 +1,77 @@
+use super::{Verdict::*, *};
+use crate::testing::*;
+
+fn of_pod(change: impl FnOnce(&mut Snapshot)) -> Answer {
+    let mut world = healthy();
+    world.leave_any_pod_pending();
+    let pod = AskedPod {
+        name: "apps/web".into(),
+        state: PodState::Unschedulable(ago(20)),
+        needs: world.pending_pod().clone(),
+    };
+    world.kubernetes.asked_pods = Fact::Present(vec![pod]);
+    change(&mut world);
+    assert!(world.kubernetes.asked_pods.peek().is_none() || why_pod(&world, "apps/other").is_none());
+    why_pod(&world, "apps/web").unwrap()
+}
+
+fn pod(world: &mut Snapshot) -> &mut AskedPod {
+    &mut world.kubernetes.asked_pods.edit()[0]
+}
+
+fn of_node(change: impl FnOnce(&mut Snapshot)) -> Answer {
+    let mut world = healthy();
+    world.managed_node();
+    change(&mut world);
+    why_node(&world, "worker-0").unwrap()
+}
+
+#[test]
+fn each_verdict_of_a_pod() {
+    assert_eq!(of_pod(|_| {}).verdict, Fits);
+    assert_eq!(of_pod(|world| pod(world).state = PodState::Scheduled("worker-0".into())).verdict, Scheduled);
+    assert_eq!(of_pod(|world| world.stick_claim("Registered", "NodeNotFound", 1)).verdict, Launching);
+    assert_eq!(of_pod(|world| pod(world).needs.matches_fields = true).verdict, Ignored);
+    assert_eq!(of_pod(|world| world.class_fails("Ready", "SubnetsNotFound")).verdict, Unschedulable);
+    assert_eq!(of_pod(|world| world.kubernetes.asked_pods = Fact::NotRead).verdict, Unknown);
+    let with_claims = of_pod(|world| pod(world).needs.has_resource_claims = true);
+    assert!(with_claims.verdict == Unknown && with_claims.message.contains("resource claims"), "{with_claims:?}");
+}
+
+#[test]
+fn every_pool_is_listed_with_every_objection_and_the_nearest_first() {
+    let answer = of_pod(|world| {
+        let taints = vec![Taint { key: "training".into(), value: String::new(), effect: "NoSchedule".into() }];
+        let tainted = NodePool { name: "a-gpu".into(), taints, ..world.pool().clone() };
+        world.kubernetes.pools.edit().insert(0, tainted);
+        pod(world).needs.requests = Resources::default().with("cpu", 2);
+    });
+    assert_eq!((answer.verdict, answer.reason), (Unschedulable, Some("PodFitsNoInstanceType")));
+    assert!(answer.fix.contains("at most 1.93 cpu"), "{}", answer.fix);
+    let pools = answer.pools.unwrap();
+    assert_eq!(
+        Vec::from_iter(pools.iter().map(|pool| (&*pool.name, pool.objections.len()))),
+        [("default", 1), ("a-gpu", 2)]
+    );
+}
+
+#[test]
+fn each_verdict_of_a_node() {
+    let spend_budget = |world: &mut Snapshot| {
+        world.pool().disruption.budgets = Some(vec![Budget { nodes: "0".into(), ..Budget::default() }])
+    };
+    assert_eq!(of_node(|_| {}).verdict, Stays);
+    assert_eq!(of_node(|world| world.drift_for(5)).verdict, Leaving);
+    assert_eq!(of_node(|world| world.managed_node().deleted = Some(ago(1))).verdict, Leaving);
+    assert_eq!(of_node(spend_budget).verdict, Waiting);
+    assert_eq!(of_node(|world| world.kubernetes.fleet.edit().unmanaged.push("worker-0".into())).verdict, Unmanaged);
+    assert_eq!(of_node(|world| world.kubernetes.fleet = Fact::NotRead).verdict, Unknown);
+    let held = of_node(|world| {
+        world.guard_with_a_pdb();
+        world.managed_node().tenants[0].do_not_disrupt = Some("true".into());
+        spend_budget(world);
+    });
+    let subjects = Vec::from_iter(held.blockers.unwrap().into_iter().map(|blocker| blocker.subject));
+    assert_eq!(held.verdict, Blocked);
+    assert_eq!(subjects, ["Pod/apps/web-1", "PodDisruptionBudget/apps/web", "NodePool/default"]);
+}
