@@ -121,6 +121,11 @@ impl Aws {
     }
 
     /// Delays every call.
+    /// In place of the dozen that tests have.
+    pub fn offer_every_instance_type(&self) -> Result<()> {
+        self.http.text("PUT", "/rig/every-instance-type", None).map(drop)
+    }
+
     pub fn set_latency(&self, latency: Duration) -> Result<()> {
         self.steer("PUT", "latency", Some(&json!(latency.as_secs_f64()))).map(drop)
     }

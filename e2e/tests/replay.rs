@@ -5,6 +5,7 @@ use std::fs;
 
 use anyhow::Result;
 use e2e::live::Verdict;
+use e2e::live::decisions::{self, Decisions, Tally};
 use e2e::live::recording::{self, Step};
 use e2e::{Status, tools};
 use karpenter_health_diagnosis::{History, RULES, Snapshot, diagnose};
@@ -46,5 +47,15 @@ fn every_reason_is_recorded_or_else_listed_as_simulated() -> Result<()> {
         let is_listed = page.contains(&format!("\n| `{reason}` |"));
         assert_ne!(recorded.contains(reason), is_listed, "{reason} must be recorded or listed, and not both");
     }
+    Ok(())
+}
+
+#[test]
+fn the_models_predict_what_karpenter_was_recorded_deciding() -> Result<()> {
+    let mut tally = Tally::default();
+    for file in fs::read_dir(decisions::folder())? {
+        serde_json::from_slice::<Decisions>(&fs::read(file?.path())?)?.compare(&mut tally)?;
+    }
+    assert!(tally.wrong.is_empty() && tally.yes.min(tally.no).min(tally.sizes) > 20, "{tally:#?}");
     Ok(())
 }

@@ -30,6 +30,8 @@ class Gateway:
         self._replies: dict[str, tuple[bytes, int, list[tuple[str, str]]]] = {}
         self._calls: list[tuple[Call, Json]] = []
         self._latency = 0.0
+        # moto has every real instance type, and takes seconds to list them.
+        self._offers_every_type = False
         self._faults: list[tuple[str, str]] = []
         self._faults_changed = threading.Condition()
         # Karpenter's side of the account, in a rig that runs the real one.
@@ -61,6 +63,8 @@ class Gateway:
                 with self._faults_changed:
                     self._faults = request.get_json()
                     self._faults_changed.notify_all()
+            case "PUT", "every-instance-type":
+                self._offers_every_type = True
             case "PUT", "latency":
                 self._latency = request.get_json()
             case "DELETE", "calls":
@@ -98,7 +102,7 @@ class Gateway:
     def _answer(self, call: Call, request: Request) -> Response:
         if self._live and (response := self._live.compute.answer(call)):
             return response
-        if (result := catalogue.answer(call)) is not None:
+        if not self._offers_every_type and (result := catalogue.answer(call)) is not None:
             return call.reply(result)
         if call.service == "eks":
             return eks.answer(call, self._account)

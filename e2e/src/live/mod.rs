@@ -6,6 +6,7 @@
 mod clock;
 mod container;
 mod crds;
+pub mod decisions;
 mod flux;
 pub mod iam_table;
 mod karpenter;

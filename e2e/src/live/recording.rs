@@ -24,7 +24,10 @@ pub struct Step {
 impl Step {
     pub(super) fn take(live: &Live, verdict: Verdict) -> Result<Self> {
         let spec = live.rig.cluster.get(DEFAULT_HEALTH)?["spec"].take();
-        Ok(Self { verdict, spec, snapshot: serde_json::from_str(&live.snapshot()?)? })
+        let mut snapshot: Value = serde_json::from_str(&live.snapshot()?)?;
+        // No verdict reads them.
+        snapshot["snapshot"]["kubernetes"]["askedPods"] = "notRead".into();
+        Ok(Self { verdict, spec, snapshot })
     }
 }
 

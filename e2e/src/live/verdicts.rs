@@ -128,7 +128,7 @@ impl Live<'_> {
         self.expect(verdict)
     }
 
-    /// Lets the operator report this reason for a while, without a verdict that expects it.
+    /// Lets the operator report a reason that is true only between two steps of a repair, if it looks just then.
     pub fn tolerate(&mut self, reason: &'static str) {
         self.verdicts.tolerated.push(reason);
     }
@@ -141,9 +141,12 @@ impl Live<'_> {
     /// Fails if the operator, at any moment, gave a verdict or a finding that the scenario did not expect.
     pub fn ensure_nothing_else_was_said(&self) -> Result<()> {
         let (seen, expected) = (lock(&self.verdicts.seen), &self.verdicts.expected);
-        let script = Vec::from_iter(expected.iter().map(|verdict| verdict.ready.as_str()));
+        let counts =
+            |state: &&str| self.verdicts.tolerated.iter().all(|reason| !state.ends_with(&format!("/{reason}")));
+        let script = Vec::from_iter(expected.iter().map(|verdict| verdict.ready.as_str()).filter(counts));
+        let changes = Vec::from_iter(seen.changes.iter().map(String::as_str).filter(counts));
         ensure!(
-            follows(&seen.changes, &script, seen.controllers.len()),
+            follows(&changes, &script, seen.controllers.len()),
             "Ready went through {:?}, and not {script:?}",
             seen.changes
         );

@@ -5,7 +5,7 @@ use e2e::process::Output;
 use e2e::product::Finding;
 use e2e::{Rig, Status, World, wait};
 
-pub const AREAS: [&str; 8] = [
+pub const AREAS: [&str; 10] = [
     "ControllerReady",
     "CRDsReady",
     "IdentityReady",
@@ -14,6 +14,8 @@ pub const AREAS: [&str; 8] = [
     "NodesReady",
     "ProvisioningReady",
     "InterruptionReady",
+    "SchedulingReady",
+    "DisruptionReady",
 ];
 
 /// What `diagnose` reports of the healthy world after `edit`.

@@ -9,6 +9,7 @@ use e2e::{Operator, Rig, Status, World, process, scenarios, tools, wait};
 use serde_json::{Value, json};
 
 use crate::waiting_pods::{volume_in, waiting_pod};
+use crate::why::hold_the_node;
 
 const CHART: &str = "charts/karpenter-health";
 const NAME: &str = "karpenter-health";
@@ -133,6 +134,22 @@ fn the_rights_for_a_waiting_pod_suffice_and_an_install_without_them_stays_ready(
         );
         Ok(())
     })
+}
+
+#[test]
+fn the_rights_for_a_node_that_does_not_leave_suffice() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    release(&rig, &[])?;
+    let node = hold_the_node(&rig)?;
+    rig.cluster
+        .patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}}))?;
+    rig.cluster.delete(&format!("/api/v1/nodes/{node}"))?;
+    let mut binary = rig.product()?;
+    binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
+    let answer = process::run(binary.args(["why", "node", &node]))?.success()?;
+    assert!(answer.starts_with("Leaving") && answer.contains("default/guard"), "{answer}");
+    assert_eq!(forbidden_requests(&rig)?, [""; 0]);
+    Ok(())
 }
 
 #[test]

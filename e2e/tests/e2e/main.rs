@@ -21,3 +21,4 @@ mod snapshots;
 mod spec;
 mod upgrade;
 mod waiting_pods;
+mod why;

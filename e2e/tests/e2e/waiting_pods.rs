@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::expect;
 
+const ZONE: &str = "topology.kubernetes.io/zone";
 const STALLED: &str = "ProvisioningStalled";
 
 /// A pod that the scheduler gave up on twenty minutes ago.
@@ -47,7 +48,8 @@ fn the_instance_types_decide_whether_a_pod_should_have_had_a_node() -> Result<()
     };
     expect::only_cause(&diagnosis("15")?, "ProvisioningReady", STALLED, &["default/web"]);
     // The largest type has sixteen, of which the kubelet reserves some.
-    expect::healthy(&diagnosis("16")?);
+    let too_large = diagnosis("16")?;
+    assert_eq!((too_large.errors(), too_large.warnings()), (vec![], vec!["PodFitsNoInstanceType"]));
     Ok(())
 }
 
@@ -60,6 +62,45 @@ fn so_does_the_zone_of_its_volume() -> Result<()> {
         let status = rig.diagnose(&[])?;
         assert_eq!((status.errors(), status.unchecked()), (errors.to_vec(), vec![]), "{status:?}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_spread_is_judged_by_where_its_pods_run() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    let [own, other] = [0, 1].map(|number| rig.ids.instances[number].zone.clone());
+    let rig_nodes = rig.cluster.list("/api/v1/nodes")?;
+    let node =
+        rig_nodes.iter().find(|node| node["metadata"]["labels"][ZONE] == own).map(|node| &node["metadata"]["name"]);
+    let labels = json!({"app": "web"});
+    let spread = json!({"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": labels}});
+    let narrow =
+        json!({"spec": {"template": {"spec": {"requirements": [{"key": ZONE, "operator": "In", "values": [own]}]}}}});
+    rig.cluster.plant([waiting_pod(&rig, json!({"topologySpreadConstraints": [spread]}))])?;
+    rig.cluster.patch("/apis/karpenter.sh/v1/nodepools/default", &narrow)?;
+    assert_eq!(rig.diagnose(&[])?.warnings(), [""; 0]);
+
+    let running = json!({"metadata": {"labels": labels}, "spec": {"nodeName": node, "containers": [{"name": "web"}]}, "status": {"phase": "Running"}});
+    rig.cluster.plant([rig.scene().object("v1", "Pod", "default/first", running)])?;
+    expect::mentions(rig.diagnose(&[])?.finding("TopologyUnsatisfiable")?, &[&other]);
+    Ok(())
+}
+
+#[test]
+fn a_pod_that_has_a_node_and_no_address_is_explained_by_its_events() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    let pod = json!({"spec": {"nodeName": "any", "containers": [{"name": "web"}]}, "status": {"phase": "Pending"}});
+    let event = json!({
+        "involvedObject": {"kind": "Pod", "namespace": "default", "name": "web"},
+        "reason": "FailedCreatePodSandBox",
+        "message": "plugin type=\"aws-cni\" failed (add): add cmd: failed to assign an IP address to container",
+        "lastTimestamp": rig.scene().ago(SignedDuration::from_mins(1)),
+    });
+    rig.cluster.plant([
+        rig.scene().object("v1", "Pod", "default/web", pod),
+        rig.scene().object("v1", "Event", "default/web.1", event),
+    ])?;
+    assert_eq!(rig.diagnose(&[])?.warnings(), ["PodIpsExhausted"]);
     Ok(())
 }
 

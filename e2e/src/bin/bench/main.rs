@@ -8,6 +8,7 @@ mod logs;
 mod reaction;
 mod scale;
 mod sheet;
+mod waiting;
 
 use std::process::ExitCode;
 
@@ -17,9 +18,10 @@ use self::sheet::Sheet;
 
 type Measure = fn(&mut Sheet) -> Result<()>;
 
-const ROWS: [(&str, Measure); 6] = [
+const ROWS: [(&str, Measure); 7] = [
     ("cold", cold::measure),
     ("scale", scale::measure),
+    ("waiting", waiting::measure),
     ("reaction", reaction::measure),
     ("idle", idle::measure),
     ("churn", churn::measure),

@@ -106,13 +106,7 @@ impl Fault {
         Self { nudge, ..self }
     }
 
-    /// A second Error, beside the one that `Ready` names.
-    pub fn and_error(mut self, reason: &str) -> Self {
-        self.verdict.errors.insert(reason.into());
-        self
-    }
-
-    /// A Warning that is true for a moment of the repair, and may be seen.
+    /// A reason that is true for a moment of the repair, and may be seen.
     pub fn in_passing(self, reason: &'static str) -> Self {
         Self { in_passing: Some(reason), ..self }
     }

@@ -41,6 +41,19 @@ tests:
         eval_time: 40m
         exp_samples: [{labels: '{alertname="KarpenterBroken"}', value: 39}]
 
+  - name: a workload's trouble and a held node each give one alert that does not page
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_health_condition{name="default",type="Ready",status="True"}', values: 1x90}
+      - {series: 'karpenter_health_finding{reason="PodIgnored",severity="Warning",ignored="false"}', values: 1x90}
+      - {series: 'karpenter_health_finding{reason="DriftBlocked",severity="Warning",ignored="false"}', values: 1x90}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="KarpenterPodsUnschedulable",severity="info"}', value: 1}
+          - {labels: '{alertname="KarpenterNodesHeld",severity="info"}', value: 1}
+
   - name: two causes, or two clusters, are separate pages
     interval: 1m
     input_series:

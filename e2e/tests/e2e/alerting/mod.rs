@@ -36,6 +36,8 @@ fn a_real_fault_pages_once_and_fills_the_dashboard() -> Result<()> {
     let rig = Rig::shared(&scenarios::renamed_release())?;
     let folder = tempfile::tempdir_in(rig.folder())?;
     write_rules(&rig, folder.path(), &["--set=prometheusRule.error.for=1s,prometheusRule.absent.for=1s"])?;
+    // A pod that no pool takes fills the last panel.
+    rig.cluster.plant([crate::waiting_pods::waiting_pod(&rig, json!({"nodeSelector": {"taem": "web"}}))])?;
     let operator = rig.watch(json!({}))?;
     // A second object sees the same fault, and must not page again.
     rig.create_health("second", json!({}))?;

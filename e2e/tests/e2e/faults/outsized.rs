@@ -77,7 +77,7 @@ fn names_full_of_quotes_and_control_characters_stay_text() -> Result<()> {
     rig.cluster.plant(rig.scene().pool_of_class("odd", &class).into_iter().chain([webhook]))?;
 
     let _operator = rig.watch(json!({}))?;
-    let status = rig.wait_for("both findings", |status| status.warnings() == ["StaleAdmissionWebhook", NO_CLASS])?;
+    let status = rig.wait_for("both findings", |status| status.warnings() == [NO_CLASS, "StaleAdmissionWebhook"])?;
     within_limits(&rig, &status)?;
     let report = rig.run(&["diagnose"])?.stdout;
     assert!(report.contains(NO_CLASS) && !report.replace('\n', "").contains(char::is_control), "{report:?}");

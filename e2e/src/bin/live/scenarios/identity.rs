@@ -23,6 +23,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         fault("fault-the-pod-identity-agent-is-not-installed", healthy, |world| world.pod_identity_agent = false)
             .shows(Shows::Logs("connection refused"))
             .error("PodIdentityAgentUnavailable", &["eks-pod-identity-agent"])
+            .then(Nudge::Restart)
             .into(),
         fault("fault-the-role-does-not-trust-pod-identity", healthy, |world| {
             world.role(CONTROLLER_ROLE).trust = policies::service_trust("pods.eks.amazonaws.com");

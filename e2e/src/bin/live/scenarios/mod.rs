@@ -1,5 +1,8 @@
 //! Every scenario, one file a topic. The slow ones come first, so that no worker is left with them at the end.
+//! The comparisons take much CPU, so they are kept apart from each other and from the start.
 
+mod compare_nodes;
+mod compare_pods;
 mod controller;
 mod flux;
 mod healthy;
@@ -12,8 +15,12 @@ mod permissions;
 mod provisioning;
 mod refutation;
 mod reports;
+mod workloads;
 
+use anyhow::{Result, ensure};
 use e2e::World;
+use e2e::live::Live;
+use e2e::live::decisions::Tally;
 use serde_json::{Value, json};
 
 use crate::scenario::Scenario;
@@ -27,14 +34,26 @@ pub fn all(healthy: &World) -> Vec<Scenario> {
         reports::scenarios,
         outages::scenarios,
         refutation::scenarios,
+        compare_nodes::scenarios,
         controller::scenarios,
         identity::scenarios,
         permissions::scenarios,
         nodes::scenarios,
+        compare_pods::scenarios,
         provisioning::scenarios,
+        workloads::scenarios,
         iam::scenarios,
     ];
     topics.into_iter().flat_map(|topic| topic(healthy)).collect()
+}
+
+/// Leaves the figures beside the scenarios' evidence, and fails on any difference or on too many doubts.
+fn conclude(live: &Live, name: &str, tally: &Tally) -> Result<()> {
+    let folder = e2e::tools::target().join("live").join(&live.rig.world().controller.version);
+    std::fs::create_dir_all(&folder)?;
+    std::fs::write(folder.join(format!("{name}.txt")), format!("{tally:#?}\n"))?;
+    ensure!(tally.wrong.is_empty() && 20 * tally.cannot_tell <= tally.yes + tally.no + tally.cannot_tell, "{tally:#?}");
+    Ok(())
 }
 
 fn one_of(key: &str, values: &[&str]) -> Value {

@@ -34,7 +34,9 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
             endpoint("ec2", Endpoint { private_dns: false, ..Endpoint::default() }),
         )
         .shows(Shows::Timeout)
-        .error("VpcEndpointPrivateDnsDisabled", &["--private-dns-enabled"]),
+        .error("VpcEndpointPrivateDnsDisabled", &["--private-dns-enabled"])
+        // Karpenter may recover before the operator reads the endpoint again.
+        .in_passing("PartiallyChecked"),
         fault(
             "fault-the-endpoint-allows-only-reads",
             private,

@@ -43,12 +43,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         .error("StaticCapacityDisabled", &["StaticCapacity"])
         .repaired_by(set("FEATURE_GATES", "StaticCapacity=true"))
         .into(),
-        fault("outage-one-fault-does-not-swallow-another", healthy, break_two_pools)
-            .while_running()
-            .shows(Shows::Logs("filtered out all"))
-            .error("NodeClassNotFound", &["gone", "m55"])
-            .and_error("NodePoolUnsatisfiable")
-            .into(),
+        Scenario::new("outage-one-fault-does-not-swallow-another", healthy.clone().with(break_two_pools), two_faults),
         fault(
             "outage-behind-a-crowd-of-gated-pods",
             &healthy.clone().with(|world| world.extra.push(gated_jobs())),
@@ -97,6 +92,7 @@ fn pruned_class(live: &mut Live) -> Result<()> {
     live.expect_now(Verdict::broken_by("NodeClassTerminating"))?;
 
     // The class goes once its claims have, and can then be applied again.
+    live.tolerate("NodeClassNotFound");
     live.rig.cluster.delete(CLAIMS)?;
     live.reach("the class to go", |live| Ok(live.list(CLASSES)?.is_empty()))?;
     live.change(|world| world.node_class["tags"] = json!({"restored": "true"}))?;
@@ -155,6 +151,26 @@ fn require_a_team() -> [Value; 2] {
             json!({"policyName": "require-team", "validationActions": ["Deny"]}),
         ),
     ]
+}
+
+fn two_faults(live: &mut Live) -> Result<()> {
+    // Until the first pool is ready no pool can launch, and the second's fault is an Error.
+    live.tolerate("NodeClassNotFound");
+    live.wait_for_condition(POOLS, "Ready", "Ready")?;
+    live.expect(Verdict::healthy().with_warning("NodeClassNotFound"))?;
+    live.want_pods(1)?;
+    Shows::Logs("filtered out all").wait(live)?;
+    live.let_pass(6)?;
+    let mut both = Verdict::broken_by("NodeClassNotFound");
+    both.errors.insert("NodePoolUnsatisfiable".into());
+    live.expect_now(both)?;
+
+    live.tolerate("NodePoolUnsatisfiable");
+    live.change(|world| {
+        world.extra.clear();
+        use_capacity(world, "on-demand");
+    })?;
+    recover(live)
 }
 
 /// The second pool names a class that is gone, and the first asks for a family that does not exist.

@@ -57,6 +57,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         })
         .while_running()
         .shows(Shows::Logs("InsufficientFreeAddressesInSubnet"))
+        .after_minutes(0)
         .error("SubnetIpsExhausted", &["free addresses"])
         .then(Nudge::Restart),
         fault("fault-every-offering-is-sold-out", healthy, |world| {

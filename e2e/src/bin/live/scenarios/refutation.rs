@@ -42,7 +42,11 @@ fn another_pool(live: &mut Live) -> Result<()> {
     // The failure stands, although nothing needs the first pool any more.
     live.expect_now(Verdict::healthy().with_warning("Ec2QuotaExceeded"))?;
 
+    // Without the second pool the first is needed again, until its own node refutes the failure.
+    live.signal_controller(libc::SIGSTOP)?;
     live.change(|world| world.extra.clear())?;
+    live.expect_now(broken())?;
+    live.signal_controller(libc::SIGKILL)?;
     live.restart_controller()?;
     live.reach("a node of the first pool alone", |live| {
         let claims = live.list(CLAIMS)?;

@@ -43,6 +43,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         })
         .shows(Shows::Logs("No OpenIDConnect provider"))
         .error("IrsaRoleInOtherAccount", &["777788889999"])
+        .in_passing("PodPredatesIdentity")
         .then(Nudge::Restart)
         .into(),
         fault("report-2-the-role-was-recreated", &irsa, |world| {
@@ -50,6 +51,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         })
         .shows(Shows::Logs("Not authorized to perform sts:AssumeRoleWithWebIdentity"))
         .error("ControllerRoleNotFound", &["20250314"])
+        .in_passing("PodPredatesIdentity")
         .then(Nudge::Restart)
         .into(),
         fault("report-4-the-node-group-lacks-the-cni-policy", healthy, |world| {
