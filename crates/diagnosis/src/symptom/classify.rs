@@ -46,7 +46,7 @@ static FORBIDDEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 static EC2_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
-        r"(?:fleet error\(s\), |; |EC2: (?:RunInstances|CreateFleet|CreateLaunchTemplate),.*?api error )",
+        r"(?:fleet error\(s\), |creating nodeclaim, |; |EC2: (?:RunInstances|CreateFleet|CreateLaunchTemplate),.*?api error )",
         r"(?<whole>(?<code>[A-Z][A-Za-z.]+): [^;(]*)",
     ))
 });
@@ -147,7 +147,10 @@ fn forbidden_request(text: &str) -> Option<Symptom> {
 
 /// From 1.5 Karpenter stamps every empty fleet `UnfulfillableCapacity`, so only EC2's own codes say what happened.
 fn refusal_by_ec2(text: &str) -> Option<Symptom> {
-    if !["fleet error(s)", "operation error EC2"].iter().any(|mark| text.contains(mark)) {
+    if !["fleet error(s)", "aws-operation-name=CreateFleet", "operation error EC2"]
+        .iter()
+        .any(|mark| text.contains(mark))
+    {
         return None;
     }
     let errors: Vec<_> = EC2_ERROR.captures_iter(text).collect();

@@ -75,7 +75,7 @@ const PHRASES: &[(Sign, &str)] = &[
     ),
     (
         Sign::RoleNotFound,
-        r"The role with name (\S+) cannot be found|value for roleName is invalid|at 'roleName' failed to satisfy",
+        r"The role with name (\S+) cannot be found|NoSuchEntity: Role (\S+) not found|value for roleName is invalid|at 'roleName' failed to satisfy",
     ),
     (Sign::KmsKey, r"Client\.InvalidKMSKey"),
     (Sign::NoSubnets, r"SubnetsNotFound|SubnetSelector did not match|no subnets (?:matched|exist given)"),

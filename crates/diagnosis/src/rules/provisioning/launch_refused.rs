@@ -76,4 +76,11 @@ pub mod tests {
     fn a_real_shortage_is_not_it() {
         check(|world| fleet_fails(world, "InsufficientInstanceCapacity: There is none")).lacks(&RULE);
     }
+
+    #[test]
+    fn a_release_that_does_not_say_fleet_error_is_read_too() {
+        let error = "launching nodeclaim, creating instance, creating nodeclaim, InvalidParameterCombination: Not in the Free Tier. \
+            (aws-error-code=UnfulfillableCapacity, aws-operation-name=CreateFleet)";
+        check(|world| world.logs(error)).suspects(&RULE).mentions(&["Free Tier"]);
+    }
 }
