@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use karpenter_health_diagnosis::Snapshot;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Live, Verdict};
 use crate::product::DEFAULT_HEALTH;
-use crate::{process, tools};
+use crate::{process, tools, wait};
 
 /// A moment of a scenario: what the binary read then, and what it had to make of that.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,7 +35,12 @@ impl Step {
 impl Live<'_> {
     /// What `karpenter-health snapshot` writes now.
     pub fn snapshot(&self) -> Result<String> {
-        process::run(self.product()?.arg("snapshot"))?.success()
+        wait::until("a snapshot in which no read timed out, as one may on a busy machine", || {
+            let snapshot = process::run(self.product()?.arg("snapshot"))?.success()?;
+            let gaps = Snapshot::from_json(snapshot.as_bytes())?.gaps();
+            ensure!(gaps.iter().all(|gap| !gap.message.contains("timed out")), "{gaps:?}");
+            Ok(snapshot)
+        })
     }
 
     /// One for each verdict that was expected and given.
