@@ -29,7 +29,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         .into(),
         fault("leave-a-schedule-does-not-parse", healthy, |world| {
             world.edit_pool(
-                json!({"disruption": {"budgets": [{"nodes": "0", "schedule": "0 25 * * *", "duration": "1h"}]}}),
+                json!({"disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": "0", "schedule": "0 25 * * *", "duration": "1h"}]}}),
             );
         })
         .warning("DisruptionBudgetInvalid", &["0 25"])
