@@ -220,6 +220,31 @@ spec:
                 items:
                   description: One root cause, with its proof and its fix.
                   properties:
+                    changed:
+                      description: >-
+                        What was last modified among the things that it rests on. That need not be what
+                        caused it.
+                      nullable: true
+                      properties:
+                        by:
+                          description: The field manager, for a Kubernetes object.
+                          nullable: true
+                          type: string
+                        message:
+                          description: The same as a sentence, with how long before the first error it was.
+                          type: string
+                        time:
+                          description: When it was modified.
+                          format: date-time
+                          type: string
+                        what:
+                          description: What was modified.
+                          type: string
+                      required:
+                      - message
+                      - time
+                      - what
+                      type: object
                     confidence:
                       description: "Confirmed: proven from state. Likely: inferred, as from a log line alone."
                       enum:
@@ -315,6 +340,14 @@ spec:
                 description: The Karpenter that was found.
                 nullable: true
                 properties:
+                  account:
+                    description: The id of the cluster's AWS account.
+                    nullable: true
+                    type: string
+                  clusterName:
+                    description: The name of the EKS cluster.
+                    nullable: true
+                    type: string
                   identity:
                     description: "Where the running pod gets AWS credentials: PodIdentity, IRSA, NodeRole, StaticKeys or Other."
                     nullable: true
@@ -330,6 +363,10 @@ spec:
                   namespace:
                     default: ""
                     description: The namespace of its Deployment.
+                    type: string
+                  region:
+                    description: The cluster's region.
+                    nullable: true
                     type: string
                   roleArn:
                     description: The IAM role that the running pod acts as.

@@ -11,7 +11,8 @@ pub use crd::definition;
 pub use source::Source;
 pub use spec::{ControllerRef, Ignore, InvalidSpec, KarpenterHealth, KarpenterHealthSpec};
 pub use status::{
-    Confidence, Evidence, Finding, FindingKey, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Severity, Unchecked,
+    Changed, Confidence, Evidence, Finding, FindingKey, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Severity,
+    Unchecked,
 };
 pub use version::Version;
 

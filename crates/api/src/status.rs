@@ -62,6 +62,15 @@ pub struct KarpenterInfo {
     /// The IAM role that the running pod acts as.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role_arn: Option<String>,
+    /// The name of the EKS cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_name: Option<String>,
+    /// The cluster's region.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// The id of the cluster's AWS account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
 }
 
 /// Who made the AWS reads.
@@ -105,6 +114,9 @@ pub struct Finding {
     /// How many pods or nodes it is about, for a finding that stands for several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<i32>,
+    /// What was last modified among the things that it rests on. That need not be what caused it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Changed>,
     /// What to change. Lines indented by two spaces are commands or documents to paste.
     pub fix: String,
     /// The command that prints this reason's page.
@@ -121,6 +133,20 @@ pub struct Finding {
     /// Set when this would break on spec.upgradeTo, rather than today.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_version: Option<String>,
+}
+
+/// The last modification of something that a finding rests on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Changed {
+    /// What was modified.
+    pub what: String,
+    /// When it was modified.
+    pub time: Time,
+    /// The field manager, for a Kubernetes object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// The same as a sentence, with how long before the first error it was.
+    pub message: String,
 }
 
 /// What makes two findings the same one: reason, subject and target version.

@@ -27,6 +27,11 @@ impl Version {
         Self::minor(self.major, self.minor)
     }
 
+    /// The last patch of the minor release that came this many before it.
+    pub const fn minors_back(self, count: u16) -> Self {
+        Self::minor(self.major, self.minor.saturating_sub(count))
+    }
+
     /// Whether `running` is this release: `1.14` accepts every 1.14 patch.
     pub fn accepts(self, running: Self) -> bool {
         self == running || self == running.without_patch()

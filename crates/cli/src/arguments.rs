@@ -26,6 +26,13 @@ pub enum Command {
     /// Say why a pod has no node, or why a node does not go away
     #[command(after_help = "Exits with 0 for an answer, 3 for Unknown, and 2 for an object that is not there.")]
     Why(Why),
+    /// Judge manifests or a Terraform plan before they are applied. It applies nothing
+    #[command(after_help = "Exits with 1 if the change adds a finding, else 3 if part of it is unjudged, else 0; \
+                            and with 2 for a wrong call or unusable input.")]
+    Check(Check),
+    /// Print the operator's stored verdict. It needs no AWS credentials
+    #[command(after_help = "Exits as diagnose does. A verdict that is out of date counts as Unknown.")]
+    Status(Status),
     /// Save what a check reads, free of secrets, to diagnose later or elsewhere
     Snapshot {
         #[command(flatten)]
@@ -66,24 +73,81 @@ pub struct ClusterFlags {
     /// The kubeconfig, in place of KUBECONFIG or ~/.kube/config
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
+    /// The kubeconfig's context to use. Given several times, status and diagnose print one line for each
     #[arg(long, global = true, value_name = "NAME")]
-    pub context: Option<String>,
+    pub context: Vec<String>,
+}
+
+/// What `diagnose` and `status` share.
+#[derive(Args)]
+pub struct Reporting {
+    #[arg(short, long, value_enum, default_value_t = Format::Text, help = "The report's format. JSON is the resource's status")]
+    pub output: Format,
+    /// Also show the whole proof, with whole log lines and what was ruled out
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// How to write the fixes
+    #[arg(long, value_enum, default_value_t = FixAs::Commands, value_name = "FORM")]
+    pub fix_as: FixAs,
+    /// Print one line for each context of the kubeconfig
+    #[arg(long)]
+    pub all_contexts: bool,
+    /// Also exit with 1 for these
+    #[arg(long, value_enum, value_delimiter = ',')]
+    pub fail_on: Vec<FailOn>,
 }
 
 #[derive(Args)]
-pub struct Diagnose {
-    #[arg(short, long, value_enum, default_value_t = Format::Text, help = "The report's format. JSON is the resource's status")]
-    pub output: Format,
-    /// Triage this log or error text alone, with no cluster and no AWS; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "upgrade_to"])]
-    pub logs: Option<PathBuf>,
-    /// Diagnose this snapshot; - is standard input
+pub struct Status {
+    /// The KarpenterHealth, if there are several and it is not `default`
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Kubernetes YAML or JSON, the output of `terraform show -json` for a plan, or a folder; - is standard input
+    #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    #[arg(short, long, value_enum, default_value_t = CheckFormat::Text, help = "The report's format. Markdown is for a pull request")]
+    pub output: CheckFormat,
+    /// Also show the whole proof, and each object that was judged
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// Judge against this snapshot, with no cluster and no AWS
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
-    /// Also exit with 1 for these
-    #[arg(long, value_enum, value_delimiter = ',', requires_if("upgrade", "upgrade_to"))]
-    pub fail_on: Vec<FailOn>,
+    #[command(flatten)]
+    pub spec: SpecFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CheckFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum FixAs {
+    /// Commands to paste
+    Commands,
+    /// HCL for AWS, and Helm values or YAML for Kubernetes
+    Terraform,
+}
+
+#[derive(Args)]
+#[command(mut_arg("fail_on", |flag| flag.requires_if("upgrade", "upgrade_to")))]
+pub struct Diagnose {
+    #[command(flatten)]
+    pub reporting: Reporting,
+    /// Triage this log or error text alone, with no cluster and no AWS; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "upgrade_to", "all_contexts"])]
+    pub logs: Option<PathBuf>,
+    /// Diagnose this snapshot; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "all_contexts")]
+    pub from: Option<PathBuf>,
     #[command(flatten)]
     pub spec: SpecFlags,
 }

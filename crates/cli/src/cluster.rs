@@ -1,17 +1,21 @@
 //! Connects to the cluster, and reads it once.
 
-use std::time::Duration;
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_collect::{Collector, Focus, innermost_cause};
 use karpenter_health_diagnosis::Snapshot;
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::arguments::ClusterFlags;
 
 const GREETING_TIME: Duration = Duration::from_secs(10);
+const THROTTLED_TIME: Duration = Duration::from_secs(100);
 
 /// One thread is enough, as nearly all the time is spent waiting, and it keeps memory small.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -24,50 +28,105 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     outcome
 }
 
-pub async fn client(flags: &ClusterFlags) -> Result<(kube::Client, String)> {
-    let options = KubeConfigOptions { context: flags.context.clone(), ..KubeConfigOptions::default() };
-    let from_file = match &flags.kubeconfig {
-        Some(path) => async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await }.await,
-        None => Config::from_kubeconfig(&options).await,
-    };
-    let is_chosen = flags.kubeconfig.is_some() || flags.context.is_some() || std::env::var_os("KUBECONFIG").is_some();
-    let config = from_file
-        .or_else(|error| if is_chosen { Err(error) } else { Config::incluster().map_err(|_| error) })
-        .map_err(|error| {
-            let why = error.to_string();
-            anyhow!(
-                "cannot use the kubeconfig: {}; set KUBECONFIG, --kubeconfig or --context",
-                why.lines().next().unwrap_or_default()
-            )
-        })?;
-    let address = config.cluster_url.to_string();
-    let client = kube::Client::try_from(config).map_err(|error| {
-        anyhow!("cannot use the kubeconfig's credentials: {}; check that kubectl works", innermost_cause(&error))
-    })?;
-    Ok((client, address))
+/// One cluster, as the flags choose it.
+pub struct Target {
+    kubeconfig: Option<PathBuf>,
+    context: Option<String>,
+    /// Several clusters that are read at once would draw over each other.
+    shows_progress: bool,
+}
+
+impl Target {
+    pub fn only(flags: &ClusterFlags) -> Result<Self> {
+        ensure!(flags.context.len() < 2, "only status and diagnose take --context several times");
+        Ok(Self { kubeconfig: flags.kubeconfig.clone(), context: flags.context.first().cloned(), shows_progress: true })
+    }
+
+    /// None unless several contexts are asked for.
+    pub fn several(flags: &ClusterFlags, all: bool) -> Result<Option<Vec<Self>>> {
+        let target = |context| Self { kubeconfig: flags.kubeconfig.clone(), context, shows_progress: false };
+        let names = match flags.context.as_slice() {
+            _ if all => {
+                target(None).file().map_err(unusable_file)?.contexts.into_iter().map(|context| context.name).collect()
+            }
+            [] | [_] => return Ok(None),
+            names => names.to_vec(),
+        };
+        ensure!(!names.is_empty(), "the kubeconfig has no context");
+        Ok(Some(names.into_iter().map(Some).map(target).collect()))
+    }
+
+    fn file(&self) -> Result<Kubeconfig, KubeconfigError> {
+        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+    }
+
+    /// None inside a cluster.
+    pub fn context_name(&self) -> Option<String> {
+        self.context.clone().or_else(|| self.file().ok()?.current_context)
+    }
+
+    pub async fn config(&self) -> Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let from_file = async { Config::from_custom_kubeconfig(self.file()?, &options).await }.await;
+        let is_chosen = self.kubeconfig.is_some() || self.context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+        from_file
+            .or_else(|error| if is_chosen { Err(error) } else { Config::incluster().map_err(|_| error) })
+            .map_err(unusable_file)
+    }
+
+    /// Runs `work` with a client that has had an answer from the cluster.
+    pub fn read<T>(&self, work: impl AsyncFnOnce(kube::Client) -> Result<T>) -> Result<T> {
+        // It draws only on a terminal.
+        let progress = if self.shows_progress {
+            ProgressBar::new_spinner().with_message("Reading the cluster")
+        } else {
+            ProgressBar::hidden()
+        };
+        let outcome = block_on(async {
+            let config = self.config().await?;
+            let address = config.cluster_url.to_string();
+            let client = kube::Client::try_from(config).map_err(unusable_credentials)?;
+            progress.enable_steady_tick(Duration::from_millis(100));
+            let greeting = tokio::time::timeout(GREETING_TIME, client.apiserver_version()).await;
+            let greeting =
+                greeting.map_or(Err("it timed out".into()), |answer| answer.map_err(|error| innermost_cause(&error)));
+            greeting.map_err(|why| {
+                anyhow!("cannot reach the cluster at {address}: {why}; check the context, your login and your network")
+            })?;
+            work(client).await
+        });
+        progress.finish_and_clear();
+        outcome
+    }
+}
+
+fn unusable_file(error: KubeconfigError) -> anyhow::Error {
+    let why = error.to_string();
+    anyhow!(
+        "cannot use the kubeconfig: {}; set KUBECONFIG, --kubeconfig or --context",
+        why.lines().next().unwrap_or_default()
+    )
+}
+
+pub fn unusable_credentials(error: kube::Error) -> anyhow::Error {
+    anyhow!("cannot use the kubeconfig's credentials: {}; check that kubectl works", innermost_cause(&error))
 }
 
 /// `focus` is given the context's namespace.
-pub fn snapshot(
-    flags: &ClusterFlags,
-    spec: &KarpenterHealthSpec,
-    focus: impl FnOnce(&str) -> Focus,
-) -> Result<Snapshot> {
-    // It draws only on a terminal.
-    let progress = ProgressBar::new_spinner().with_message("Reading Kubernetes, Karpenter's logs and AWS");
-    let snapshot = block_on(async {
-        let (client, address) = client(flags).await?;
-        progress.enable_steady_tick(Duration::from_millis(100));
-        let greeting = tokio::time::timeout(GREETING_TIME, client.apiserver_version()).await;
-        let greeting =
-            greeting.map_or(Err("it timed out".into()), |answer| answer.map_err(|error| innermost_cause(&error)));
-        greeting.map_err(|why| {
-            anyhow!("cannot reach the cluster at {address}: {why}; check the context, your login and your network")
-        })?;
+pub fn snapshot(target: &Target, spec: &KarpenterHealthSpec, focus: impl FnOnce(&str) -> Focus) -> Result<Snapshot> {
+    target.read(async |client| {
         let focus = focus(client.default_namespace());
-        let snapshot = Collector::new(client).focused_snapshot(spec, Duration::ZERO, &focus).await;
-        snapshot.context("name the install to check with --namespace and --deployment")
-    });
-    progress.finish_and_clear();
-    snapshot
+        read_whole(&Collector::new(client), spec, &focus).await
+    })
+}
+
+/// Goes on reading for as long as AWS throttles the reads and they still get further.
+pub async fn read_whole(collector: &Collector, spec: &KarpenterHealthSpec, focus: &Focus) -> Result<Snapshot> {
+    let started = Instant::now();
+    loop {
+        let snapshot = collector.focused_snapshot(spec, Duration::ZERO, focus).await;
+        if !collector.has_reads_to_finish() || started.elapsed() > THROTTLED_TIME {
+            return snapshot.context("name the install to check with --namespace and --deployment");
+        }
+    }
 }

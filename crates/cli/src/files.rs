@@ -1,29 +1,86 @@
-//! Logs and snapshots, from a file or standard input.
+//! Logs, snapshots and proposed changes, from files or standard input.
 
 use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use karpenter_health_diagnosis::{Snapshot, logs, snapshot::MAX_SNAPSHOT_BYTES};
+use flate2::bufread::MultiGzDecoder;
+use karpenter_health_change::{MAX_INPUT_BYTES, Proposal};
+use karpenter_health_diagnosis::{Snapshot, snapshot::MAX_SNAPSHOT_BYTES};
+
+use crate::exports;
+
+const MAX_FOLDER_DEPTH: usize = 16;
 
 /// PowerShell's `>` writes UTF-16, and editors add a BOM.
 fn open(path: &Path) -> io::Result<impl Read> {
     let bytes: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = BufReader::new(bytes);
+    let bytes: Box<dyn Read> =
+        if infer::archive::is_gz(bytes.fill_buf()?) { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
+/// It stops one byte past the limit.
+fn read_up_to(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = open(path).and_then(|text| text.take(limit as u64 + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(bytes)
+}
+
 pub fn logs(path: &Path) -> Result<Snapshot> {
-    let entries = open(path).and_then(logs::read).with_context(|| format!("cannot read {}", path.display()))?;
+    let entries = open(path).and_then(exports::read).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(Snapshot::of_pasted_text(entries, jiff::Timestamp::now()))
 }
 
 pub fn snapshot(path: &Path) -> Result<Snapshot> {
-    let mut json = Vec::new();
-    let read = open(path).and_then(|text| text.take(MAX_SNAPSHOT_BYTES as u64 + 1).read_to_end(&mut json));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    Snapshot::from_json(&json).with_context(|| format!("cannot use {}", path.display()))
+    Snapshot::from_json(&read_up_to(path, MAX_SNAPSHOT_BYTES)?)
+        .with_context(|| format!("cannot use {}", path.display()))
+}
+
+pub fn proposal(paths: &[PathBuf]) -> Result<Proposal> {
+    let (mut proposal, mut room) = (Proposal::default(), MAX_INPUT_BYTES);
+    for path in paths {
+        let is_folder = path.is_dir();
+        let files = if is_folder {
+            manifests_in(path, 0).with_context(|| format!("cannot read {}", path.display()))?
+        } else {
+            vec![path.clone()]
+        };
+        ensure!(!files.is_empty(), "{} holds no file that ends in .yaml, .yml or .json", path.display());
+        for file in files {
+            let (bytes, name) =
+                (read_up_to(&file, room)?, if file == Path::new("-") { Path::new("standard input") } else { &file });
+            room = room
+                .checked_sub(bytes.len())
+                .with_context(|| format!("with {}, the input is over its limit of 128 MiB", name.display()))?;
+            proposal.add(&bytes, is_folder).with_context(|| format!("cannot use {}", name.display()))?;
+        }
+    }
+    Ok(proposal)
+}
+
+/// In the order of their names, without what is hidden.
+fn manifests_in(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    ensure!(depth < MAX_FOLDER_DEPTH, "its folders are nested over {MAX_FOLDER_DEPTH} deep");
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_key(fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for path in entries.iter().map(fs::DirEntry::path) {
+        if path.is_dir() {
+            files.extend(manifests_in(&path, depth + 1)?);
+        } else if path
+            .extension()
+            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+        {
+            files.push(path);
+        }
+    }
+    Ok(files)
 }

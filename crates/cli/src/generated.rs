@@ -4,6 +4,30 @@ pub fn crd() -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string(&karpenter_health_api::definition())?)
 }
 
+/// The reader's policy, with the Terraform module's variables in it.
+#[cfg(test)]
+fn policy_template() -> String {
+    use karpenter_health_collect::{PolicyScope, reader_policy};
+
+    let [cluster, region, account] = ["${cluster}", "${region}", "${account}"].map(|name| Some(name.to_owned()));
+    format!("{:#}\n", reader_policy(&PolicyScope { cluster, region, account })).replace("arn:aws:", "arn:${partition}:")
+}
+
+#[test]
+fn the_chart_knows_each_field_of_the_spec() {
+    use serde_json::Value;
+
+    fn fields(schema: &Value) -> Value {
+        let own = schema.get("items").unwrap_or(schema)["properties"].as_object();
+        own.into_iter().flatten().map(|(name, field)| (name.clone(), fields(field))).collect()
+    }
+    let values: Value =
+        serde_json::from_str(include_str!("../../../charts/karpenter-health/values.schema.json")).unwrap();
+    let crd = serde_json::json!(karpenter_health_api::definition());
+    let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    assert_eq!(fields(&values["definitions"]["spec"]), fields(spec));
+}
+
 #[test]
 fn generated_files_are_up_to_date() {
     use std::{env, fs, path::Path};
@@ -13,6 +37,7 @@ fn generated_files_are_up_to_date() {
         ("charts/karpenter-health/crds/karpenterhealths.yaml", &crd),
         ("manifests/crd/karpenterhealths.yaml", &crd),
         ("docs/reasons.md", &crate::pages::manual()),
+        ("terraform/policy.json.tftpl", &policy_template()),
     ] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name);
         if env::var_os("UPDATE_GENERATED").is_some() {

@@ -1,13 +1,19 @@
 //! The `karpenter-health` binary.
 
 mod arguments;
+mod check;
 mod cluster;
 mod diagnose;
+mod exports;
 mod files;
+mod fixes;
+mod fleet;
 mod generated;
 mod operator;
 mod pages;
 mod report;
+mod status;
+mod verdicts;
 mod why;
 
 use std::{
@@ -17,6 +23,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use arguments::{Arguments, Command};
+use cluster::Target;
 use karpenter_health_collect::{Focus, PolicyScope, reader_policy};
 use karpenter_health_diagnosis::text;
 
@@ -33,10 +40,14 @@ fn main() -> ExitCode {
 fn run(Arguments { cluster, command }: Arguments) -> Result<ExitCode> {
     match command {
         Command::Diagnose(arguments) => return diagnose::run(&cluster, &arguments),
-        Command::Why(arguments) => return why::run(&cluster, &arguments),
-        Command::Operator { listen } => operator::run(&cluster, listen)?,
+        Command::Status(arguments) => return status::run(&cluster, &arguments),
+        Command::Check(arguments) => return check::run(&Target::only(&cluster)?, &arguments),
+        Command::Why(arguments) => return why::run(&Target::only(&cluster)?, &arguments),
+        Command::Operator { listen } => operator::run(&Target::only(&cluster)?, listen)?,
         Command::Snapshot { spec, output } => {
-            let json = cluster::snapshot(&cluster, &spec.into_spec()?, |_| Focus::Everything)?.to_json() + "\n";
+            let json = cluster::snapshot(&Target::only(&cluster)?, &spec.into_spec()?, |_| Focus::Everything)?
+                .to_json()
+                + "\n";
             match output {
                 Some(path) => {
                     std::fs::write(&path, json).with_context(|| format!("cannot write {}", path.display()))?

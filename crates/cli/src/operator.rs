@@ -6,12 +6,12 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::{arguments::ClusterFlags, cluster};
+use crate::cluster::{self, Target};
 
 /// A failed read is in the status; the libraries would log it again at every retry.
 const QUIET_LIBRARIES: &str = "warn,aws_config=error,aws_smithy_runtime=error,kube_client=off,kube_runtime=error";
 
-pub fn run(flags: &ClusterFlags, listen: SocketAddr) -> Result<()> {
+pub fn run(target: &Target, listen: SocketAddr) -> Result<()> {
     let asked = env::var("RUST_LOG").unwrap_or("info".into());
     // A bare level is for this program alone: at `debug` the SDK would log credentials' metadata and whole replies.
     let filter = if asked.contains('=') { asked } else { format!("{QUIET_LIBRARIES},karpenter_health={asked}") };
@@ -33,6 +33,8 @@ pub fn run(flags: &ClusterFlags, listen: SocketAddr) -> Result<()> {
                 _ = interrupt.recv() => {}
             }
         };
-        karpenter_health_operator::run(cluster::client(flags).await?.0, listen, identity, shutdown).await
+        let client = karpenter_health_operator::reconnecting_client(target.config().await?)
+            .map_err(cluster::unusable_credentials)?;
+        karpenter_health_operator::run(client, listen, identity, shutdown).await
     })
 }

@@ -10,14 +10,15 @@ use karpenter_health_diagnosis::{
 };
 
 use crate::{
-    arguments::{ClusterFlags, Format, Why},
-    cluster, files, print, report,
+    arguments::{Format, Why},
+    cluster::{self, Target},
+    files, print, report,
 };
 
 const PODS: [&str; 3] = ["pod", "pods", "po"];
 const NODES: [&str; 6] = ["node", "nodes", "no", "nodeclaim", "nodeclaims", "nodeclaim.karpenter.sh"];
 
-pub fn run(flags: &ClusterFlags, arguments: &Why) -> Result<ExitCode> {
+pub fn run(target: &Target, arguments: &Why) -> Result<ExitCode> {
     let mut focus = parse(&arguments.object)?;
     let mut place = |usual: &str| {
         if let Focus::Pod(name) = &mut focus
@@ -37,18 +38,25 @@ pub fn run(flags: &ClusterFlags, arguments: &Why) -> Result<ExitCode> {
             place(namesake.map_or("default", |(namespace, _)| namespace));
             snapshot
         }
-        None => cluster::snapshot(flags, &arguments.spec()?, place)?,
+        None => cluster::snapshot(target, &arguments.spec()?, place)?,
     };
     let place = if arguments.from.is_some() { " in this snapshot" } else { "" };
-    let answer = match &focus {
+    let place = format!(
+        "{place}{}",
+        snapshot.kubernetes.asked_pods_lack.first().map(|gap| format!(" ({})", gap.message)).unwrap_or_default()
+    );
+    let place = place.as_str();
+    let mut answer = match &focus {
         Focus::Pod(name) => why_pod(&snapshot, name).ok_or_else(|| missing("pod", name, place, pod_names(&snapshot))),
         Focus::Node(name) => {
             why_node(&snapshot, name).ok_or_else(|| missing("Node or NodeClaim", name, place, node_names(&snapshot)))
         }
         _ => unreachable!("`parse` gives a pod or a node"),
     }?;
+    answer.fix =
+        crate::fixes::in_context(&answer.fix, target.context_name().filter(|_| arguments.from.is_none()).as_deref());
     print(&match arguments.output {
-        Format::Text => report::render_answer(&answer, textwrap::termwidth().clamp(60, 100)),
+        Format::Text => report::render_answer(&answer),
         Format::Json => serde_json::to_string_pretty(&answer)? + "\n",
     })?;
     Ok(ExitCode::from(if answer.verdict == Verdict::Unknown { 3 } else { 0 }))

@@ -1,6 +1,7 @@
 //! Fills a [`Snapshot`] from Kubernetes and AWS, under deadlines and without secrets.
 
 mod aws;
+mod change;
 mod kubernetes;
 mod log_cursor;
 mod logs;
@@ -11,12 +12,12 @@ use std::{sync::Arc, time::Duration};
 pub use aws::{PolicyScope, reader_policy};
 use jiff::Timestamp;
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{Snapshot, lasting_symptoms, snapshot::Origin};
+use karpenter_health_diagnosis::{Fact, Snapshot, lasting_symptoms, snapshot::Origin};
 #[doc(hidden)]
 pub use kubernetes::Focus;
 pub use kubernetes::{DiscoveryError, innermost_cause};
 use tokio::time::Instant;
-pub use watch::Watcher;
+pub use watch::{WATCH_SECONDS, Watcher};
 
 /// Leaves time to diagnose and to write within 20 seconds.
 const CHECK_TIME: Duration = Duration::from_secs(18);
@@ -60,8 +61,33 @@ impl Collector {
         self.logs.read(&mut snapshot, spec).await;
         snapshot.taken_at = Timestamp::now();
         self.aws.consider_rereading(max_age, lasting_symptoms(&snapshot));
+        if matches!(focus, Focus::Change | Focus::Everything) {
+            snapshot.baseline = kubernetes::baseline::read(&self.client, &snapshot.kubernetes).await;
+        }
         self.aws.read(&mut snapshot, spec, focus, deadline).await;
+        if snapshot.kubernetes.daemon_sets != Fact::NotRead && snapshot.aws.catalogue.peek().is_none() {
+            snapshot.cut_short.extend(kubernetes::read_refusals(&self.client, &mut snapshot.kubernetes).await);
+        }
+        if *focus == Focus::Everything {
+            self.read_workloads(&mut snapshot, spec).await;
+            self.aws.read_associated_accounts(&mut snapshot, spec).await;
+        }
         Ok(snapshot)
+    }
+
+    /// Whether AWS has throttled the reads, and another snapshot would get further with them.
+    #[doc(hidden)]
+    pub fn has_reads_to_finish(&self) -> bool {
+        self.aws.has_reads_to_finish()
+    }
+
+    /// Reads AWS again, unless what is known of it is fresh. It stays within the time of the check that `began`.
+    #[doc(hidden)]
+    pub async fn confirm_with_aws(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec, began: Instant) {
+        if began.elapsed() < CHECK_TIME / 2 && self.aws.read_anew_unless_fresh() {
+            snapshot.reused.retain(|gap| !gap.source.is_aws());
+            self.aws.read(snapshot, spec, &Focus::Trouble, began + CHECK_TIME).await;
+        }
     }
 
     /// How long until a read of AWS that was put off may be made.

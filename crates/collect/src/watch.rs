@@ -1,7 +1,7 @@
 //! Says when a check is worth making. It keeps no objects: a check reads them afresh.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -27,14 +27,23 @@ type Metadata = PartialObjectMeta<DynamicObject>;
 
 const RECONNECT: Duration = Duration::from_secs(2);
 /// A connection can die without a word, and a quiet log looks the same.
-const FOLLOW_TIME: Duration = Duration::from_secs(300);
+const FOLLOW_TIME: Duration = Duration::from_secs(60);
+/// The API server ends a watch after this long, so one that stays silent for longer is known to be dead.
+#[doc(hidden)]
+pub const WATCH_SECONDS: u32 = 60;
 
 pub struct Watcher {
     client: kube::Client,
     logs: Arc<logs::Tails>,
     changed: Arc<Notify>,
-    /// By owner and by what is watched. Dropping a set ends its task.
-    tasks: Mutex<HashMap<String, HashMap<String, JoinSet<()>>>>,
+    /// By what is watched.
+    tasks: Mutex<HashMap<String, Shared>>,
+}
+
+/// One task for all who want it. Dropping the set ends it.
+struct Shared {
+    owners: HashSet<String>,
+    _task: JoinSet<()>,
 }
 
 impl Watcher {
@@ -60,7 +69,7 @@ impl Watcher {
             move |object: &Metadata| object.name_any().contains("karpenter") || object.metadata.name == name;
         let is_its_crd =
             |object: &Metadata| crds::of_interest().any(|name| object.metadata.name.as_deref() == Some(name));
-        let all = || watcher::Config::default().page_size(100);
+        let all = || watcher::Config::default().page_size(100).timeout(WATCH_SECONDS);
         let named = |name: &str| all().fields(&format!("metadata.name={name}"));
         let mut wanted = vec![
             self.objects("apps/v1", "deployments", None, all(), is_karpenter),
@@ -89,18 +98,22 @@ impl Watcher {
         }
 
         let mut tasks = self.tasks.lock().unwrap_or_else(PoisonError::into_inner);
-        let running = tasks.entry(owner.into()).or_default();
         // While Kubernetes cannot be read, the watches are what tells when it is back.
         if cluster.controller.gap().or(cluster.pods.gap()).or(cluster.crds.gaps().next()).is_none() {
-            running.retain(|key, _| wanted.iter().any(|(wanted, _)| wanted == key));
+            tasks.values_mut().for_each(|shared| shared.owners.retain(|other| other != owner));
         }
         for (key, task) in wanted {
-            running.entry(key).or_insert_with(|| [task].into_iter().collect());
+            let start = || Shared { owners: HashSet::new(), _task: [task].into_iter().collect() };
+            tasks.entry(key).or_insert_with(start).owners.insert(owner.into());
         }
+        tasks.retain(|_, shared| !shared.owners.is_empty());
     }
 
     pub fn keep_only(&self, is_wanted: impl Fn(&str) -> bool) {
-        self.tasks.lock().unwrap_or_else(PoisonError::into_inner).retain(|owner, _| is_wanted(owner));
+        self.tasks.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, shared| {
+            shared.owners.retain(|owner| is_wanted(owner));
+            !shared.owners.is_empty()
+        });
     }
 
     fn objects(

@@ -46,10 +46,6 @@ fn labels_of(host: &str) -> Option<Vec<&str>> {
     Some(DOMAINS.iter().find_map(|domain| host.strip_suffix(domain))?.split('.').collect())
 }
 
-pub fn is_aws_host(host: &str) -> bool {
-    labels_of(host).is_some()
-}
-
 /// The service's name as a VPC endpoint has it. None for a cluster's own API server.
 pub fn service_of_host(host: &str) -> Option<&str> {
     let is_cluster_id = |label: &str| label.len() == 32 && label.bytes().all(|byte| byte.is_ascii_hexdigit());

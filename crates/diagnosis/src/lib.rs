@@ -39,3 +39,5 @@ pub use subject::Subject;
 pub use symptom::repeat_key;
 pub use symptom::{has_symptoms, lasting_symptoms};
 pub use verdict::{History, diagnose, invalid_spec, suspended};
+#[doc(hidden)]
+pub use verdict::{difference, make_fit_to_show};

@@ -38,6 +38,7 @@ subjects! {
     StatefulSet: "StatefulSet",
     ReplicaSet: "ReplicaSet",
     Job: "Job",
+    CronJob: "CronJob",
     Pdb: "PodDisruptionBudget",
     Attachment: "VolumeAttachment",
     Service: "Service",

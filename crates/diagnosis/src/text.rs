@@ -12,14 +12,22 @@ static SECRETS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r#"(?i-u:([a-z][a-z0-9+.-]*://))[^\s"/]+@"#.into(), "$1[redacted]@"),
         (r"(?-u:\b)(?:AKIA|ASIA)[A-Z0-9]{12,}".into(), "[redacted]"),
         (r"eyJ[A-Za-z0-9_-]{8,}(?:\.[A-Za-z0-9_-]*){1,2}".into(), "[redacted]"),
+        (r#"(?i-u:(authorization\\?["']?[:=] *\\?["']?[a-z]+) +)[^\s"']+"#.into(), "$1 [redacted]"),
+        (r"(?-u:\b)(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk_live_|npm_|hvs\.)[A-Za-z0-9_-]{8,}".into(), "[redacted]"),
+        (r#"(^|[\s"'=(])[A-Za-z0-9._-]+:[^\s"'@/]+@([A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+|:[0-9]+(?-u:\b)|\s|$))"#.into(), "$1[redacted]@$2"),
+        (format!(r#"((?i-u:--[a-z-]*{name}) +["']?)[^\s"'-][^\s"']*"#), "$1[redacted]"),
+        (r#"((?i-u:passw(?:or)?d|secret(?:_?(?:access_?)?key)?|api[_-]?key|sessiontoken):)[^\s"',;:\]]+(\]| [A-Z])"#.into(), "$1[redacted]$2"),
         (r"(?i-u:\b(bearer|basic) +[a-z0-9+/._=~-]{8,})".into(), "$1 [redacted]"),
         // `credentials: failed to ...` is prose, so a bare colon counts only after the name of a secret value.
-        (format!(r#"((?i-u:{name})(?:=|\\?"\s*:)\s*(?:\\?["'])?)[^\s"'&,;\\]+"#), "$1[redacted]"),
+        (format!(r#"((?i-u:{name})(?:\s*=|\\?["']\s*:)\s*(?:\\?["'])?)[^\s"'&,;\\]+"#), "$1[redacted]"),
         (
-            r#"((?i-u:secret(?:_?access_?key)?|passw(?:or)?d|[_-]token|\btoken|api[_-]?key): +["']?)[^\s"',;]{8,}"#
+            r#"((?i-u:secret|[_-]token|\btoken): +["']?)[^\s"',;]{8,}"#
                 .into(),
             "$1[redacted]",
         ),
+        (r#"((?i-u:passw(?:or)?d|secret_?(?:access_?)?key|api[_-]?key|(?:session|access|auth)token): +["']?)[^\s"',;]+"#.into(), "$1[redacted]"),
+        // Karpenter's errors about user data go on to quote it.
+        (r"((?i-u:parsing custom user ?data|invalid UserData)).+".into(), "$1 [omitted]"),
         (r"(Encoded authorization failure message: )[A-Za-z0-9_-]+".into(), "$1[omitted]"),
     ]
     .into_iter()
@@ -80,9 +88,13 @@ pub fn shorten(text: &str, limit: usize) -> String {
     format!("{}{CUT}{}", &text[..head], &text[tail..])
 }
 
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().map(|c| if is_unprintable(c) { ' ' } else { c }).collect()
+}
+
 /// One shell word.
 pub fn word(text: &str) -> String {
-    let text: String = text.chars().map(|c| if is_unprintable(c) { ' ' } else { c }).collect();
+    let text = printable(text);
     // shlex would also quote the `=` and `,` that fill AWS commands and mean nothing in an argument.
     if !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-./:=,@+".contains(&b)) {
         return text;
@@ -133,6 +145,16 @@ mod tests {
             r#"{"password": "hunter2secret"}"#,
             r#"body {\"SessionToken\":\"hunter2secret\"}"#,
             "password: hunter2secret",
+            r#"password = "hunter2secret""#,
+            "login --password hunter2secret",
+            "{'password': 'hunter2secret'}",
+            "map[Password:hunter2secret User:bob]",
+            "SessionToken: hunter2secret",
+            "secret_key: hunter2secret",
+            "with ghp_hunter2secret0123456789",
+            "Authorization: token hunter2secret",
+            "via bob:hunter2secret@proxy.internal:3128",
+            "invalid UserData toml: 1| hunter2secret",
             "GET /?X-Amz-Security-Token=hunter2secret&a=b",
             "jwt eyJhbGciOiJSUzI1NiJ9.hunter2secret.c2ln",
             "with wJalrXUtnFEMI/K7MDENG/bPxRfihunter2secret0 inside",
@@ -148,6 +170,7 @@ mod tests {
         for line in [
             "get credentials: failed to refresh cached credentials, no EC2 IMDS role found",
             "InvalidIdentityToken: Incorrect token audience",
+            "pulling controller:1.0.2@sha256:ddd24d756cb3 for the alias al2023@latest",
             "User: arn:aws:sts::111122223333:assumed-role/KarpenterController20240527081538529900000002/\
              1718000000000000000",
             "Failed to pull \

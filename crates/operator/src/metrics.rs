@@ -21,6 +21,9 @@ pub struct Checked {
     pub sources_up: Option<Vec<(Source, bool)>>,
 }
 
+/// For each object. Errors come first.
+const MAX_SUBJECTS: usize = 20;
+
 type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
 
 /// The encoder does not escape, and a reason may come from a status that somebody else wrote.
@@ -35,9 +38,12 @@ impl Metrics {
 
     pub fn render(&self) -> String {
         let mut registry = Registry::with_prefix("karpenter_health");
-        let [conditions, findings, affected, sources, checks] = [
+        let [build, karpenter, conditions, findings, subjects, affected, sources, checks] = [
+            ("build_info", "1, with the operator's version"),
+            ("karpenter_info", "1, with the version of the Karpenter that was found"),
             ("condition", "1 for the status that a condition has, and 0 for the other two"),
             ("finding", "The number of findings about the running release"),
+            ("finding_info", "1 for each of the first findings that count, with its subject and its pools"),
             ("affected", "The number of pods or nodes that the findings of a reason are about"),
             ("source_up", "Whether every read of a source succeeded in the last check"),
             ("last_check_timestamp_seconds", "When the last check ended"),
@@ -47,6 +53,7 @@ impl Metrics {
             registry.register(name, help, family.clone());
             family
         });
+        build.get_or_create(&labels([("version", env!("CARGO_PKG_VERSION"))])).set(1);
         let mut are_up: BTreeMap<Source, bool> = BTreeMap::new();
         for (name, Checked { status, sources_up }) in self.by_object().iter() {
             for (condition, state) in status
@@ -58,6 +65,25 @@ impl Metrics {
                 conditions.get_or_create(&labels).set((condition.status == state).into());
             }
             let Some(sources_up) = sources_up else { continue };
+            if let Some(version) = status.karpenter.as_ref().and_then(|karpenter| karpenter.version.as_ref()) {
+                karpenter.get_or_create(&labels([("name", name), ("version", version)])).set(1);
+            }
+            for finding in status
+                .findings
+                .iter()
+                .filter(|finding| finding.target_version.is_none() && !finding.ignored)
+                .take(MAX_SUBJECTS)
+            {
+                let (severity, pools) = (format!("{:?}", finding.severity), finding.pools.join(","));
+                let labels = labels([
+                    ("name", name),
+                    ("reason", &finding.reason),
+                    ("severity", &severity),
+                    ("subject", &finding.subject),
+                    ("pools", &pools),
+                ]);
+                subjects.get_or_create(&labels).set(1);
+            }
             for finding in status.findings.iter().filter(|finding| finding.target_version.is_none()) {
                 if let Some(count) = finding.count.filter(|_| !finding.ignored) {
                     affected.get_or_create(&labels([("name", name), ("reason", &finding.reason)])).inc_by(count.into());

@@ -1,53 +1,57 @@
-//! Checks each `KarpenterHealth` when it is due, and writes what changed.
+//! Checks each `KarpenterHealth` when it is due.
 
 use std::{
     collections::HashMap,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
-use karpenter_health_api::{Finding, InvalidSpec, KarpenterHealth, KarpenterHealthStatus, REQUESTED_AT, Source};
-use karpenter_health_collect::{Collector, Watcher};
+use karpenter_health_api::{
+    Finding, InvalidSpec, KarpenterHealth, KarpenterHealthSpec, KarpenterHealthStatus, REQUESTED_AT, Source,
+};
+use karpenter_health_collect::{Collector, WATCH_SECONDS, Watcher};
 use karpenter_health_diagnosis::{History, Snapshot, diagnose, has_symptoms, invalid_spec, suspended};
 use kube::{
-    Api, Resource, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
+    ResourceExt,
+    api::{ApiResource, DynamicObject},
     runtime::{
         Controller,
         controller::{self, Action},
-        reflector::{ObjectRef, Store},
+        reflector::Store,
         watcher,
     },
 };
-use tokio::time::{Instant, error::Elapsed, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::{
-    events,
     flapping::Flapping,
+    liveness::Liveness,
     metrics::{Checked, Metrics},
-    schedule::{Due, RECHECK, Schedule, Triggers},
+    parse_leniently,
+    schedule::{Backoff, Due, RECHECK, Schedule, Triggers},
+    shared_reads::{self, Read, SharedReads},
+    writer::{Error, Writer},
 };
 
 /// Lets a burst of changes become one check.
 const SETTLE: Duration = Duration::from_millis(500);
 const BETWEEN_CHECKS: Duration = Duration::from_secs(2);
-/// What was read from AWS this recently needs no second look.
-const FRESH: Duration = Duration::from_secs(10);
-const REQUEST_TIME: Duration = Duration::from_secs(10);
 
 struct Reconciler {
-    client: kube::Client,
+    writer: Writer,
     collector: Collector,
     watcher: Watcher,
+    reads: SharedReads,
     metrics: Arc<Metrics>,
-    identity: String,
+    liveness: Arc<Liveness>,
     changes: AtomicU64,
-    has_old_crd: AtomicBool,
+    /// One diagnosis runs at a time, so that many objects take no more memory than one.
+    diagnosing: tokio::sync::Mutex<()>,
     /// By uid, as an object may be recreated under its name.
     objects: Mutex<HashMap<String, Memory>>,
 }
@@ -56,36 +60,38 @@ struct Reconciler {
 struct Memory {
     schedule: Option<Schedule>,
     flapping: Flapping,
+    backoff: Backoff,
+    /// When the read began that it was last judged by.
+    last_read: Option<Instant>,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Kube(#[from] kube::Error),
-    #[error("the API server did not answer")]
-    TimedOut(#[from] Elapsed),
-}
-
-pub async fn run(client: kube::Client, metrics: Arc<Metrics>, identity: String) {
-    let collector = Collector::new(client.clone());
-    let (watcher, controller) = (
-        Watcher::new(&collector),
-        Controller::new(Api::<KarpenterHealth>::all(client.clone()), watcher::Config::default()),
-    );
+pub async fn run(client: kube::Client, metrics: Arc<Metrics>, liveness: Arc<Liveness>, identity: String) {
+    let (collector, writer) = (Collector::new(client.clone()), Writer::new(client, identity));
+    let watching = watcher::Config::default().timeout(WATCH_SECONDS);
+    let controller = Controller::new_with(writer.objects(), watching, ApiResource::erase::<KarpenterHealth>(&()));
     let reconciler = Arc::new(Reconciler {
-        client,
+        writer,
+        watcher: Watcher::new(&collector),
         collector,
-        watcher,
+        reads: SharedReads::default(),
         metrics,
-        identity,
+        liveness,
         changes: AtomicU64::new(0),
-        has_old_crd: AtomicBool::new(false),
+        diagnosing: tokio::sync::Mutex::default(),
         objects: Mutex::default(),
     });
     let store = controller.store();
-    let retry = |_, _: &Error, _| Action::requeue(BETWEEN_CHECKS);
+    let retry = |object: Arc<DynamicObject>, _: &Error, reconciler: Arc<Reconciler>| {
+        let mut objects = reconciler.objects();
+        Action::requeue(
+            objects
+                .entry(object.uid().unwrap_or_default())
+                .or_default()
+                .backoff
+                .fail(object.metadata.generation, Instant::now()),
+        )
+    };
     let reconciling = controller
-        .with_config(controller::Config::default().concurrency(4))
         .reconcile_all_on(changes(reconciler.clone()))
         .run(
             |object, reconciler: Arc<Reconciler>| async move { reconciler.reconcile(&object).await },
@@ -117,16 +123,13 @@ fn changes(reconciler: Arc<Reconciler>) -> impl Stream<Item = ()> + Send {
     })
 }
 
-fn holds_news_from_aws(snapshot: &Snapshot, object: &KarpenterHealth) -> bool {
+fn holds_news_from_aws(status: &KarpenterHealthStatus, object: &KarpenterHealth) -> bool {
     let is_known = |finding: &Finding| {
         object.status.iter().flat_map(|status| &status.findings).any(|known| known.key() == finding.key())
     };
     let cites_aws =
         |finding: &Finding| finding.evidence.iter().any(|evidence| evidence.source.parse().is_ok_and(Source::is_aws));
-    diagnose(snapshot, &object.spec, &History::default())
-        .findings
-        .iter()
-        .any(|finding| !is_known(finding) && cites_aws(finding))
+    status.findings.iter().any(|finding| !is_known(finding) && cites_aws(finding))
 }
 
 impl Reconciler {
@@ -135,159 +138,150 @@ impl Reconciler {
     }
 
     /// The controller does not call back for a deleted object.
-    async fn forget_deleted(&self, store: &Store<KarpenterHealth>) {
+    async fn forget_deleted(&self, store: &Store<DynamicObject>) {
         loop {
             sleep(BETWEEN_CHECKS).await;
-            let exists = |name: &str| store.get(&ObjectRef::new(name)).is_some();
+            let objects = store.state();
+            let exists = |name: &str| objects.iter().any(|object| object.metadata.name.as_deref() == Some(name));
             self.watcher.keep_only(exists);
             self.metrics.by_object().retain(|name, _| exists(name));
-            self.objects().retain(|uid, _| store.find(|object| object.metadata.uid.as_ref() == Some(uid)).is_some());
+            self.objects().retain(|uid, _| objects.iter().any(|object| object.metadata.uid.as_ref() == Some(uid)));
+            let keys = Vec::from_iter(objects.iter().map(|object| shared_reads::key(&parse_leniently(object).0.spec)));
+            self.reads.keep_only(|key| keys.iter().filter(|other| *other == key).count() > 1);
         }
     }
 
-    async fn reconcile(&self, cached: &KarpenterHealth) -> Result<Action, Error> {
-        let (uid, interval) = (cached.uid().unwrap_or_default(), cached.spec.interval());
+    async fn reconcile(&self, cached: &DynamicObject) -> Result<Action, Error> {
+        let (uid, (object, refusal)) = (cached.uid().unwrap_or_default(), parse_leniently(cached));
         let triggers = Triggers {
             generation: cached.metadata.generation,
             requested_at: cached.annotations().get(REQUESTED_AT).cloned(),
             changes: self.changes.load(Ordering::Relaxed),
         };
         // Its own write of the status comes back here, and ends here.
-        let due = match Schedule::due(
-            self.objects().entry(uid.clone()).or_default().schedule.as_ref(),
-            &triggers,
-            interval,
-            Instant::now(),
-        ) {
+        let due = {
+            let mut objects = self.objects();
+            let (memory, now) = (objects.entry(uid.clone()).or_default(), Instant::now());
+            let held_back = memory.backoff.remaining(triggers.generation, now);
+            held_back
+                .map_or_else(|| Schedule::due(memory.schedule.as_ref(), &triggers, object.spec.interval(), now), Err)
+        };
+        let due = match due {
             Ok(due) => due,
             Err(wait) => return Ok(Action::requeue(wait)),
         };
-        let read = self.read(cached, &due).await;
+        let _running = self.liveness.begin(&uid);
+        let read = match refusal.map_or_else(|| object.spec.validate(), Err) {
+            _ if object.spec.suspend => Ok(None),
+            Ok(()) => self.read(&object, &due, &triggers).await?.map(Some),
+            Err(why) => Err(why),
+        };
+        if object.spec.suspend {
+            self.watcher.keep_only(|owner| owner != object.name_any());
+        }
 
         // The cache may not hold the last write yet, and Events are told from the difference to it.
-        let current =
-            timeout(REQUEST_TIME, Api::<KarpenterHealth>::all(self.client.clone()).get_opt(&cached.name_any()))
-                .await??;
-        let Some(object) = current.filter(|object| object.uid() == cached.uid() && object.spec == cached.spec) else {
+        let is_the_same =
+            |current: &DynamicObject| current.uid() == cached.uid() && current.data["spec"] == cached.data["spec"];
+        let Some((object, _)) =
+            self.writer.current(&cached.name_any()).await?.filter(is_the_same).as_ref().map(parse_leniently)
+        else {
             return Ok(Action::await_change());
         };
-        let held =
-            self.objects().get(&uid).filter(|_| !due.is_requested).map(|memory| memory.flapping.held(Instant::now()));
-        let recent = self.objects().get(&uid).map(|memory| memory.flapping.recent(Instant::now()));
-        let history = History {
-            previous: object.status.clone().unwrap_or_default(),
-            held: held.unwrap_or_default(),
-            recent: recent.unwrap_or_default(),
-        };
+        let (previous, history) = (object.status.clone().unwrap_or_default(), self.history(&object, &due));
         let mut status = match &read {
-            Ok(Some(snapshot)) => diagnose(snapshot, &object.spec, &history),
+            Ok(Some(snapshot)) => self.diagnose(snapshot, &object.spec, history).await?,
             Ok(None) => suspended(&object.spec, &history, Timestamp::now()),
             Err(why) => invalid_spec(&object.spec, why, &history, Timestamp::now()),
         };
         status.observed_generation = object.metadata.generation;
         status.conditions.iter_mut().for_each(|condition| condition.observed_generation = object.metadata.generation);
         status.last_handled_reconcile_at = triggers.requested_at.clone();
-        self.write(&object, &history.previous, &status, due.is_interval).await?;
+        self.writer.write(&object, &previous, &status, due.is_interval).await?;
+        Ok(Action::requeue(self.conclude(&object, status, read.ok().flatten().as_deref(), &due, triggers)))
+    }
 
-        let snapshot = read.ok().flatten();
-        let sources_up = snapshot.as_ref().map(Snapshot::sources_up);
+    fn history(&self, object: &KarpenterHealth, due: &Due) -> History {
+        let (objects, now) = (self.objects(), Instant::now());
+        let flapping = objects.get(&object.uid().unwrap_or_default()).map(|memory| &memory.flapping);
+        History {
+            previous: object.status.clone().unwrap_or_default(),
+            held: flapping.filter(|_| !due.is_requested).map(|flapping| flapping.held(now)).unwrap_or_default(),
+            recent: flapping.map(|flapping| flapping.recent(now)).unwrap_or_default(),
+        }
+    }
+
+    /// It runs on a thread of its own, so that it never keeps the Lease from being renewed.
+    async fn diagnose(
+        &self,
+        snapshot: &Arc<Snapshot>,
+        spec: &KarpenterHealthSpec,
+        history: History,
+    ) -> Result<KarpenterHealthStatus, Error> {
+        let (snapshot, spec, _turn) = (snapshot.clone(), spec.clone(), self.diagnosing.lock().await);
+        Ok(tokio::task::spawn_blocking(move || diagnose(&snapshot, &spec, &history)).await?)
+    }
+
+    /// Takes another object's snapshot if nothing has changed since, and it is recent enough.
+    async fn read(
+        &self,
+        object: &KarpenterHealth,
+        due: &Due,
+        triggers: &Triggers,
+    ) -> Result<Result<Arc<Snapshot>, InvalidSpec>, Error> {
+        let (uid, spec, asked) = (object.uid().unwrap_or_default(), &object.spec, Instant::now());
+        let mut latest = self.reads.latest(spec).await;
+        let last_read = self.objects().get(&uid).and_then(|memory| memory.last_read);
+        let will_do = |read: &Read| {
+            read.changes >= triggers.changes && Some(read.began) > last_read && asked <= read.began + due.shared_age
+        };
+        let read = match latest.clone().filter(will_do) {
+            Some(read) => read,
+            None => {
+                let (began, changes) = (Instant::now(), self.changes.load(Ordering::Relaxed));
+                let mut snapshot = match self.collector.snapshot(spec, due.max_age).await {
+                    Ok(snapshot) => Arc::new(snapshot),
+                    Err(error) => {
+                        return Ok(Err(InvalidSpec(format!("{error}; name the one to check in spec.controller"))));
+                    }
+                };
+                // A new class beside an old list of subnets looks like a fault, so AWS is asked again before one is announced.
+                if holds_news_from_aws(&self.diagnose(&snapshot, spec, History::default()).await?, object) {
+                    self.collector.confirm_with_aws(Arc::make_mut(&mut snapshot), spec, began).await;
+                }
+                latest.insert(Read { snapshot, began, changes }).clone()
+            }
+        };
+        self.objects().entry(uid).or_default().last_read = Some(read.began);
+        self.watcher.follow(&object.name_any(), &read.snapshot, spec);
+        Ok(Ok(read.snapshot))
+    }
+
+    /// Remembers and exports the verdict, and returns the time until the next check.
+    fn conclude(
+        &self,
+        object: &KarpenterHealth,
+        status: KarpenterHealthStatus,
+        snapshot: Option<&Snapshot>,
+        due: &Due,
+        triggers: Triggers,
+    ) -> Duration {
+        let sources_up = snapshot.map(Snapshot::sources_up);
         let has_failed_reads = sources_up.iter().flatten().any(|(_, is_up)| !is_up);
         let is_settled = !has_failed_reads
             && status.findings.is_empty()
             && status.condition("Ready").is_some_and(|ready| ready.status == "True");
-        let recheck =
-            (!object.spec.suspend && (!is_settled || snapshot.as_ref().is_some_and(has_symptoms))).then_some(RECHECK);
+        let recheck = (!object.spec.suspend && (!is_settled || snapshot.is_some_and(has_symptoms))).then_some(RECHECK);
         let sooner = snapshot.and(self.collector.postponed_read()).or(recheck).map(|wait| wait.max(SETTLE));
 
         let mut objects = self.objects();
-        let memory = objects.entry(uid).or_default();
+        let memory = objects.entry(object.uid().unwrap_or_default()).or_default();
         memory.flapping.observe(&status.findings, Instant::now());
-        let schedule = Schedule::after(memory.schedule.as_ref(), &due, triggers, interval, sooner, has_failed_reads);
-        let wait = memory.schedule.insert(schedule).wait();
+        memory.backoff = Backoff::default();
+        let schedule =
+            Schedule::after(memory.schedule.as_ref(), due, triggers, object.spec.interval(), sooner, has_failed_reads);
         self.metrics.by_object().insert(object.name_any(), Checked { status, sources_up });
-        Ok(Action::requeue(wait))
-    }
-
-    /// None while suspended.
-    async fn read(&self, object: &KarpenterHealth, due: &Due) -> Result<Option<Snapshot>, InvalidSpec> {
-        let (name, spec) = (object.name_any(), &object.spec);
-        if spec.suspend {
-            self.watcher.keep_only(|owner| owner != name);
-            return Ok(None);
-        }
-        spec.validate()?;
-        let mut snapshot = self.collector.snapshot(spec, due.max_age).await;
-        // A new class beside an old list of subnets looks like a fault, so AWS is asked again before one is announced.
-        if snapshot.as_ref().is_ok_and(|snapshot| holds_news_from_aws(snapshot, object)) {
-            snapshot = self.collector.snapshot(spec, FRESH).await;
-        }
-        let snapshot =
-            snapshot.map_err(|error| InvalidSpec(format!("{error}; name the one to check in spec.controller")))?;
-        self.watcher.follow(&name, &snapshot, spec);
-        Ok(Some(snapshot))
-    }
-
-    async fn write(
-        &self,
-        object: &KarpenterHealth,
-        previous: &KarpenterHealthStatus,
-        status: &KarpenterHealthStatus,
-        is_interval: bool,
-    ) -> Result<(), Error> {
-        let mut for_old_crd = status.clone();
-        for_old_crd.findings.iter_mut().for_each(|finding| (finding.pools, finding.count) = (Vec::new(), None));
-        // The CRD may have been upgraded meanwhile, so the whole status is tried again at each interval.
-        let stored = if self.has_old_crd.load(Ordering::Relaxed) && !is_interval { &for_old_crd } else { status };
-        let is_same =
-            *previous == KarpenterHealthStatus { last_check_time: previous.last_check_time.clone(), ..stored.clone() };
-        if is_same && (!is_interval || previous.last_check_time == status.last_check_time) {
-            return Ok(());
-        }
-        let name = object.name_any();
-        match self.apply_status(object, stored).await? {
-            // Helm does not upgrade CRDs, and the API server refuses a field that the CRD of 0.1 does not declare.
-            Err(kube::Error::Api(refusal)) if refusal.message.contains("field not declared in schema") => {
-                if !self.has_old_crd.swap(true, Ordering::Relaxed) {
-                    tracing::warn!(
-                        "the KarpenterHealth CRD is out of date, so findings lack their pools and counts; apply `karpenter-health crd`"
-                    );
-                }
-                self.apply_status(object, &for_old_crd).await??;
-            }
-            written => {
-                written?;
-                self.has_old_crd.fetch_and(*stored == for_old_crd, Ordering::Relaxed);
-            }
-        }
-
-        let api = Api::namespaced(self.client.clone(), events::NAMESPACE);
-        for event in events::between(object, previous, status, &self.identity) {
-            tracing::info!(name, reason = event.reason, note = event.note, "a finding changed");
-            let created: Result<_, Error> =
-                async { Ok(timeout(REQUEST_TIME, api.create(&PostParams::default(), &event)).await??) }.await;
-            if let Err(error) = created {
-                tracing::warn!(name, %error, "an Event was lost; the status holds the finding");
-            }
-        }
-        Ok(())
-    }
-
-    async fn apply_status(
-        &self,
-        object: &KarpenterHealth,
-        status: &KarpenterHealthStatus,
-    ) -> Result<kube::Result<()>, Error> {
-        let name = object.name_any();
-        // With the version as a precondition, two replicas that both think they lead cannot both announce a finding.
-        let patch = Patch::Apply(serde_json::json!({
-            "apiVersion": KarpenterHealth::api_version(&()),
-            "kind": KarpenterHealth::kind(&()),
-            "metadata": {"name": name, "resourceVersion": object.resource_version()},
-            "status": status,
-        }));
-        let (objects, params) =
-            (Api::<KarpenterHealth>::all(self.client.clone()), PatchParams::apply("karpenter-health").force());
-        Ok(timeout(REQUEST_TIME, objects.patch_status(&name, &params, &patch)).await?.map(drop))
+        memory.schedule.insert(schedule).wait()
     }
 }
 

@@ -27,16 +27,46 @@ pub struct Schedule {
 pub struct Due {
     /// Of what is known of AWS.
     pub max_age: Duration,
+    /// Of a snapshot that was read for another object.
+    pub shared_age: Duration,
     /// The time of the check is written even if nothing else changed.
     pub is_interval: bool,
     /// Somebody asked, by changing the spec or the annotation.
     pub is_requested: bool,
 }
 
+/// Holds an object's checks back while its status cannot be written, whatever changes in the cluster meanwhile.
+#[derive(Default)]
+pub struct Backoff {
+    failures: u32,
+    /// Until when, and for which generation of the spec.
+    hold: Option<(Instant, Option<i64>)>,
+}
+
+impl Backoff {
+    /// Returns how long to wait: two seconds at first, and then twice as long each time, up to about a minute.
+    pub fn fail(&mut self, generation: Option<i64>, now: Instant) -> Duration {
+        let wait = Duration::from_secs(2 << self.failures.min(5));
+        (self.failures, self.hold) = (self.failures.saturating_add(1), Some((now + wait, generation)));
+        wait
+    }
+
+    pub fn remaining(&self, generation: Option<i64>, now: Instant) -> Option<Duration> {
+        self.hold.filter(|(until, held)| *held == generation && now < *until).map(|(until, _)| until - now)
+    }
+}
+
 impl Schedule {
     /// A check is due, or else will be after the returned time.
     pub fn due(last: Option<&Self>, triggers: &Triggers, interval: Duration, now: Instant) -> Result<Due, Duration> {
-        let Some(last) = last else { return Ok(Due { max_age: RECHECK, is_interval: true, is_requested: false }) };
+        let Some(last) = last else {
+            return Ok(Due {
+                max_age: RECHECK,
+                shared_age: interval.min(RECHECK) / 2,
+                is_interval: true,
+                is_requested: false,
+            });
+        };
         if *triggers == last.handled && now < last.next_check {
             return Err(last.next_check - now);
         }
@@ -50,7 +80,12 @@ impl Schedule {
             () if last.has_failed_reads => 2 * RECHECK,
             () => Duration::MAX,
         };
-        Ok(Due { max_age, is_interval, is_requested })
+        let shared_age = match () {
+            () if is_requested => Duration::ZERO,
+            () if is_interval && last.next_check == last.next_interval => interval / 2,
+            () => interval.min(RECHECK) / 2,
+        };
+        Ok(Due { max_age, shared_age, is_interval, is_requested })
     }
 
     pub fn after(

@@ -132,9 +132,17 @@ impl<'a> Judge<'a> {
 
     /// Where a pod has several affinity terms, the answer is that of the nearest. Ask [`PodNeeds::why_ignored`] first.
     pub fn fit(&self, pod: &PodNeeds) -> Fit {
-        let tallies = pod.choices().into_iter().map(|choice| self.tally(pod, choice));
-        match tallies.min_by_key(Tally::distance).unwrap_or_default() {
+        let tallies = Vec::from_iter(pod.choices().into_iter().map(|choice| self.tally(pod, choice)));
+        // Karpenter takes such a term for one that asks for no label, so it may launch for it and never try the next.
+        let trap = tallies.iter().find_map(|tally| match &tally.objections[..] {
+            [Objection::Contradiction { key }] if self.offer.get(key).is_none() => Some(key.clone()),
+            _ => None,
+        });
+        match tallies.into_iter().min_by_key(Tally::distance).unwrap_or_default() {
             Tally { objections, .. } if !objections.is_empty() => Fit::Refused(objections),
+            _ if let Some(key) = trap => Fit::CannotTell(format!(
+                "whether Karpenter gets past the affinity term that contradicts itself on {key}"
+            )),
             Tally { doubt, .. } => doubt.map_or(Fit::Fits, Fit::CannotTell),
         }
     }
@@ -143,9 +151,16 @@ impl<'a> Judge<'a> {
         let mut tally = Tally::default();
         let untolerated = self.pool.taints.iter().filter(|taint| !pod.tolerates(taint));
         tally.objections.extend(untolerated.cloned().map(Objection::Taint));
-        tally.objections.extend(self.offer.conflicts(&demand).map(|Conflict { key, wanted, offered }| {
-            Objection::Label { key: key.into(), wanted: wanted.to_string(), offered: offered.map(ToString::to_string) }
-        }));
+        tally.objections.extend(
+            self.offer.conflicts(&demand).filter(|conflict| !conflict.wanted.is_contradiction()).map(
+                |Conflict { key, wanted, offered }| Objection::Label {
+                    key: key.into(),
+                    wanted: wanted.to_string(),
+                    offered: offered.map(ToString::to_string),
+                },
+            ),
+        );
+        tally.objections.extend(demand.contradiction().map(|key| Objection::Contradiction { key: key.into() }));
         let demand = self.with_volumes(pod, demand.without_conflicts(&self.offer), &mut tally);
         let both = self.offer.clone().and(&demand);
 

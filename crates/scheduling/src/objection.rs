@@ -16,6 +16,10 @@ pub enum Objection {
         wanted: String,
         offered: Option<String>,
     },
+    /// The pod's own selector and affinity leave this label no value. Karpenter may still launch a node, which stays empty.
+    Contradiction {
+        key: String,
+    },
     Volume {
         claim: String,
         key: String,
@@ -76,6 +80,7 @@ impl Objection {
             Self::Spread { key, wanted } => {
                 format!("Let NodePool {pool} offer {wanted} for {key}, or make the pod's spread ScheduleAnyway.")
             }
+            Self::Contradiction { key } => format!("Make the pod's nodeSelector and node affinity agree on {key}."),
             Self::HostPort(port) => format!("Give the pod another host port than {port}."),
             Self::NoInstanceType => {
                 format!("Widen the requirements of the pod or of NodePool {pool} until they share an instance type.")
@@ -114,6 +119,7 @@ impl fmt::Display for Objection {
                 write!(f, "the pod needs {wanted} for {key}, a label that the pool lacks")
             }
             Self::Volume { claim, key, wanted } => write!(f, "the volume of {claim} needs {wanted} for {key}"),
+            Self::Contradiction { key } => write!(f, "the pod's own requirements contradict each other on {key}"),
             Self::HostPort(port) => write!(f, "a DaemonSet holds host port {port} on every node"),
             Self::Spread { key, wanted } => write!(f, "the pod's spread needs {wanted} for {key}"),
             Self::NoInstanceType => f.write_str("no instance type meets the requirements"),

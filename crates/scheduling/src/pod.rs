@@ -140,12 +140,32 @@ impl PodNeeds {
         named(&choices[0]).filter(|name| choices.iter().all(|choice| named(choice).as_ref() == Some(name)))
     }
 
+    /// Whether it asks for a node group, or for a node without a NodePool.
+    pub fn asks_for_other_nodes(&self) -> bool {
+        let is_for_others = |demand: &Requirement| match demand.operator.as_str() {
+            "DoesNotExist" => demand.key == "karpenter.sh/nodepool",
+            "In" | "Exists" => {
+                ["eks.amazonaws.com/", "alpha.eksctl.io/nodegroup"].iter().any(|start| demand.key.starts_with(start))
+            }
+            _ => false,
+        };
+        self.selector.iter().any(is_for_others)
+            || (!self.terms.is_empty() && self.terms.iter().all(|term| term.iter().any(is_for_others)))
+    }
+
     /// Whether its selector and node affinity admit a node with these labels.
     pub fn selects(&self, node: &BTreeMap<String, String>) -> bool {
         let holds = |(key, allowed): (&str, &Allowed)| {
-            node.get(key).map_or(allowed.admits_absence(), |value| allowed.has(value))
+            node.get(key).map_or(allowed.admits_absence() && !allowed.is_contradiction(), |value| allowed.has(value))
         };
         self.choices().iter().any(|choice| choice.iter().all(holds))
+    }
+
+    /// Whether an empty node with these labels, taints and allocatable resources could take it.
+    pub fn fits_on(&self, labels: &BTreeMap<String, String>, taints: &[Taint], allocatable: &Resources) -> bool {
+        self.selects(labels)
+            && taints.iter().all(|taint| self.tolerates(taint))
+            && self.requests.iter().all(|(resource, asked)| asked <= allocatable.get(resource))
     }
 
     /// Its selector with each of its terms. There is always at least one.

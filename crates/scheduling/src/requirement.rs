@@ -42,11 +42,14 @@ pub(crate) struct Allowed {
     values: BTreeSet<String>,
     least: Option<i64>,
     most: Option<i64>,
+    /// Some requirement behind it asks for the label to be there.
+    is_required: bool,
 }
 
 impl Allowed {
     fn of(requirement: &Requirement) -> Self {
-        let any = Self { is_complement: true, values: BTreeSet::new(), least: None, most: None };
+        let is_required = !["NotIn", "DoesNotExist"].contains(&requirement.operator.as_str());
+        let any = Self { is_complement: true, values: BTreeSet::new(), least: None, most: None, is_required };
         let values = requirement.values.iter().cloned().collect();
         let bound = requirement.values.first().and_then(|bound| bound.parse::<i64>().ok());
         match requirement.operator.as_str() {
@@ -77,6 +80,11 @@ impl Allowed {
         !self.is_complement && self.values.is_empty()
     }
 
+    /// No node can meet it, although Karpenter takes it for `DoesNotExist`.
+    pub fn is_contradiction(&self) -> bool {
+        self.is_empty() && self.is_required
+    }
+
     /// None if there are infinitely many.
     pub fn listed(&self) -> Option<&BTreeSet<String>> {
         (!self.is_complement).then_some(&self.values)
@@ -84,13 +92,14 @@ impl Allowed {
 
     fn and(&self, other: &Self) -> Self {
         let (least, most) = (self.least.max(other.least), self.most.into_iter().chain(other.most).min());
+        let is_required = self.is_required || other.is_required;
         let both = self.values.union(&other.values).cloned();
         let is_inverted = least.zip(most).is_some_and(|(least, most)| least > most);
         if self.is_complement && other.is_complement && !is_inverted {
-            return Self { is_complement: true, values: both.collect(), least, most };
+            return Self { is_complement: true, values: both.collect(), least, most, is_required };
         }
         let values = both.filter(|value| self.has(value) && other.has(value)).collect();
-        Self { is_complement: false, values, least: None, most: None }
+        Self { is_complement: false, values, least: None, most: None, is_required }
     }
 
     /// Two negative requirements never conflict, since a node without the label meets both.
@@ -151,6 +160,10 @@ impl Constraints {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Allowed)> {
         self.0.iter().map(|(key, allowed)| (key.as_str(), allowed))
+    }
+
+    pub fn contradiction(&self) -> Option<&str> {
+        self.iter().find(|(_, allowed)| allowed.is_contradiction()).map(|(key, _)| key)
     }
 
     pub fn admits(&self, key: &str, value: &str) -> bool {

@@ -222,3 +222,14 @@ fn some_pods_are_ignored() {
     let elsewhere = with_terms(&[&[requirement("karpenter.sh/nodepool", "DoesNotExist", &[])]]);
     assert_eq!(elsewhere.why_ignored(&older), Some(Ignored::OptsOut));
 }
+
+#[test]
+fn a_pod_that_contradicts_itself_is_refused_and_casts_doubt_on_its_other_terms() {
+    let contradiction = |key| [requirement(key, "In", &["a"]), requirement(key, "In", &["b"])];
+    let fitting = [requirement(ZONE, "In", &["a"])];
+    let refusal = world().says(&with_terms(&[&contradiction("team")]));
+    assert_eq!(refusal, ["the pod's own requirements contradict each other on team"]);
+    assert!(world().says(&with_terms(&[&contradiction("team"), &fitting]))[0].starts_with("cannot tell"));
+    // Karpenter sees that no zone is left, and tries the next term.
+    assert_eq!(world().says(&with_terms(&[&contradiction(ZONE), &fitting])), [""; 0]);
+}

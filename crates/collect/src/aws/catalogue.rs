@@ -30,19 +30,26 @@ const ACTIONS: &str = "ec2:DescribeInstanceTypes or ec2:DescribeInstanceTypeOffe
 
 type Read = Shared<BoxFuture<'static, Result<Arc<Vec<InstanceType>>, Failure>>>;
 
-#[derive(Default)]
-pub struct Catalogue(Mutex<Option<(Instant, Read)>>);
+pub struct Catalogue {
+    /// Its requests have no limit but that of the whole read.
+    client: aws_sdk_ec2::Client,
+    latest: Mutex<Option<(Instant, Read)>>,
+}
 
 impl Catalogue {
+    pub fn new(client: aws_sdk_ec2::Client) -> Self {
+        Self { client, latest: Mutex::default() }
+    }
+
     /// With the time at which it began.
-    fn current_read(&self, client: &aws_sdk_ec2::Client) -> (Instant, Read) {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    fn current_read(&self) -> (Instant, Read) {
+        let mut known = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         known.take_if(|(began, read)| {
             began.elapsed() > if matches!(read.peek(), Some(Ok(_))) { KEEP_TIME } else { RETRY_TIME }
         });
         let begin = || {
-            let read = timeout(READ_TIME, read(client.clone()));
-            let read = read.map(|ended| ended.unwrap_or(Err(Failure::Of("timed out".into())))).boxed().shared();
+            let read = timeout(READ_TIME, read(self.client.clone()));
+            let read = read.map(|ended| ended.unwrap_or(Err(Failure::TimedOut))).boxed().shared();
             tokio::spawn(read.clone());
             (Instant::now(), read)
         };
@@ -51,17 +58,23 @@ impl Catalogue {
 }
 
 impl Session<'_> {
+    /// DaemonSets are read for exactly the pods whose size is to be judged.
+    pub async fn catalogue_if_needed(&self) -> Fact<Arc<Vec<InstanceType>>> {
+        if self.cluster.daemon_sets == Fact::NotRead { Fact::NotRead } else { self.catalogue().await }
+    }
+
     /// Without it a pod's size is not judged, and all else is. So a failure leaves the verdict partly checked.
     pub async fn catalogue(&self) -> Fact<Arc<Vec<InstanceType>>> {
-        // DaemonSets are read for exactly the pods whose size is to be judged.
-        if self.spec.skips(Source::Ec2) || self.cluster.daemon_sets == Fact::NotRead {
+        if self.spec.skips(Source::Ec2) {
             return Fact::NotRead;
         }
-        let (began, read) = self.clients.catalogue.current_read(&self.clients.ec2);
+        let (began, read) = self.clients.catalogue.current_read();
         let message = match timeout_at(self.deadline.min(began + WAIT_TIME), read).await {
             Ok(Ok(types)) => return Fact::Present(types),
             Ok(Err(Failure::Of(what))) => format!("{ACTIONS} {what}"),
             Ok(Err(Failure::NoCredentials(message))) => message,
+            Ok(Err(Failure::Throttled)) => format!("{ACTIONS} was throttled"),
+            Ok(Err(Failure::TimedOut)) => format!("{ACTIONS} timed out"),
             Ok(Err(Failure::Absent)) => format!("{ACTIONS} gave no answer"),
             Err(_) => "The instance types are still being read".into(),
         };

@@ -136,6 +136,15 @@ impl Session<'_> {
         }
     }
 
+    /// Each as `namespace/name`.
+    pub async fn associated_accounts(&self) -> Fact<Vec<String>> {
+        let cluster = present!(self.named_cluster().await);
+        let key = |summary: &PodIdentityAssociationSummary| {
+            Some(format!("{}/{}", summary.namespace()?, summary.service_account()?))
+        };
+        self.association_summaries(&cluster, None).await.map(|all| all.iter().filter_map(key).collect())
+    }
+
     /// Those whose ServiceAccount is named like Karpenter's come first, and so are never left out.
     pub async fn all_associations(&self, own_name: &str) -> Fact<Vec<Association>> {
         let cluster = present!(self.named_cluster().await);

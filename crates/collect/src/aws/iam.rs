@@ -137,7 +137,7 @@ impl Session<'_> {
                     ))
                 })
                 .await;
-            listed(document).map(|json| Document { name, json, changed: None })
+            listed(document).map(|json| Document { name, json, ..Document::default() })
         };
         all_of(join_all(present!(names.await).into_iter().map(read)).await)
     }
@@ -161,7 +161,7 @@ impl Session<'_> {
         all_of(join_all(arns.iter().map(|arn| self.managed_policy(arn))).await.into_iter().map(listed))
     }
 
-    async fn managed_policy(&self, arn: &str) -> Fact<Document> {
+    pub async fn managed_policy(&self, arn: &str) -> Fact<Document> {
         let head = self.ask("iam:GetPolicy", arn, async {
             let policy = whole(self.clients.iam.get_policy().policy_arn(arn).send().await?.policy)?;
             Ok((policy.policy_id.unwrap_or_default(), whole(policy.default_version_id)?, time(policy.update_date)))
@@ -174,7 +174,8 @@ impl Session<'_> {
                 Ok(decoded(&whole(whole(reply.policy_version)?.document)?))
             })
             .await;
-        json.map(|json| Document { name: arn.rsplit('/').next().unwrap_or(arn).into(), json, changed: Some(changed) })
+        let name = arn.rsplit('/').next().unwrap_or(arn).into();
+        json.map(|json| Document { name, json, changed: Some(changed), arn: Some(arn.into()), version: Some(version) })
     }
 
     /// The name of its role.

@@ -1,22 +1,18 @@
-//! Instances and images.
+//! Instances.
 
 use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::{self, Filter, HttpTokensState, InstanceMetadataEndpointState};
-use futures::future::join_all;
 use karpenter_health_diagnosis::{
     Fact, Facts,
-    snapshot::{Instance, Labels, NodeClass, Term},
+    snapshot::{Instance, Labels},
     text,
 };
 
-use super::{
-    iam::all_of,
-    session::{Failure, Session, whole},
-};
+use super::session::{Failure, Session, whole};
 
 /// EC2 takes at most 200 values in a filter.
-const MAX_FILTER_VALUES: usize = 200;
+pub const MAX_FILTER_VALUES: usize = 200;
 
 /// By filter, as one unknown id fails a call by ids.
 pub fn filter<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Filter {
@@ -114,78 +110,5 @@ impl Session<'_> {
         };
         let own = own.into_iter().map(|id| (id.to_owned(), pick(&of_controller, id, Fact::Absent)));
         own.chain(sample.into_iter().map(|id| (id.to_owned(), pick(&sampled, id, Fact::NotRead)))).collect()
-    }
-
-    fn classes_with_terms(&self) -> Vec<&NodeClass> {
-        self.cluster.classes_in_use().into_iter().filter(|class| class.alias().is_none()).collect()
-    }
-
-    async fn images(&self, owners: Option<Vec<String>>, filters: Vec<Filter>, wants_all: bool) -> Fact<Labels> {
-        self.ask("ec2:DescribeImages", &format!("{owners:?} {filters:?} {wants_all}"), async {
-            let request = self
-                .clients
-                .ec2
-                .describe_images()
-                .set_owners(owners.clone())
-                .set_filters(Some(filters.clone()))
-                .include_deprecated(true);
-            let (mut pages, mut names) = (request.max_results(1000).into_paginator().send(), Labels::new());
-            while let Some(page) = pages.try_next().await? {
-                let named = whole(page.images)?
-                    .into_iter()
-                    .filter_map(|image| Some((image.image_id?, text::quote(&image.name.unwrap_or_default(), 200))));
-                names.extend(named.take(if wants_all { MAX_FILTER_VALUES } else { 1 }));
-                if !wants_all && !names.is_empty() {
-                    break;
-                }
-            }
-            Ok(names)
-        })
-        .await
-    }
-
-    pub async fn image_names(&self) -> Fact<Labels> {
-        let ids: BTreeSet<&str> = self
-            .classes_with_terms()
-            .into_iter()
-            .flat_map(|class| &class.resolved.images)
-            .map(String::as_str)
-            .collect();
-        if ids.is_empty() {
-            Fact::NotRead
-        } else {
-            self.images(None, vec![filter("image-id", ids.into_iter().take(MAX_FILTER_VALUES))], true).await
-        }
-    }
-
-    /// As Karpenter asks: a name without an owner is sought in this account and Amazon's.
-    async fn images_of(&self, term: &Term) -> Fact<Labels> {
-        let by_tag = |(key, value): (&String, &String)| {
-            if value == "*" {
-                filter("tag-key", [key.as_str()])
-            } else {
-                filter(&format!("tag:{key}"), [value.as_str()])
-            }
-        };
-        let by_field = [("image-id", &term.id), ("name", &term.name)]
-            .into_iter()
-            .filter_map(|(field, value)| Some(filter(field, [value.as_deref()?])));
-        let owners = term
-            .owner
-            .clone()
-            .map(|owner| vec![owner])
-            .or(term.name.as_ref().map(|_| vec!["self".into(), "amazon".into()]));
-        let filters: Vec<Filter> = by_field.chain(term.tags.iter().map(by_tag)).collect();
-        if filters.is_empty() { Fact::NotRead } else { self.images(owners, filters, false).await }
-    }
-
-    pub async fn image_matches(&self) -> Facts<Vec<String>> {
-        let unresolved = self.classes_with_terms().into_iter().filter(|class| class.resolved.images.is_empty());
-        join_all(unresolved.map(|class| self.matches_of(class))).await.into_iter().collect()
-    }
-
-    async fn matches_of(&self, class: &NodeClass) -> (String, Fact<Vec<String>>) {
-        let by_term = all_of(join_all(class.ami_terms.iter().map(|term| self.images_of(term))).await);
-        (class.name.clone(), by_term.map(|images| images.into_iter().flat_map(Labels::into_keys).collect()))
     }
 }

@@ -12,6 +12,10 @@ use tokio::time::Instant;
 
 /// Karpenter draws on the same rate limits.
 const MIN_ROUND: Duration = Duration::from_secs(30);
+/// What was read this recently needs no second look before a finding is announced.
+const FRESH: Duration = Duration::from_secs(10);
+/// How the message of a throttled read ends.
+pub const THROTTLED: &str = "was throttled";
 const UNUSED_ROUNDS: u64 = 10;
 
 pub type Answer<T> = Result<Option<T>, Gap>;
@@ -25,6 +29,10 @@ struct Rounds {
     began: Option<Instant>,
     is_another_wanted: bool,
     symptoms: BTreeSet<String>,
+    /// A round that is throttled goes on in further passes, which ask only what has no answer yet.
+    pass: u64,
+    was_throttled: bool,
+    has_got_further: bool,
     /// With the round in which each was last used.
     entries: HashMap<String, (u64, Arc<tokio::sync::Mutex<Entry>>)>,
 }
@@ -32,6 +40,7 @@ struct Rounds {
 #[derive(Default)]
 struct Entry {
     round: u64,
+    pass: u64,
     failure: Option<Gap>,
     last_good: Option<(Instant, Box<dyn Any + Send>)>,
 }
@@ -46,6 +55,28 @@ pub enum Keep {
     Forever,
 }
 
+fn is_throttled(gap: &Gap) -> bool {
+    gap.message.ends_with(THROTTLED)
+}
+
+impl Rounds {
+    /// A pass that got no answer at all ends its round, so that one service cannot keep the others from being read again.
+    fn is_unfinished(&self) -> bool {
+        self.was_throttled && self.has_got_further
+    }
+
+    fn begin_pass(&mut self) {
+        (self.pass, self.was_throttled, self.has_got_further) = (self.pass + 1, false, false);
+    }
+
+    fn begin_round(&mut self) {
+        self.begin_pass();
+        (self.number, self.pass, self.began, self.is_another_wanted) =
+            (self.number + 1, 0, Some(Instant::now()), false);
+        self.entries.retain(|_, (used, _)| *used + UNUSED_ROUNDS > self.number);
+    }
+}
+
 impl Memory {
     fn rounds(&self) -> MutexGuard<'_, Rounds> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -55,16 +86,35 @@ impl Memory {
         let mut rounds = self.rounds();
         let age = rounds.began.map_or(Duration::MAX, |began| began.elapsed());
         rounds.is_another_wanted |= age >= max_age || !symptoms.is_subset(&rounds.symptoms);
-        if rounds.is_another_wanted && age >= MIN_ROUND {
-            let number = rounds.number + 1;
-            rounds.entries.retain(|_, (used, _)| *used + UNUSED_ROUNDS > number);
-            (rounds.number, rounds.began, rounds.is_another_wanted, rounds.symptoms) =
-                (number, Some(Instant::now()), false, symptoms);
+        if rounds.is_unfinished() {
+            rounds.begin_pass();
+            rounds.began = Some(Instant::now());
+        } else if rounds.is_another_wanted && age >= MIN_ROUND {
+            rounds.begin_round();
+            rounds.symptoms = symptoms;
         }
+    }
+
+    /// Begins a round ahead of its time, unless the last is fresh or still going. It returns whether it did.
+    pub fn begin_early_round(&self) -> bool {
+        let mut rounds = self.rounds();
+        let is_due =
+            !rounds.was_throttled && rounds.pass == 0 && rounds.began.is_none_or(|began| began.elapsed() >= FRESH);
+        if is_due {
+            rounds.begin_round();
+        }
+        is_due
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.rounds().is_unfinished()
     }
 
     pub fn postponed_read(&self) -> Option<Duration> {
         let rounds = self.rounds();
+        if rounds.is_unfinished() {
+            return Some(Duration::ZERO);
+        }
         rounds.began.filter(|_| rounds.is_another_wanted).map(|began| MIN_ROUND.saturating_sub(began.elapsed()))
     }
 
@@ -75,24 +125,30 @@ impl Memory {
         keep: Keep,
         ask: impl Future<Output = Answer<T>>,
     ) -> (Fact<T>, Option<Gap>) {
-        let (round, entry) = {
+        let (round, pass, entry) = {
             let mut rounds = self.rounds();
-            let number = rounds.number;
+            let (number, pass) = (rounds.number, rounds.pass);
             let (used, entry) = rounds.entries.entry(key).or_default();
             *used = number;
-            (number, entry.clone())
+            (number, pass, entry.clone())
         };
         // Held while asking, so that an equal question waits for this answer.
         let mut entry = entry.lock().await;
-        if entry.round != round && !(matches!(keep, Keep::Forever) && entry.last_good.is_some()) {
+        let is_to_be_finished = entry.pass != pass && entry.failure.as_ref().is_some_and(is_throttled);
+        if (entry.round != round || is_to_be_finished) && !(matches!(keep, Keep::Forever) && entry.last_good.is_some())
+        {
             match ask.await {
                 Ok(answer) => {
+                    self.rounds().has_got_further = true;
                     entry.failure = None;
                     entry.last_good = Some((Instant::now(), Box::new(answer)));
                 }
-                Err(gap) => entry.failure = Some(gap),
+                Err(gap) => {
+                    self.rounds().was_throttled |= is_throttled(&gap);
+                    entry.failure = Some(gap);
+                }
             }
-            entry.round = round;
+            (entry.round, entry.pass) = (round, pass);
         }
         let last_good = entry
             .last_good

@@ -2,12 +2,16 @@
 //! so all of them start together and a check takes as long as its longest chain.
 
 mod catalogue;
+mod change;
+mod consoles;
 mod eks;
 mod iam;
 mod identities;
+mod images;
 mod instances;
 mod memory;
 mod network;
+mod pacer;
 mod policy;
 mod services;
 mod session;
@@ -35,12 +39,21 @@ use crate::Focus;
 #[derive(Default)]
 pub struct Account {
     memory: memory::Memory,
+    consoles: consoles::Remembered,
     by_region: Mutex<HashMap<String, Arc<Clients>>>,
 }
 
 impl Account {
     pub fn consider_rereading(&self, max_age: Duration, symptoms: BTreeSet<String>) {
         self.memory.consider_rereading(max_age, symptoms);
+    }
+
+    pub fn has_reads_to_finish(&self) -> bool {
+        self.memory.is_unfinished()
+    }
+
+    pub fn read_anew_unless_fresh(&self) -> bool {
+        self.memory.begin_early_round()
     }
 
     pub fn postponed_read(&self) -> Option<Duration> {
@@ -52,36 +65,45 @@ impl Account {
         if cluster.controller.peek().is_none() || matches!(focus, Focus::Node(_)) {
             return;
         }
-        let Some(region) = region(cluster, spec).await else {
+        let Some(session) = self.session(cluster, spec, deadline).await else {
             let gap = Gap::failed(Source::Eks, "The region is not known; set it in the spec, or with --region");
             snapshot.aws =
                 Aws { cluster: Fact::Unreadable(gap.clone()), subnets: Fact::Unreadable(gap), ..Aws::default() };
             return;
         };
-        let clients = {
-            let mut known = self.by_region.lock().await;
-            if !known.contains_key(&region) {
-                known.insert(region.clone(), Arc::new(Clients::new(&region).await));
-            }
-            known[&region].clone()
-        };
-        let session = Session {
-            clients: &clients,
-            memory: &self.memory,
-            spec,
-            cluster,
-            region: &region,
-            deadline,
-            reused: Default::default(),
-        };
         let aws = match focus {
-            Focus::Pod(_) => Aws { catalogue: session.catalogue().await, ..Aws::default() },
-            _ => session.everything().await,
+            Focus::Pod(_) => Aws { catalogue: session.catalogue_if_needed().await, ..Aws::default() },
+            _ => {
+                let (aws, consoles) = tokio::join!(session.everything(), session.consoles(&self.consoles));
+                Aws { consoles, ..aws }
+            }
         };
         let reused = session.reused.into_inner().unwrap_or_else(PoisonError::into_inner);
         snapshot.reused.extend(reused.into_iter().collect::<BTreeSet<_>>());
         snapshot.aws = aws;
         distrust_another_account(snapshot);
+    }
+
+    /// None if the region is not known.
+    async fn session<'a>(
+        &'a self,
+        cluster: &'a Kubernetes,
+        spec: &'a KarpenterHealthSpec,
+        deadline: Instant,
+    ) -> Option<Session<'a>> {
+        let (region, mut known) = (region(cluster, spec).await?, self.by_region.lock().await);
+        if !known.contains_key(&region) {
+            known.insert(region.clone(), Arc::new(Clients::new(&region).await));
+        }
+        Some(Session {
+            clients: known[&region].clone(),
+            memory: &self.memory,
+            spec,
+            cluster,
+            region,
+            deadline,
+            reused: Default::default(),
+        })
     }
 }
 
@@ -123,7 +145,7 @@ impl Session<'_> {
             cluster,
             cluster_names,
             instances,
-            images,
+            (images, image_dates),
             image_matches,
             parameters,
             catalogue,
@@ -139,7 +161,7 @@ impl Session<'_> {
             self.image_names(),
             self.image_matches(),
             self.parameters(),
-            self.catalogue(),
+            self.catalogue_if_needed(),
             self.queue(),
             Box::pin(self.network()),
             Box::pin(self.identities()),
@@ -147,13 +169,14 @@ impl Session<'_> {
         let Aws { subnets, security_groups, route_tables, endpoints, nat_gateways, network_acls, vpc_dns, .. } =
             network;
         Aws {
-            region: Some(self.region.into()),
+            region: Some(self.region.clone()),
             cluster_name,
             caller,
             cluster,
             cluster_names,
             instances,
             images,
+            image_dates,
             image_matches,
             parameters,
             catalogue,

@@ -67,10 +67,18 @@ pub fn reader_policy(scope: &PolicyScope) -> Value {
     if scope.region.is_some() {
         in_region["Condition"] = json!({"StringEquals": {"aws:RequestedRegion": region}});
     }
+    // A console may hold secrets, so only those of Karpenter's instances may be read.
+    let mut consoles = allow("ConsolesOfNodes", &["ec2:GetConsoleOutput"], &[regional("ec2", "instance/*")]);
+    consoles["Condition"] = json!({"Null": {"aws:ResourceTag/karpenter.sh/nodepool": "false"}});
+    if scope.cluster.is_some() {
+        consoles["Condition"]["StringEquals"] =
+            json!({format!("aws:ResourceTag/kubernetes.io/cluster/{cluster}"): "owned"});
+    }
     json!({"Version": "2012-10-17", "Statement": [
         allow("Cluster", &eks, &of_cluster.map(|resource| regional("eks", &resource))),
         allow("Roles", &roles, &of_iam),
         in_region,
+        consoles,
         // A shared VPC's ARN has its owner's account.
         allow("VpcDns", &["ec2:DescribeVpcAttribute"], &[format!("arn:{partition}:ec2:{region}:*:vpc/*")]),
         allow("PublicAmiParameters", &["ssm:GetParameter"], &[format!("arn:{partition}:ssm:{region}::parameter/aws/service/*")]),

@@ -22,12 +22,15 @@ impl Session<'_> {
     }
 
     async fn parameter(&self, path: String) -> (String, Fact<()>) {
-        let exists = self
-            .ask("ssm:GetParameter", &path, async {
-                whole(self.clients.ssm.get_parameter().name(&path).send().await?.parameter).map(drop)
-            })
-            .await;
+        let exists = self.parameter_value(&path).await.map(drop);
         (path, exists)
+    }
+
+    pub async fn parameter_value(&self, path: &str) -> Fact<String> {
+        self.ask("ssm:GetParameter", path, async {
+            Ok(whole(self.clients.ssm.get_parameter().name(path).send().await?.parameter)?.value.unwrap_or_default())
+        })
+        .await
     }
 
     /// With the rules that target it.

@@ -1,26 +1,28 @@
 //! One check's calls to AWS: skipped, remembered, timed out, and worded when they fail.
 
-use std::{error::Error, sync::Mutex, time::Duration};
+use std::{
+    collections::BTreeMap,
+    error::Error,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use aws_config::{BehaviorVersion, Region};
+use aws_config::{BehaviorVersion, Region, timeout::TimeoutConfig};
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use karpenter_health_api::{KarpenterHealthSpec, Source};
 use karpenter_health_diagnosis::{Fact, Gap, karpenter::calls::service_of, snapshot::Kubernetes};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     catalogue::Catalogue,
-    memory::{Answer, Keep, Memory},
+    memory::{Answer, Keep, Memory, THROTTLED},
+    pacer::Pacer,
 };
 use crate::innermost_cause;
 
-/// Two in a row fit into a check. It includes the SDK's own retries.
+/// Of one request, and so of each page of a list. Two in a row fit into a check. It includes the SDK's own retries.
 const CALL_TIME: Duration = Duration::from_secs(7);
-const CALLS_AT_ONCE: usize = 32;
 
 pub struct Clients {
     pub ec2: aws_sdk_ec2::Client,
@@ -31,7 +33,7 @@ pub struct Clients {
     pub ssm: aws_sdk_ssm::Client,
     pub sts: aws_sdk_sts::Client,
     pub catalogue: Catalogue,
-    permits: Semaphore,
+    pacers: BTreeMap<Source, Pacer>,
 }
 
 impl Clients {
@@ -39,6 +41,10 @@ impl Clients {
         // From 2025-08-07 on, the SDK honours HTTPS_PROXY and NO_PROXY.
         let config =
             aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned())).load().await;
+        let catalogue = Catalogue::new(aws_sdk_ec2::Client::new(&config));
+        let timeouts =
+            config.timeout_config().map(TimeoutConfig::to_builder).unwrap_or_default().operation_timeout(CALL_TIME);
+        let config = config.into_builder().timeout_config(timeouts.build()).build();
         Self {
             ec2: aws_sdk_ec2::Client::new(&config),
             eks: aws_sdk_eks::Client::new(&config),
@@ -47,18 +53,18 @@ impl Clients {
             sqs: aws_sdk_sqs::Client::new(&config),
             ssm: aws_sdk_ssm::Client::new(&config),
             sts: aws_sdk_sts::Client::new(&config),
-            catalogue: Catalogue::default(),
-            permits: Semaphore::new(CALLS_AT_ONCE),
+            catalogue,
+            pacers: Source::ALL.map(|source| (source, Pacer::default())).into(),
         }
     }
 }
 
 pub struct Session<'a> {
-    pub clients: &'a Clients,
+    pub clients: Arc<Clients>,
     pub memory: &'a Memory,
     pub spec: &'a KarpenterHealthSpec,
     pub cluster: &'a Kubernetes,
-    pub region: &'a str,
+    pub region: String,
     pub deadline: Instant,
     pub reused: Mutex<Vec<Gap>>,
 }
@@ -69,6 +75,8 @@ pub enum Failure {
     /// What happened, to follow the action's name.
     Of(String),
     NoCredentials(String),
+    Throttled,
+    TimedOut,
 }
 
 /// A reply without a part that AWS always sends was cut short, and proves no absence.
@@ -106,7 +114,7 @@ impl<E: ProvideErrorMetadata + Error + 'static, R: std::fmt::Debug + 'static> Fr
             Some(code)
                 if code.contains("Throttl") || code == "RequestLimitExceeded" || code == "TooManyRequestsException" =>
             {
-                "was throttled".into()
+                return Self::Throttled;
             }
             Some(code)
                 if code.contains("Expired")
@@ -116,6 +124,7 @@ impl<E: ProvideErrorMetadata + Error + 'static, R: std::fmt::Debug + 'static> Fr
             }
             // AWS's own message may hold a request id, which would change the status at every check.
             Some(code) => format!("failed with {code}"),
+            None if matches!(error, SdkError::TimeoutError(_)) => return Self::TimedOut,
             None if matches!(error, SdkError::ServiceError(_) | SdkError::ResponseError(_)) => {
                 "gave a reply that cannot be read".into()
             }
@@ -170,13 +179,23 @@ impl Session<'_> {
     }
 
     async fn call<T>(&self, action: &str, call: impl Future<Output = Result<T, Failure>>) -> Answer<T> {
-        let _permit = self.clients.permits.acquire().await;
-        let message = match timeout_at(self.deadline.min(Instant::now() + CALL_TIME), call).await {
-            Ok(Ok(answer)) => return Ok(Some(answer)),
-            Ok(Err(Failure::Absent)) => return Ok(None),
-            Ok(Err(Failure::NoCredentials(message))) => message,
-            Ok(Err(Failure::Of(what))) => format!("{action} {what}"),
-            Err(_) => {
+        let pacer = &self.clients.pacers[&source_of(action)];
+        let outcome = match pacer.turn(self.deadline).await {
+            Some(_turn) => timeout_at(self.deadline, call)
+                .await
+                .unwrap_or_else(|_| Err(if pacer.is_slowed() { Failure::Throttled } else { Failure::TimedOut })),
+            None => return Err(Gap::failed(source_of(action), format!("{action} {THROTTLED}"))),
+        };
+        let message = match outcome {
+            Ok(answer) => return Ok(Some(answer)),
+            Err(Failure::Absent) => return Ok(None),
+            Err(Failure::NoCredentials(message)) => message,
+            Err(Failure::Of(what)) => format!("{action} {what}"),
+            Err(Failure::Throttled) => {
+                pacer.slow_down();
+                format!("{action} {THROTTLED}")
+            }
+            Err(Failure::TimedOut) => {
                 format!("{action} timed out; if it is out of reach by design, skip the source {}", source_of(action))
             }
         };

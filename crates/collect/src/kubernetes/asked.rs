@@ -36,7 +36,11 @@ async fn list(api: &Api<'_>, all: &Collection, fields: String) -> Fact<Vec<Asked
     let add = |pod: v1::Pod| {
         let Some(pod) = describe(&pod) else { return };
         let kept = if matches!(pod.state, PodState::Scheduled(_)) { &mut placed } else { &mut others };
-        kept.extend((kept.len() < MAX_PODS).then_some(pod));
+        if kept.len() < MAX_PODS {
+            kept.push(pod)
+        } else {
+            api.reach_limit(MAX_PODS, "pods with a node, and as many without,")
+        }
     };
     api.scan_cache(all, ListParams::default().fields(&fields), add).await.map(|()| [others, placed].concat())
 }

@@ -9,13 +9,11 @@ use karpenter_health_diagnosis::{
     karpenter::crds::NODE_CLAIMS,
     snapshot::{ClaimCount, Claims, Condition, Crd, Labels, Launches, NodeClaim, condition},
 };
+use karpenter_health_objects::fields::{ClassReference, redacted};
 use kube::api::ListParams;
 use serde::Deserialize;
 
-use super::{
-    api::Api,
-    resources::{ClassReference, collection, redacted},
-};
+use super::{api::Api, resources::collection};
 
 const STAGES: [&str; 3] = ["Launched", "Registered", "Initialized"];
 const EXAMPLES: usize = 3;

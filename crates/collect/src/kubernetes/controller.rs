@@ -2,24 +2,22 @@
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{self, ConfigMap, Container},
+    core::v1::{self, ConfigMap},
 };
-use karpenter_health_api::{KarpenterHealthSpec, Version};
+use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_diagnosis::{
     Fact, Facts,
-    karpenter::releases,
-    snapshot::{Controller, Credentials, Labels, Pod},
+    snapshot::{Controller, Labels, Pod},
 };
+use karpenter_health_objects::controller::{config_map_names, describe, karpenter_container};
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
     api::{Api, Collection},
-    environment::Environment,
-    plain, pods, quote, time,
+    pods,
 };
 
 const MAX_PODS: usize = 10;
-const GLOBAL_SETTINGS: &str = "karpenter-global-settings";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiscoveryError {
@@ -27,15 +25,6 @@ pub enum DiscoveryError {
     Ambiguous(Vec<String>),
     #[error("Deployment {0} is not a Karpenter controller")]
     NotKarpenter(String),
-}
-
-pub fn karpenter_container(containers: &[Container]) -> Option<&Container> {
-    containers.iter().find(|container| {
-        let repository = container.image.as_deref().unwrap_or_default();
-        let has_its_image =
-            repository.contains("karpenter/controller") || repository.contains("karpenter-provider-aws");
-        has_its_image || Environment::of(container).has("KARPENTER_SERVICE")
-    })
 }
 
 pub async fn discover(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Fact<Controller>, DiscoveryError> {
@@ -74,24 +63,14 @@ pub async fn discover(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Fact<
     stranger.map_or(Ok(Fact::Absent), |name| Err(DiscoveryError::NotKarpenter(name)))
 }
 
-fn container_of(deployment: &Deployment) -> Option<&Container> {
-    karpenter_container(&deployment.spec.as_ref()?.template.spec.as_ref()?.containers)
-}
-
-fn version_of(deployment: &Deployment) -> Option<Version> {
-    let of_image = releases::of_image(container_of(deployment)?.image.as_deref().unwrap_or_default());
-    of_image.or_else(|| deployment.labels().get("app.kubernetes.io/version")?.parse().ok())
-}
-
 /// The data of the ConfigMaps that its settings come from, by name.
 async fn config_maps(api: &Api<'_>, deployment: &Deployment) -> Facts<Labels> {
-    let sources = container_of(deployment).into_iter().flat_map(|container| container.env_from.iter().flatten());
-    let imported = sources.filter_map(|source| Some(source.config_map_ref.as_ref()?.name.as_str()));
-    let global =
-        version_of(deployment).is_some_and(releases::reads_settings_from_a_config_map).then_some(GLOBAL_SETTINGS);
-    let all = Collection::new("v1", "configmaps", deployment.metadata.namespace.as_deref()).optional();
-    let mut maps = Facts::default();
-    for name in imported.chain(global).map(String::from).collect::<Vec<_>>() {
+    read_config_maps(api, deployment.metadata.namespace.as_deref(), config_map_names(deployment)).await
+}
+
+pub async fn read_config_maps(api: &Api<'_>, namespace: Option<&str>, names: Vec<String>) -> Facts<Labels> {
+    let (all, mut maps) = (Collection::new("v1", "configmaps", namespace).optional(), Facts::default());
+    for name in names {
         let map = api.get(&all, &name).await.map(|map: ConfigMap| map.data.unwrap_or_default());
         map.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
         maps.set(name, map);
@@ -99,57 +78,15 @@ async fn config_maps(api: &Api<'_>, deployment: &Deployment) -> Facts<Labels> {
     maps
 }
 
-fn describe(deployment: &Deployment, maps: &Facts<Labels>) -> Option<Controller> {
-    let (spec, namespace) = (deployment.spec.as_ref()?, deployment.namespace()?);
-    let (template, container) = (spec.template.spec.as_ref()?, container_of(deployment)?);
-    let global = maps.peek(GLOBAL_SETTINGS).cloned().unwrap_or_default();
-    let environment = Environment::of(container).importing(maps).or(global);
-    let mut settings = environment.settings();
-    settings.incomplete |= maps.gaps().next().is_some();
-    let status = deployment.status.clone().unwrap_or_default();
-    let failure = status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True");
-    let (replicas, updated) = (spec.replicas.unwrap_or(1), status.updated_replicas.unwrap_or(0));
-    Some(Controller {
-        name: deployment.name_any(),
-        namespace,
-        created: time(deployment.metadata.creation_timestamp.as_ref()),
-        helm_release: deployment.labels().get("app.kubernetes.io/instance").cloned(),
-        service_account: template.service_account_name.clone().unwrap_or("default".into()),
-        pod_labels: spec
-            .template
-            .metadata
-            .as_ref()
-            .and_then(|metadata| metadata.labels.clone())
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| spec.selector.match_labels.as_ref().is_none_or(|selector| selector.contains_key(key)))
-            .collect(),
-        image: plain(container.image.as_ref()),
-        version: version_of(deployment),
-        replicas: replicas.unsigned_abs(),
-        rolling_out: updated < replicas || updated < status.replicas.unwrap_or(0),
-        replica_failure: failure.map(|condition| quote(condition.message.as_ref())),
-        uses_cluster_dns: match template.dns_policy.as_deref() {
-            None | Some("ClusterFirst") => template.host_network != Some(true),
-            policy => policy == Some("ClusterFirstWithHostNet"),
-        },
-        memory_limit: container
-            .resources
-            .as_ref()
-            .and_then(|resources| Some(resources.limits.as_ref()?.get("memory")?.0.clone())),
-        own_credentials: environment.credentials(template) != Credentials::NodeRole,
-        settings,
-    })
-}
-
-pub async fn pods(api: &Api<'_>, controller: &Controller) -> Fact<Vec<Pod>> {
+/// With the time at which the grace of the last terminating one ends. Those are not among the pods.
+pub async fn pods(api: &Api<'_>, controller: &Controller) -> (Fact<Vec<Pod>>, Option<jiff::Timestamp>) {
     let params =
         ListParams::default().labels(&controller.selector()).fields("status.phase!=Failed,status.phase!=Succeeded");
-    let describe = |pod: v1::Pod| pods::describe(&pod, karpenter_container(&pod.spec.as_ref()?.containers)?);
+    let mut terminating_until = None;
+    let describe = |pod: v1::Pod| {
+        terminating_until = terminating_until.max(pod.metadata.deletion_timestamp.as_ref().map(|time| time.0));
+        pods::describe(&pod, karpenter_container(&pod.spec.as_ref()?.containers)?)
+    };
     let all = Collection::new("v1", "pods", Some(&controller.namespace));
-    api.list_cache(&all, params, (MAX_PODS, "of the controller's pods"), describe).await
+    (api.list_cache(&all, params, (MAX_PODS, "of the controller's pods"), describe).await, terminating_until)
 }

@@ -6,49 +6,30 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1;
 use karpenter_health_diagnosis::{
     Fact, Facts,
-    karpenter::crds::{lacking_fields, of_interest},
-    snapshot::{AdmissionWebhook, Crd, Service, ServicePort},
+    karpenter::crds::of_interest,
+    snapshot::{AdmissionWebhook, Crd, Service},
+};
+use karpenter_health_objects::{
+    crd::{describe, describe_service, service_of},
+    fields::{items, string},
 };
 use kube::api::ListParams;
 use serde_json::Value;
 
 use super::api::{Api, Collection};
 
-fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn service_of(webhook: &Value) -> Option<ServicePort> {
-    let service = webhook["clientConfig"].get("service")?;
-    let port = service["port"].as_i64().and_then(|port| port.try_into().ok()).unwrap_or(443);
-    Some(ServicePort { namespace: string(&service["namespace"]), name: string(&service["name"]), port })
-}
-
 pub async fn read(api: &Api<'_>) -> Facts<Crd> {
+    read_as(api, of_interest(), describe).await
+}
+
+pub async fn read_as<'n, T>(
+    api: &Api<'_>,
+    names: impl Iterator<Item = &'n str>,
+    describe: fn(&str, &Value) -> T,
+) -> Facts<T> {
     let all = Collection::new("apiextensions.k8s.io/v1", "customresourcedefinitions", None);
     let read = async |name: &str| (name.to_owned(), api.get(&all, name).await.map(|crd| describe(name, &crd)));
-    join_all(of_interest().map(read)).await.into_iter().collect()
-}
-
-fn describe(name: &str, crd: &Value) -> Crd {
-    let versions = || items(&crd["spec"]["versions"]);
-    let storage = versions().find(|version| version["storage"] == true).unwrap_or(&Value::Null);
-    Crd {
-        name: name.into(),
-        terminating: crd["metadata"]["deletionTimestamp"].is_string(),
-        served: versions()
-            .filter(|version| version["served"] == true)
-            .map(|version| string(&version["name"]))
-            .collect(),
-        storage: string(&storage["name"]),
-        stored: items(&crd["status"]["storedVersions"]).map(string).collect(),
-        conversion: service_of(&crd["spec"]["conversion"]["webhook"]),
-        lacks: lacking_fields(name, &storage["schema"]["openAPIV3Schema"]),
-    }
+    join_all(names.map(read)).await.into_iter().collect()
 }
 
 pub async fn admission_webhooks(api: &Api<'_>) -> Fact<Vec<AdmissionWebhook>> {
@@ -85,11 +66,7 @@ pub async fn services(api: &Api<'_>, crds: &Facts<Crd>, webhooks: &Fact<Vec<Admi
         named.map(|service| (service.namespace.clone(), service.name.clone())).collect();
     let read = async |(namespace, name): (String, String)| {
         let service = api.get::<v1::Service>(&Collection::new("v1", "services", Some(&namespace)), &name).await;
-        let service = service.map(|service| service.spec.unwrap_or_default()).map(|spec| Service {
-            ports: spec.ports.into_iter().flatten().map(|port| port.port).collect(),
-            selector: spec.selector.unwrap_or_default(),
-        });
-        (format!("{namespace}/{name}"), service)
+        (format!("{namespace}/{name}"), service.map(describe_service))
     };
     join_all(named.into_iter().map(read)).await.into_iter().collect()
 }

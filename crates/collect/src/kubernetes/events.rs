@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use karpenter_health_diagnosis::{
@@ -13,10 +14,11 @@ use kube::api::ListParams;
 
 use super::{
     api::{Api, Collection},
-    quote, time,
+    plain, quote, time,
 };
 
 const MAX_KINDS: usize = 200;
+const MAX_PODS: usize = 20;
 
 pub async fn read(api: &Api<'_>) -> Fact<Vec<Event>> {
     let all = |namespace| Collection::new("v1", "events", Some(namespace));
@@ -34,25 +36,36 @@ pub async fn read(api: &Api<'_>) -> Fact<Vec<Event>> {
 pub async fn failed_probes(api: &Api<'_>, controller: &Fact<Controller>, pods: &Fact<Vec<Pod>>) -> Vec<Event> {
     let crashing = pods.peek().into_iter().flatten().find(|pod| pod.is_crash_looping(Timestamp::now()));
     let (Some(controller), Some(pod)) = (controller.peek(), crashing) else { return Vec::new() };
-    let all = Collection::new("v1", "events", Some(&controller.namespace)).optional();
-    let events = list(api, all, &format!("reason=Unhealthy,involvedObject.name={}", pod.name)).await;
-    events.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
-    events.peek().cloned().unwrap_or_default()
+    of_pod(api, &controller.namespace, &pod.name, "reason=Unhealthy").await
 }
 
 /// Why these pods, by namespace, have no network.
 pub async fn failed_sandboxes(api: &Api<'_>, pods: &BTreeMap<String, String>) -> Vec<Event> {
-    let mut events = Vec::new();
-    for (namespace, name) in pods {
-        let all = Collection::new("v1", "events", Some(namespace)).optional();
-        let of_pod = list(api, all, &format!("reason=FailedCreatePodSandBox,involvedObject.name={name}")).await;
-        of_pod.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
-        let lacks_address = |event: &&Event| event.message.contains("failed to assign an IP address");
-        // Each attempt names a new sandbox, so no Event repeats. The pod's wait shows that this one lasts.
-        let lasting = |event: &Event| Event { count: event.count.max(2), ..event.clone() };
-        events.extend(of_pod.peek().into_iter().flatten().filter(lacks_address).map(lasting));
+    join_all(pods.iter().map(|(namespace, name)| of_pod(api, namespace, name, "reason=FailedCreatePodSandBox")))
+        .await
+        .concat()
+}
+
+/// Why Karpenter refuses these pods, each of which is named `namespace/name`.
+pub async fn refusals(api: &Api<'_>, mut pods: Vec<&str>) -> Vec<Event> {
+    if pods.len() > MAX_PODS {
+        api.reach_limit(MAX_PODS, "waiting pods' Events");
+        pods.truncate(MAX_PODS);
     }
-    events
+    let read = async |key: &str| {
+        let (namespace, name) = key.split_once('/').unwrap_or_default();
+        let events = of_pod(api, namespace, name, "reason=FailedScheduling,source=karpenter").await;
+        Vec::from_iter(events.into_iter().take(1).map(|event| Event { object: format!("Pod/{key}"), ..event }))
+    };
+    join_all(pods.into_iter().map(read)).await.concat()
+}
+
+/// The newest comes first.
+async fn of_pod(api: &Api<'_>, namespace: &str, name: &str, fields: &str) -> Vec<Event> {
+    let all = Collection::new("v1", "events", Some(namespace)).optional();
+    let events = list(api, all, &format!("{fields},involvedObject.name={name}")).await;
+    events.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
+    events.peek().cloned().unwrap_or_default()
 }
 
 async fn list(api: &Api<'_>, all: Collection, fields: &str) -> Fact<Vec<Event>> {
@@ -73,7 +86,7 @@ fn describe(event: v1::Event, now: Timestamp) -> Option<Event> {
     let is_relevant = ["NodeClaim", "NodePool", "EC2NodeClass", "Pod"].contains(&kind.as_str());
     (is_relevant && within(last_seen, now, EVIDENCE_WINDOW)).then(|| Event {
         reason: quote(event.reason.as_ref()),
-        object: format!("{kind}/{name}"),
+        object: plain(Some(&format!("{kind}/{name}"))),
         message: quote(event.message.as_ref()),
         count: series.and_then(|series| series.count).or(event.count).unwrap_or(1).unsigned_abs().into(),
         last_seen,

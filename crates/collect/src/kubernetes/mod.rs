@@ -3,12 +3,11 @@
 mod add_ons;
 mod api;
 mod asked;
+pub mod baseline;
 mod claim_memory;
 mod claims;
-mod classes;
 mod controller;
 mod crds;
-mod environment;
 mod events;
 mod fleet;
 mod item_stream;
@@ -16,7 +15,6 @@ mod lease;
 mod nodes;
 mod pending;
 mod pods;
-mod pools;
 mod resources;
 mod spreads;
 mod tenants;
@@ -29,14 +27,17 @@ pub use api::{failure, innermost_cause};
 pub use claim_memory::ClaimMemory;
 pub use controller::DiscoveryError;
 pub use fleet::NodeMemory;
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_disruption::ManagedNode;
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_diagnosis::{
     Fact, Facts, Gap,
     karpenter::crds::{NODE_CLASSES, NODE_POOLS},
-    snapshot::{CNI_ACCOUNT, Claims, Kubernetes, Pod},
+    snapshot::{CNI_ACCOUNT, Claims, Controller, Kubernetes, Pod, PodState},
+};
+use karpenter_health_objects::{
+    class,
+    fields::{plain, quote, time},
+    pool,
 };
 
 /// Which pods and nodes a snapshot holds.
@@ -44,7 +45,9 @@ use karpenter_health_diagnosis::{
 pub enum Focus {
     /// Those that a verdict needs.
     Trouble,
-    /// Those too that `why` could be asked about.
+    /// As `Trouble`, with what `check` always needs.
+    Change,
+    /// Also all that `why` and `check` could be asked about.
     Everything,
     /// Only what `why` needs for this pod, which is named `namespace/name`.
     Pod(String),
@@ -62,17 +65,39 @@ pub async fn read(
     let api = Api::new(client);
     let mut cluster = match focus {
         Focus::Trouble | Focus::Everything => read_all(&api, spec, focus, memory).await?,
+        Focus::Change => read_all(&api, spec, &Focus::Trouble, memory).await?,
         Focus::Pod(_) | Focus::Node(_) => read_for_one(&api, spec, focus, memory).await?,
     };
     if *focus == Focus::Everything {
         // The list of every pod has a deadline of its own, and costs the verdict nothing if it fails.
-        let (pods, daemon_sets) = asked::read(&Api::new(client), None).await;
-        cluster.asked_pods = pods;
+        let of_pods = Api::new(client);
+        let (pods, daemon_sets) = asked::read(&of_pods, None).await;
+        (cluster.asked_pods, cluster.asked_pods_lack) = (pods, of_pods.into_left_out());
         if daemon_sets != Fact::NotRead {
             cluster.daemon_sets = daemon_sets;
         }
     }
     Ok((cluster, api.into_left_out()))
+}
+
+/// Adds what Karpenter says of the pods whose size was to be judged, for when the instance types cannot be read.
+pub async fn read_refusals(client: &kube::Client, cluster: &mut Kubernetes) -> Vec<Gap> {
+    let waiting = cluster.pending_pods.peek().into_iter().flatten().map(|pod| pod.name.as_str());
+    let asked =
+        cluster.asked_pods.peek().into_iter().flatten().filter(|pod| matches!(pod.state, PodState::Unschedulable(_)));
+    let pods = if cluster.pending_pods == Fact::NotRead {
+        asked.map(|pod| pod.name.as_str()).collect()
+    } else {
+        waiting.collect()
+    };
+    let api = Api::new(client);
+    let refusals = events::refusals(&api, pods).await;
+    match &mut cluster.events {
+        Fact::Present(events) => events.extend(refusals),
+        events @ Fact::NotRead => *events = Fact::Present(refusals),
+        _ => {}
+    }
+    api.into_left_out()
 }
 
 async fn read_for_one(
@@ -83,12 +108,12 @@ async fn read_for_one(
 ) -> Result<Kubernetes, DiscoveryError> {
     let (controller, crds) = tokio::join!(controller::discover(api, spec), crds::read(api));
     let (pools, (claims, managed)) =
-        tokio::join!(resources::list(api, &crds, NODE_POOLS, pools::describe), claims::read(api, &crds));
+        tokio::join!(resources::list(api, &crds, NODE_POOLS, pool::describe), claims::read(api, &crds));
     let mut cluster = Kubernetes { controller: controller?, pools, claims, ..Kubernetes::default() };
     if let Focus::Pod(name) = focus {
         // The nodes tell the region.
         (cluster.classes, cluster.nodes, (cluster.asked_pods, cluster.daemon_sets)) = tokio::join!(
-            resources::list(api, &crds, NODE_CLASSES, classes::describe),
+            resources::list(api, &crds, NODE_CLASSES, class::describe),
             nodes::outside_karpenter(api),
             asked::read(api, Some(name))
         );
@@ -123,18 +148,24 @@ async fn read_all(
         let Some(found) = controller.peek() else {
             return Ok((controller.dependent(), Fact::NotRead, Facts::default(), controller));
         };
-        let accounts = add_ons::service_accounts(api, [found.service_account_key(), CNI_ACCOUNT.into()]);
-        let (pods, lease, accounts) = tokio::join!(controller::pods(api, found), lease::read(api, found), accounts);
+        let accounts = add_ons::service_accounts(api, vec![found.service_account_key(), CNI_ACCOUNT.into()]);
+        let ((pods, terminating_until), lease, accounts) =
+            tokio::join!(controller::pods(api, found), lease::read(api, found), accounts);
         let holder = lease.peek().and_then(|lease| lease.holder.as_ref());
         let with_role = |pod: Pod| Pod { leader: holder == Some(&pod.name), ..pod };
-        Ok((pods.map(|pods| pods.into_iter().map(with_role).collect()), lease, accounts, controller))
+        Ok((
+            pods.map(|pods| pods.into_iter().map(with_role).collect()),
+            lease,
+            accounts,
+            controller.map(|found| Controller { terminating_until, ..found }),
+        ))
     };
     let of_crds = async {
         let (crds, webhooks) = tokio::join!(crds::read(api), crds::admission_webhooks(api));
         let (services, classes, pools, claims) = tokio::join!(
             crds::services(api, &crds, &webhooks),
-            resources::list(api, &crds, NODE_CLASSES, classes::describe),
-            resources::list(api, &crds, NODE_POOLS, pools::describe),
+            resources::list(api, &crds, NODE_CLASSES, class::describe),
+            resources::list(api, &crds, NODE_POOLS, pool::describe),
             claims::read(api, &crds)
         );
         (crds, webhooks, services, classes, pools, claims)
@@ -183,20 +214,6 @@ async fn read_all(
         fleet,
         pdbs,
         attachments,
-        asked_pods: Fact::NotRead,
+        ..Kubernetes::default()
     })
-}
-
-fn time(time: Option<&Time>) -> Timestamp {
-    time.map(|time| time.0).unwrap_or_default()
-}
-
-/// Free text from an object, which may hold anything.
-fn quote(text: Option<&String>) -> String {
-    karpenter_health_diagnosis::text::quote(text.map_or("", String::as_str), 1500)
-}
-
-/// A name, which is used as it is and so must not be redacted.
-fn plain(name: Option<&String>) -> String {
-    karpenter_health_diagnosis::text::plain(name.map_or("", String::as_str), 1500)
 }

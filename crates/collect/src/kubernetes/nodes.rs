@@ -8,6 +8,7 @@ use karpenter_health_diagnosis::{
     Fact, Facts,
     snapshot::{Claims, Condition, Daemons, Node, Pod},
 };
+use karpenter_scheduling::Taint;
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
@@ -43,6 +44,16 @@ fn describe(node: &v1::Node) -> Node {
         compute_type,
         pool: label("karpenter.sh/nodepool"),
         labels: if label("karpenter.sh/nodepool").is_none() { node.labels().clone() } else { Default::default() },
+        taints: (node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()))
+            .map(|taint| Taint {
+                key: taint.key.clone(),
+                value: taint.value.clone().unwrap_or_default(),
+                effect: taint.effect.clone(),
+            })
+            .collect(),
+        allocatable: (node.status.iter().flat_map(|status| status.allocatable.iter().flatten()))
+            .map(|(resource, amount)| (resource.clone(), amount.0.clone()))
+            .collect(),
         ready: ready.map(|ready| Condition {
             r#type: "Ready".into(),
             status: ready.status.clone(),

@@ -9,7 +9,7 @@ use karpenter_health_diagnosis::{
     snapshot::PendingPod,
     time::{GRACE, within},
 };
-use karpenter_scheduling::{PodNeeds, Requirement};
+use karpenter_scheduling::PodNeeds;
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
@@ -78,15 +78,6 @@ async fn daemon_sets(api: &Api<'_>) -> Fact<Vec<PodNeeds>> {
 
 /// Why no new node of Karpenter's would help this pod, if none would.
 pub fn not_for_karpenter(pod: &v1::Pod, needs: &PodNeeds) -> Option<&'static str> {
-    let is_for_others = |demand: &Requirement| match demand.operator.as_str() {
-        "DoesNotExist" => demand.key == "karpenter.sh/nodepool",
-        "In" | "Exists" => {
-            ["eks.amazonaws.com/", "alpha.eksctl.io/nodegroup"].iter().any(|start| demand.key.starts_with(start))
-        }
-        _ => false,
-    };
-    let names_other_nodes = needs.selector.iter().any(is_for_others)
-        || (!needs.terms.is_empty() && needs.terms.iter().all(|term| term.iter().any(is_for_others)));
     let nominated = pod.status.as_ref().and_then(|status| status.nominated_node_name.as_ref());
     let gates = pod.spec.as_ref().and_then(|spec| spec.scheduling_gates.as_ref());
     let reasons = [
@@ -97,7 +88,7 @@ pub fn not_for_karpenter(pod: &v1::Pod, needs: &PodNeeds) -> Option<&'static str
         ),
         (gates.is_some_and(|gates| !gates.is_empty()), "it has a scheduling gate"),
         (nominated.is_some_and(|node| !node.is_empty()), "the scheduler is making room for it on a node"),
-        (names_other_nodes, "it asks for a node group, or for a node without a NodePool"),
+        (needs.asks_for_other_nodes(), "it asks for a node group, or for a node without a NodePool"),
     ];
     reasons.into_iter().find_map(|(applies, why)| applies.then_some(why))
 }
@@ -123,7 +114,7 @@ fn describe(pod: &v1::Pod) -> Option<PendingPod> {
 }
 
 /// A Deployment names its ReplicaSets after itself and the hash of their template.
-fn workload_of(pod: &v1::Pod) -> Subject {
+pub fn workload_of(pod: &v1::Pod) -> Subject {
     let Some(owner) = pod.owner_references().first() else { return Subject::Unnamed };
     let key = |name: &str| format!("{}/{name}", pod.namespace().unwrap_or_default());
     let deployment =

@@ -1,10 +1,11 @@
 //! A pod as the rules see it.
 
-use k8s_openapi::api::core::v1::{self, Container, NodeSelectorRequirement, PodCondition, PodSpec};
+use k8s_openapi::api::core::v1::{self, Container, PodCondition};
 use karpenter_health_diagnosis::snapshot::{Credentials, Exit, Pod, Waiting};
+use karpenter_health_objects::environment::Environment;
 use kube::ResourceExt;
 
-use super::{environment::Environment, plain, quote, time};
+use super::{plain, quote, time};
 
 fn condition<'a>(pod: &'a v1::Pod, name: &str) -> Option<&'a PodCondition> {
     pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == name)
@@ -63,17 +64,4 @@ pub fn describe(pod: &v1::Pod, container: &Container) -> Option<Pod> {
 
 pub fn describe_first_container(pod: v1::Pod) -> Option<Pod> {
     describe(&pod, pod.spec.as_ref()?.containers.first()?)
-}
-
-/// What a pod demands of its node's labels, by selector or by affinity.
-pub fn placement(spec: &PodSpec) -> Vec<NodeSelectorRequirement> {
-    let selected = spec.node_selector.iter().flatten().map(|(key, value)| NodeSelectorRequirement {
-        key: key.clone(),
-        operator: "In".into(),
-        values: Some(vec![value.clone()]),
-    });
-    let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
-    let required = affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
-    let terms = required.into_iter().flat_map(|required| &required.node_selector_terms);
-    selected.chain(terms.flat_map(|term| term.match_expressions.clone()).flatten()).collect()
 }

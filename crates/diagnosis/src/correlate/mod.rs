@@ -54,6 +54,14 @@ pub fn prove(cx: &Context, rules: &[&'static Rule]) -> Correlation {
     Correlation::proven(cx, rules)
 }
 
+/// As [`prove`], with each cause weighed by its reach and each fact that is missing accounted for.
+pub fn prove_and_weigh(cx: &Context, rules: &[&'static Rule]) -> Correlation {
+    let mut found = Correlation::proven(cx, rules);
+    reach::lower_idle_errors(cx, &mut found.causes);
+    found.account_for_blocked_rules(cx);
+    found
+}
+
 impl Correlation {
     fn proven(cx: &Context, rules: &[&'static Rule]) -> Self {
         let mut found = Self::default();

@@ -24,6 +24,8 @@ pub(super) fn was_read(cx: &Context, need: Need) -> Known<()> {
     let fact = cx.snapshot.fact(need);
     match fact.gaps().first() {
         Some(gap) => Err(Unknown::Gap((*gap).clone())),
+        // A console is read only for an instance that is late.
+        None if need == Need::Consoles => Ok(()),
         // A pod that has never run has no log.
         None if fact.was_asked() || need == Need::Logs && !cx.has_ready_pod() => Ok(()),
         None => Err(Unknown::Blocked),

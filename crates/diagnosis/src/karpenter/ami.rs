@@ -69,3 +69,15 @@ pub fn system_of(image_name: &str) -> Option<Os> {
     .into_iter()
     .find_map(|(prefix, os)| image_name.starts_with(prefix).then_some(os))
 }
+
+/// The Kubernetes version in the name of one of AWS's own images.
+pub(crate) fn kubernetes_of(image_name: &str) -> Option<Version> {
+    system_of(image_name)?;
+    let minor = image_name.split('-').find_map(|word| word.strip_prefix("1.")?.parse().ok())?;
+    Some(Version::minor(1, minor))
+}
+
+/// A kubelet may be up to three minor versions older than the control plane, and never newer.
+pub(crate) fn is_supported_skew(kubelet: Version, control_plane: Version) -> bool {
+    (control_plane.minors_back(3)..=control_plane.without_patch()).contains(&kubelet.without_patch())
+}

@@ -38,6 +38,11 @@ pub fn supported_kubernetes(karpenter: Version) -> Option<(Version, Version)> {
     Some((Version::minor(1, *oldest), Version::minor(1, *newest)))
 }
 
+/// From 1.15 a class's `kubelet` takes any field, and `kubelet: {}` drifts no node that had none.
+pub fn hashes_an_empty_kubelet(karpenter: Version) -> bool {
+    karpenter < since(1, 15)
+}
+
 /// For a release that is newer than the matrix, where its notes state one.
 pub(crate) fn oldest_kubernetes(karpenter: Version) -> Option<Version> {
     (karpenter >= since(1, 16)).then_some(Version::minor(1, 32))
@@ -100,6 +105,17 @@ pub fn serves_admission(karpenter: Version, disabled: Option<bool>) -> bool {
 /// It serves and stores only v1, and has no webhook.
 pub(crate) fn has_dropped_v1beta1(karpenter: Version) -> bool {
     karpenter >= since(1, 1)
+}
+
+pub(crate) fn has_the_unregistered_taint(karpenter: Version) -> bool {
+    karpenter >= since(1, 0)
+}
+
+/// Later patches only warn of a node that registers without the taint `karpenter.sh/unregistered`.
+pub(crate) fn demands_the_unregistered_taint(karpenter: Version) -> bool {
+    [(0, 8), (1, 3), (2, 1)]
+        .iter()
+        .any(|(minor, last)| (since(1, *minor)..=Version::new(1, *minor, *last)).contains(&karpenter))
 }
 
 pub(crate) fn chart_tag(karpenter: Version) -> String {

@@ -66,6 +66,10 @@ pub fn is_routine(line: &[u8]) -> bool {
     routine && !POOL.find_iter(message).any(is_symptom) && !gives_up_a_claim()
 }
 
+pub fn starts_a_record(text: &str) -> bool {
+    START.is_match(text)
+}
+
 /// A physical line without colour codes or prefixes.
 pub struct Line {
     text: String,
@@ -139,7 +143,7 @@ impl Record {
     /// Takes the line if it continues this record, and otherwise gives it back.
     pub fn extend(&mut self, line: Line) -> Option<Line> {
         let follows = !self.paused || line.text.trim_start().starts_with("caused by");
-        if !follows || self.lines.len() == MAX_LINES || START.is_match(&line.text) {
+        if !follows || self.lines.len() == MAX_LINES || starts_a_record(&line.text) {
             return Some(line);
         }
         self.paused = false;

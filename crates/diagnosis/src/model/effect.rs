@@ -141,7 +141,9 @@ impl Effect {
                 _ => false,
             },
             Self::Stalls(_) => sign.is_stall(),
-            Self::NodesCannotJoin(_) => matches!(sign, Unregistered | NodeNotReady | NodeUnauthorized | PodsPending),
+            Self::NodesCannotJoin(_) => {
+                matches!(sign, Unregistered | NodeNotReady | NodeUnauthorized | BootCutOff | PodsPending)
+            }
             Self::NoPodNetwork(scope) => {
                 matches!(sign, CniDenied | CniDown | NodeNotReady | PodsPending)
                     || (symptom.detail == Detail::AwaitsNetwork && *scope == Subject::Unnamed)

@@ -44,6 +44,11 @@ impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, expected: Option<Version>) -> Self {
         let mut cx = Self { expected, ..Self::bare(snapshot) };
         cx.symptoms = symptom::observe(snapshot).into_iter().filter(|symptom| cx.is_karpenters(symptom)).collect();
+        // A console is remembered after its instance is gone, and counts only while its class's nodes fail to join.
+        let is_over =
+            |symptom: &&Symptom| symptom.sign.is_on_a_console() && cx.failure_to_join(&symptom.subject).is_none();
+        let over = Vec::from_iter(cx.symptoms.iter().filter(is_over).cloned());
+        cx.symptoms.retain(|symptom| !over.contains(symptom));
         cx
     }
 

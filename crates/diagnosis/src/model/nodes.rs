@@ -2,8 +2,9 @@
 
 use super::Context;
 use crate::{
-    Fact, Known, Unknown,
+    Fact, Known, Subject, Unknown,
     snapshot::{Instance, Node, NodeClass, Pod, Role, SecurityGroup, Subnet},
+    symptom::{Detail, Sign, Symptom},
 };
 
 impl<'a> Context<'a> {
@@ -43,6 +44,26 @@ impl<'a> Context<'a> {
 
     pub fn role_of_class(&self, class: &NodeClass) -> Known<&'a Role> {
         self.aws.roles.require(self.role_name_of_class(class)?)
+    }
+
+    /// The gravest sign that the nodes of this class or pool launch and do not join.
+    pub fn failure_to_join(&self, scope: &Subject) -> Option<&Symptom> {
+        let is_it =
+            |symptom: &&Symptom| symptom.lasting && symptom.is(Sign::Unregistered) && self.is_within(symptom, scope);
+        self.symptoms.iter().filter(is_it).max_by_key(|symptom| symptom.detail == Detail::Overdue)
+    }
+
+    /// Whether a node that was launched from the class as it now stands has joined, which no prediction outweighs.
+    pub fn has_proved_itself(&self, class: &NodeClass) -> bool {
+        let (Some(written), Some(claims)) = (&class.written, self.k8s.claims.peek()) else { return false };
+        let has_joined = |pool: &str| {
+            claims
+                .launches
+                .get(pool)
+                .is_some_and(|of| of.joined > written.time.saturating_add(crate::time::minutes(1)).ok())
+        };
+        self.pools_behind(&class.into()).iter().any(|pool| has_joined(&pool.name))
+            && self.failure_to_join(&class.into()).is_none()
     }
 
     pub fn vpc(&self) -> Known<&'a str> {

@@ -1,5 +1,7 @@
 //! Which pools each waiting pod waits for, by the scheduling model.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::{SignedDuration, Timestamp};
 use karpenter_scheduling::{
     Behaviour, Domains, Fit, Ignored, Judge, Objection, PodNeeds, Pool, Resources, Surroundings,
@@ -26,8 +28,8 @@ pub struct WaitingPod<'a> {
 #[derive(Default)]
 pub struct Demand<'a> {
     pods: Vec<WaitingPod<'a>>,
-    /// Those of which the catalogue holds no type that they admit.
-    empty_pools: Vec<&'a str>,
+    /// By pool, those of the catalogue's types that it admits.
+    architectures: BTreeMap<&'a str, BTreeSet<String>>,
 }
 
 impl WaitingPod<'_> {
@@ -55,7 +57,17 @@ impl<'a> Context<'a> {
 
     /// None without the catalogue.
     pub fn admits_any_type(&self, pool: &NodePool) -> Option<bool> {
-        self.aws.catalogue.peek().map(|_| !self.demand().empty_pools.contains(&pool.name.as_str()))
+        self.aws
+            .catalogue
+            .peek()
+            .map(|_| self.demand().architectures.get(pool.name.as_str()).is_none_or(|found| !found.is_empty()))
+    }
+
+    /// Those that its requirements allow and, if the catalogue was read, that its instance types have.
+    pub fn architectures_of(&self, pool: &NodePool) -> Vec<&'a str> {
+        let stated = ["amd64", "arm64"].into_iter().filter(|name| pool.admits("kubernetes.io/arch", name));
+        let of_types = self.demand().architectures.get(pool.name.as_str());
+        stated.filter(|name| of_types.is_none_or(|found| found.contains(*name))).collect()
     }
 
     /// Whether a pod has waited past the grace period for a pool of this subject.
@@ -144,7 +156,7 @@ impl<'a> Context<'a> {
             |pod: &PendingPod| pod.needs.as_ref().is_some_and(|needs| needs.why_ignored(&behaviour).is_some());
         let considered = pending.iter().filter(|pod| !is_ignored(pod));
         let pods = considered.map(|pod| WaitingPod { pod, fits: Vec::new(), pools: Vec::new() }).collect();
-        let mut demand = Demand { pods, empty_pools: Vec::new() };
+        let mut demand = Demand { pods, ..Demand::default() };
         let keeps_static_pools =
             self.controller().is_ok_and(|controller| controller.settings.gate("StaticCapacity") == Some(true));
         self.each_judge(|pool, judge| {
@@ -152,7 +164,7 @@ impl<'a> Context<'a> {
                 return;
             }
             let is_empty = judge.admits_any_type() == Some(false);
-            demand.empty_pools.extend(is_empty.then_some(pool.name.as_str()));
+            demand.architectures.extend(judge.architectures().map(|found| (pool.name.as_str(), found)));
             for waiting in &mut demand.pods {
                 let fit = match (&waiting.pod.needs, &waiting.pod.pool) {
                     (Some(needs), _) => judge.fit(needs),

@@ -18,6 +18,11 @@ pub fn restart(cx: &Context) -> Command {
     sh!("kubectl -n {} rollout restart deployment {}", namespace, name)
 }
 
+pub fn set_variable(cx: &Context, name: &str, value: &str) -> Command {
+    let (namespace, deployment) = cx.deployment_key();
+    sh!("kubectl -n {} set env deployment {} {}", namespace, deployment, format!("{name}={value}"))
+}
+
 pub fn show_logs(cx: &Context) -> Command {
     let (namespace, name) = cx.deployment_key();
     sh!("kubectl -n {} logs {} --tail=50", namespace, format!("deployment/{name}"))

@@ -1,11 +1,11 @@
 //! The AWS account, apart from its network.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use jiff::Timestamp;
 use karpenter_scheduling::InstanceType;
 
-use super::{Endpoint, Labels, NatGateway, NetworkAcl, RouteTable, SecurityGroup, Subnet, VpcDns, data};
+use super::{Console, Endpoint, Labels, NatGateway, NetworkAcl, RouteTable, SecurityGroup, Subnet, VpcDns, data};
 use crate::{Fact, Facts};
 
 data! {
@@ -37,6 +37,10 @@ data! {
         pub instances: Facts<Instance>,
         /// The names of the images that classes resolved to, by id.
         pub images: Fact<Labels>,
+        /// When each of those images was made.
+        pub image_dates: BTreeMap<String, Timestamp>,
+        /// By class, that of an instance that did not join.
+        pub consoles: Facts<Console>,
         /// For a class without images: the ids that its terms select, by class name.
         pub image_matches: Facts<Vec<String>>,
         /// The region's instance types. They are read only while a pod waits.
@@ -107,6 +111,9 @@ data! {
         pub json: String,
         /// IAM does not date inline policies.
         pub changed: Option<Timestamp>,
+        /// Those of a managed policy.
+        pub arn: Option<String>,
+        pub version: Option<String>,
     }
 
     pub struct Instance {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::data;
+use super::{Owner, Written, data};
 use crate::text;
 
 data! {
@@ -10,6 +10,8 @@ data! {
         pub roles: Vec<RoleMapping>,
         /// A syntax error, which loses every mapping.
         pub error: Option<String>,
+        pub written: Option<Written>,
+        pub owner: Option<Owner>,
     }
 
     pub struct RoleMapping {
@@ -18,6 +20,9 @@ data! {
         pub groups: Vec<String>,
     }
 }
+
+/// Thousands of roles can share a list of groups within this, and an alias bomb cannot fill the memory.
+const MAX_ALIASED_EVENTS: usize = 100_000;
 
 type Entry = Map<String, Value>;
 
@@ -28,15 +33,16 @@ impl AwsAuth {
             duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
             // A generator writes one anchor for a list of groups, and an alias for each team that shares it.
             budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_EVENTS },
         };
         match serde_saphyr::from_multiple_with_options::<Vec<Option<Entry>>>(map_roles, options) {
             Ok(documents) => {
                 let entries = documents.into_iter().next().into_iter().flatten().flatten();
-                Self { roles: entries.map(|entry| RoleMapping::of(&entry)).collect(), error: None }
+                Self { roles: entries.map(|entry| RoleMapping::of(&entry)).collect(), ..Self::default() }
             }
             Err(error) => {
                 let first_line = error.to_string().lines().next().map(|line| text::quote(line, 200));
-                Self { roles: Vec::new(), error: first_line.or_else(|| Some("invalid YAML".into())) }
+                Self { error: first_line.or_else(|| Some("invalid YAML".into())), ..Self::default() }
             }
         }
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use karpenter_health_api::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, data};
+use super::{Labels, Owner, Written, data};
 use crate::{
     Subject,
     time::{GRACE, minutes, within},
@@ -28,12 +28,24 @@ data! {
         pub rolling_out: bool,
         /// Why the ReplicaSet cannot create pods.
         pub replica_failure: Option<String>,
+        /// When the grace of the last of its terminating pods ends.
+        pub terminating_until: Option<Timestamp>,
         /// Its look-ups go to CoreDNS rather than to the node's resolver.
         pub uses_cluster_dns: bool,
         pub memory_limit: Option<String>,
         /// Credentials written into the template, which no webhook needs to add.
         pub own_credentials: bool,
         pub settings: Settings,
+        /// The names of those that its settings come from.
+        pub config_maps: Vec<String>,
+        pub written: Option<Written>,
+        pub owner: Option<Owner>,
+        /// Its image is only proposed, and comes from another registry than the one that runs.
+        #[serde(skip)]
+        pub has_untried_registry: bool,
+        /// It is only proposed, and would assume a role in another account than the running one does.
+        #[serde(skip)]
+        pub has_untried_account: bool,
     }
 
     /// The few options that rules need. The environment is never copied wholesale.

@@ -1,8 +1,9 @@
 //! The snapshot as a file to attach to a bug report.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::Snapshot;
+use crate::Fact;
 
 const FORMAT: &str = "karpenter-health-snapshot";
 pub const FORMAT_VERSION: u64 = 1;
@@ -18,6 +19,8 @@ pub enum SnapshotError {
     Foreign,
     #[error("it has format version {0}, and this release reads up to {FORMAT_VERSION}; upgrade karpenter-health")]
     Newer(u64),
+    #[error("it has more than {0} {1}, which no snapshot does")]
+    TooMany(usize, &'static str),
     #[error("it is damaged: {0}")]
     Damaged(serde_json::Error),
 }
@@ -28,6 +31,39 @@ struct File<S> {
     format: String,
     format_version: u64,
     snapshot: S,
+}
+
+type List = Fact<Vec<IgnoredAny>>;
+
+/// The lists whose lengths multiply in the rules' work. Their items take no memory here.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Lists {
+    pools: List,
+    classes: List,
+    subnets: List,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Halves {
+    kubernetes: Lists,
+    aws: Lists,
+}
+
+/// An empty object takes three bytes in a file and hundreds in memory, so a file's size alone is no limit.
+fn ensure_within_limits(bytes: &[u8]) -> Result<(), SnapshotError> {
+    let Halves { kubernetes, aws } =
+        serde_json::from_slice::<File<Halves>>(bytes).map_err(SnapshotError::Damaged)?.snapshot;
+    let length = |list: &List| list.peek().map_or(0, Vec::len);
+    let counts = [
+        (length(&kubernetes.pools), 2_000, "NodePools"),
+        (length(&kubernetes.classes), 1_000, "EC2NodeClasses"),
+        (length(&aws.subnets), 2_000, "subnets"),
+        (memchr::memchr2_iter(b'{', b'[', bytes).count(), 600_000, "objects and lists"),
+    ];
+    let excess = counts.into_iter().find(|(count, most, _)| count > most);
+    excess.map_or(Ok(()), |(_, most, what)| Err(SnapshotError::TooMany(most, what)))
 }
 
 impl Snapshot {
@@ -41,7 +77,7 @@ impl Snapshot {
             return Err(SnapshotError::TooLarge);
         }
         // The header is read alone first, as a newer body need not fit these types.
-        let header: File<Option<serde::de::IgnoredAny>> = serde_json::from_slice(bytes).map_err(|error| {
+        let header: File<Option<IgnoredAny>> = serde_json::from_slice(bytes).map_err(|error| {
             let ours = memchr::memmem::find(bytes, FORMAT.as_bytes()).is_some();
             match error {
                 error if error.is_eof() => SnapshotError::Cut,
@@ -55,6 +91,7 @@ impl Snapshot {
         if header.format_version > FORMAT_VERSION {
             return Err(SnapshotError::Newer(header.format_version));
         }
+        ensure_within_limits(bytes)?;
         serde_json::from_slice::<File<Self>>(bytes).map(|file| file.snapshot).map_err(SnapshotError::Damaged)
     }
 }
@@ -78,6 +115,11 @@ mod tests {
         assert!(matches!(open(r#"{"kind": "Pod"}"#), SnapshotError::Foreign));
         assert!(matches!(open("ERROR something"), SnapshotError::Foreign));
         assert!(matches!(open(&json.replace("\"present\"", "\"gone\"")), SnapshotError::Damaged(_)));
+        let crowded = format!(
+            r#"{{"format": "{FORMAT}", "formatVersion": 1, "snapshot": {{"kubernetes": {{"pools": {{"present": [{}{{}}]}}}}}}}}"#,
+            "{},".repeat(2_000)
+        );
+        assert!(matches!(open(&crowded), SnapshotError::TooMany(2_000, "NodePools")));
         let newer = format!(r#"{{"format": "{FORMAT}", "formatVersion": 2, "snapshot": [1]}}"#);
         assert!(matches!(open(&newer), SnapshotError::Newer(2)));
     }

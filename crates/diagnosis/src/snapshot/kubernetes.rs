@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use karpenter_disruption::{Attachment, Pdb};
 use karpenter_health_api::Version;
-use karpenter_scheduling::PodNeeds;
+use karpenter_scheduling::{PodNeeds, Taint};
 
 use super::{
-    AskedPod, AwsAuth, Claims, Condition, Controller, Fleet, Labels, Lease, NodeClaim, NodeClass, NodePool, Pod, data,
+    AskedPod, AwsAuth, Claims, Condition, Controller, Fleet, Labels, Lease, NodeClaim, NodeClass, NodePool, Pod,
+    Written, data,
 };
-use crate::{Fact, Facts, Subject};
+use crate::{Fact, Facts, Gap, Subject};
 
 data! {
     pub struct Kubernetes {
@@ -50,10 +51,13 @@ data! {
         pub attachments: Fact<Vec<Attachment>>,
         /// A check keeps none. `snapshot` keeps 5,000 that have a node, and as many that have none.
         pub asked_pods: Fact<Vec<AskedPod>>,
+        /// What a limit or a missing right kept out of those. It has no bearing on a verdict.
+        pub asked_pods_lack: Vec<Gap>,
     }
 
     pub struct ServiceAccount {
         pub role_arn: Option<String>,
+        pub written: Option<Written>,
     }
 
     pub struct Node {
@@ -67,6 +71,8 @@ data! {
         pub ready: Option<Condition>,
         /// They are kept for a node outside Karpenter, by which a pod is known to be meant for its group.
         pub labels: Labels,
+        pub taints: Vec<Taint>,
+        pub allocatable: Labels,
     }
 
     pub struct Daemons {
@@ -96,6 +102,7 @@ data! {
         pub conversion: Option<ServicePort>,
         /// Which of the fields that date a CRD its storage version lacks.
         pub lacks: BTreeSet<String>,
+        pub written: Option<Written>,
     }
 
     pub struct ServicePort {

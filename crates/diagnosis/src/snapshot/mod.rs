@@ -1,18 +1,26 @@
 //! Everything that one check read, as plain data that is free of secrets.
 
+mod authorship;
 mod aws;
 mod aws_auth;
+mod baseline;
+mod console;
 mod controller;
 mod file;
 mod kubernetes;
 mod log_entry;
 mod need;
 mod resources;
+mod user_data;
 mod vpc;
 mod workloads;
 
+pub use authorship::*;
 pub use aws::*;
 pub use aws_auth::*;
+#[doc(hidden)]
+pub use baseline::*;
+pub use console::*;
 pub use controller::*;
 pub use file::{FORMAT_VERSION, MAX_SNAPSHOT_BYTES, SnapshotError};
 use jiff::Timestamp;
@@ -23,6 +31,7 @@ pub use log_entry::LogEntry;
 pub(crate) use need::{Need, needs};
 pub use resources::*;
 use serde::{Deserialize, Serialize};
+pub use user_data::*;
 pub use vpc::*;
 #[doc(hidden)]
 pub use workloads::*;
@@ -57,6 +66,9 @@ data! {
         pub reused: Vec<Gap>,
         /// Lists that were longer than a limit, so that part of them was not examined.
         pub cut_short: Vec<Gap>,
+        #[doc(hidden)]
+        #[serde(skip_serializing_if = "Baseline::is_empty")]
+        pub baseline: Baseline,
     }
 }
 

@@ -27,6 +27,10 @@ macro_rules! facts {
                 match need { $(Need::$need => &self.$($field).+),+ }
             }
 
+            pub(crate) fn differs_from(&self, other: &Self, need: Need) -> bool {
+                match need { $(Need::$need => self.$($field).+ != other.$($field).+),+ }
+            }
+
             pub(crate) fn fact_mut(&mut self, need: Need) -> &mut dyn Read {
                 match need { $(Need::$need => &mut self.$($field).+),+ }
             }
@@ -72,6 +76,7 @@ facts! {
     Instances: Ec2, aws.instances, "the instances";
     Images: Ec2, aws.images, "the images";
     ImageMatches: Ec2, aws.image_matches, "the images that classes select";
+    Consoles: Ec2, aws.consoles, "the consoles of instances that do not join";
     Catalogue: Ec2, aws.catalogue, "the instance types";
     Subnets: Ec2, aws.subnets, "the subnets";
     SecurityGroups: Ec2, aws.security_groups, "the security groups";

@@ -8,7 +8,7 @@ pub use karpenter_scheduling::Requirement;
 use karpenter_scheduling::{NodeSettings, Taint};
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, data};
+use super::{Labels, Owner, UserData, Written, data};
 use crate::Subject;
 
 data! {
@@ -41,6 +41,12 @@ data! {
         /// When its deletion began.
         pub deleted: Option<Timestamp>,
         pub node: NodeSettings,
+        /// `metadataOptions.httpEndpoint` is `disabled`.
+        pub disables_metadata: bool,
+        /// A digest of each field whose change drifts its nodes. A snapshot of 0.1 has none.
+        pub fingerprints: Option<Labels>,
+        pub written: Option<Written>,
+        pub owner: Option<Owner>,
     }
 
     /// What the class's status holds.
@@ -50,15 +56,9 @@ data! {
         pub zones: Vec<String>,
         pub security_groups: Vec<String>,
         pub images: Vec<String>,
+        /// Those of its images, as `kubernetes.io/arch` names them. It is empty if they are not all known.
+        pub architectures: Vec<String>,
         pub instance_profile: Option<String>,
-    }
-
-    /// User data often holds secrets, so only these traits are kept.
-    pub struct UserData {
-        pub written_for: Option<Os>,
-        pub sets_proxy: bool,
-        /// It turns nodeadm's `InstanceIdNodeName` on, so a node need not ask EC2 for its name.
-        pub names_node_by_id: bool,
     }
 
     /// One selector term. Terms are ORed, and the parts of one are ANDed.
@@ -93,6 +93,10 @@ data! {
         /// When its deletion began.
         pub deleted: Option<Timestamp>,
         pub conditions: Vec<Condition>,
+        /// A digest of each field whose change drifts its nodes. A snapshot of 0.1 has none.
+        pub fingerprints: Option<Labels>,
+        pub written: Option<Written>,
+        pub owner: Option<Owner>,
     }
 
     pub struct Claims {
@@ -152,26 +156,6 @@ impl Os {
             "al2023" => Some(Self::AL2023),
             "bottlerocket" => Some(Self::Bottlerocket),
             other => other.starts_with("windows").then_some(Self::Windows),
-        }
-    }
-}
-
-impl UserData {
-    pub fn summarize(text: &str) -> Self {
-        let marks = [
-            ("node.eks.aws/", Os::AL2023),
-            ("/etc/eks/bootstrap.sh", Os::AL2),
-            ("[settings.", Os::Bottlerocket),
-            ("Start-EKSBootstrap", Os::Windows),
-        ];
-        let found: Vec<Os> = marks.iter().filter(|(mark, _)| text.contains(mark)).map(|(_, os)| *os).collect();
-        // A script that mentions several systems chooses between them itself.
-        let written_for = found.first().copied().filter(|_| found.len() == 1);
-        let lower = text.to_ascii_lowercase();
-        Self {
-            written_for,
-            names_node_by_id: lower.replace([' ', '"'], "").contains("instanceidnodename:true"),
-            sets_proxy: ["https_proxy", "http_proxy", "https-proxy"].iter().any(|name| lower.contains(name)),
         }
     }
 }
@@ -240,7 +224,12 @@ impl NodeClass {
 
     /// The system for which Karpenter writes user data.
     pub fn family(&self) -> Option<Os> {
-        Os::of_family(self.ami_family.as_deref().or(self.alias().map(|(family, _)| family))?)
+        Os::of_family(self.family_name()?)
+    }
+
+    /// `amiFamily`, or else the family of its alias.
+    pub fn family_name(&self) -> Option<&str> {
+        self.ami_family.as_deref().or(self.alias().map(|(family, _)| family))
     }
 
     /// `spec.role` without the path or ARN that may precede the name.

@@ -38,6 +38,9 @@ const NO_REFUSALS: [&str; 9] = [
     "AuthFailure",
 ];
 
+/// Of a longer error, the start and the end are searched. Its end is its cause.
+const MAX_BYTES: usize = 16 << 10;
+
 static MISSING_SERVICE: LazyLock<Regex> =
     LazyLock::new(|| regex(r#"https://([^. /]+)\.([^. /]+)\.svc.*?(?:service "?[^ "]+"? not found|no service port)"#));
 static UNALLOWED: LazyLock<Regex> = LazyLock::new(|| regex(r"(ec2:[A-Za-z]+) permission is not allowed"));
@@ -56,6 +59,7 @@ static REGISTRY_ANSWER: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `text` is on one line. It has no symptom if healthy installs log it, and an unrecognised one if nothing is known.
 pub fn classify(text: &str) -> Vec<Symptom> {
+    let text = &text::shorten(text, MAX_BYTES);
     let (phrases, is_harmless) = phrases::find(text);
     let mut symptoms: Vec<Symptom> = phrases.into_iter().map(|(sign, group)| of_phrase(sign, group, text)).collect();
     let has = |symptoms: &[Symptom], sign| symptoms.iter().any(|symptom| symptom.is(sign));

@@ -21,17 +21,31 @@ pub fn observe(cluster: &Kubernetes, now: Timestamp) -> Vec<Symptom> {
         let restarted = pod.running_since.max(pod.last_exit.as_ref().map(|exit| exit.finished));
         let since = restarted.filter(|_| symptom.is(Sign::ControllerUnready)).unwrap_or(pod.able_to_start_since());
         let quote = format!("Pod {}/{} {state}", controller.namespace, pod.name);
-        symptoms.push(symptom.held(Subject::Unnamed, since, now, quote));
+        let symptom = symptom.held(Subject::Unnamed, since, now, quote);
+        symptoms.push(Symptom { lasting: symptom.lasting && !awaits_a_new_try(cluster, pod, now), ..symptom });
     }
     symptoms.extend(no_leader(cluster, controller, pods, now));
     symptoms.extend(dns_down(cluster, controller, pods, now));
     symptoms
 }
 
+/// A node keeps its taint for a moment after it turns ready, and the scheduler's last word stands until its next try.
+fn awaits_a_new_try(cluster: &Kubernetes, pod: &Pod, now: Timestamp) -> bool {
+    let mut others = cluster.nodes.peek().into_iter().flatten().filter(|node| node.pool.is_none());
+    pod.unschedulable.as_ref().is_some_and(|why| why.contains("untolerated taint"))
+        && others.any(|node| {
+            node.ready
+                .as_ref()
+                .is_some_and(|ready| ready.is_true() && within(ready.last_transition_time, now, minutes(1)))
+        })
+}
+
 fn no_pods(controller: &Controller, now: Timestamp) -> Symptom {
     let why = controller.replica_failure.as_deref().unwrap_or("it gives no reason");
     // Between two ReplicaSets there is briefly no pod, however old the Deployment is.
     let since = if controller.rolling_out && controller.replica_failure.is_none() { now } else { controller.created };
+    let since =
+        since.max(controller.terminating_until.filter(|_| controller.replica_failure.is_none()).unwrap_or(since));
     let quote = format!("{} has no pods: {why}", controller.subject());
     Symptom::bare(Sign::ControllerUnready).held(Subject::Unnamed, since, now, quote)
 }

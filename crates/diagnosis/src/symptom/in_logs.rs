@@ -94,13 +94,19 @@ fn clock_lag(cluster: &Kubernetes, pod: Option<&Pod>) -> SignedDuration {
 }
 
 fn of_event(cluster: &Kubernetes, event: &Event) -> impl Iterator<Item = Symptom> {
-    let about = Subject::behind_event(&event.object);
+    let pod = event.object.strip_prefix("Pod/").filter(|_| event.reason == "FailedScheduling");
+    let about = pod.map_or_else(|| Subject::behind_event(&event.object), |name| Subject::Pod(name.into()));
     let pool = event.object.strip_prefix("NodePool/").map(|pool| format!(" (NodePool={pool})")).unwrap_or_default();
     let symptoms = classify(&format!("{}: {}{pool}", event.reason, event.message)).into_iter();
-    symptoms.filter(|symptom| !symptom.is(Sign::Unrecognised)).filter_map(move |symptom| {
+    // A pod's Event is read only for what it says of the pod's size.
+    let counts =
+        move |symptom: &Symptom| !symptom.is(Sign::Unrecognised) && (pod.is_none() || symptom.is(Sign::PodTooLarge));
+    symptoms.filter(counts).filter_map(move |symptom| {
         // A refused claim is deleted at once, so its Event never repeats. A failed probe only ever illustrates a crash.
         let lasting = match symptom.sign {
             Sign::NoCapacity | Sign::PoolLimit => true,
+            // Each attempt names a new sandbox, and this Event is read only for a pod that has long had no address.
+            Sign::NoPodAddress => true,
             Sign::ProbeFailing => false,
             sign => event.count > 1 || sign.counts_at_once(),
         };

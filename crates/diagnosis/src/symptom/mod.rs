@@ -3,6 +3,7 @@
 mod classify;
 mod denial;
 mod detail;
+mod in_consoles;
 mod in_controller;
 mod in_logs;
 mod in_resources;
@@ -112,6 +113,11 @@ impl Symptom {
         self.last_seen.is_some_and(|last| time::within(last, now, time::minutes(2)))
     }
 
+    /// It is somebody's own words, which are worth quoting beside whichever cause explains them.
+    pub fn is_quotable(&self) -> bool {
+        self.last_seen.is_some() || self.sign.is_on_a_console()
+    }
+
     pub fn evidence(&self) -> Evidence {
         Evidence { source: self.source.to_string(), detail: text::shorten(&self.quote, 450) }
     }
@@ -133,6 +139,7 @@ pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
     let mut symptoms = in_logs::observe(snapshot);
     symptoms.extend(in_controller::observe(&snapshot.kubernetes, snapshot.taken_at));
     symptoms.extend(in_resources::observe(&snapshot.kubernetes, snapshot.taken_at));
+    symptoms.extend(in_consoles::observe(snapshot));
     symptoms.sort_by_key(|symptom| (symptom.sign, symptom.denial().map(Denial::vagueness)));
     symptoms
 }

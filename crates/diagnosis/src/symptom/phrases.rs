@@ -28,7 +28,7 @@ const PHRASES: &[(Sign, &str)] = &[
         r#"(?:NodePool|EC2NodeClass|NodeClaim).*strict decoding error: unknown field|label domain "karpenter\.k8s\.aws" is restricted"#,
     ),
     (Sign::ClaimInvalid, r#"NodeClaim\.karpenter\.sh "?[\w.-]+"? is invalid.*(?:is restricted|Unsupported value)"#),
-    (Sign::ConversionFailed, r"conversion webhook for karpenter"),
+    (Sign::ConversionFailed, r"conversion webhook for karpenter(?:.*(server rejected our request))?"),
     (Sign::AdmissionFailed, r#"failed calling webhook "?([\w.-]*karpenter\.(?:sh|k8s\.aws))"#),
     (Sign::StoredVersionRefused, r"must appear in spec\.versions"),
     (Sign::StoredVersionUnreadable, r"convert CR from an invalid group/version: karpenter"),
@@ -77,6 +77,8 @@ const PHRASES: &[(Sign, &str)] = &[
         Sign::RoleNotFound,
         r"The role with name (\S+) cannot be found|NoSuchEntity: Role (\S+) not found|value for roleName is invalid|at 'roleName' failed to satisfy",
     ),
+    (Sign::UserDataRefused, r"parsing custom user ?data|invalid UserData"),
+    (Sign::NoImageFits, r"no instance types satisfy requirements of amis"),
     (Sign::KmsKey, r"Client\.InvalidKMSKey"),
     (Sign::NoSubnets, r"SubnetsNotFound|SubnetSelector did not match|no subnets (?:matched|exist given)"),
     (

@@ -46,7 +46,7 @@ impl Step {
             Panic if error.starts_with("[provisioner]") => Some(Self::Launch),
             _ if says(&launching) => Some(Self::Launch),
             NoSubnets | NoSecurityGroups | NoImages | AliasUnresolved | ClusterCidr | AuthCheckFailed
-            | ClassInvalid => Some(Self::Validation),
+            | ClassInvalid | UserDataRefused => Some(Self::Validation),
             _ => None,
         }
     }

@@ -72,6 +72,10 @@ signs! {
     /// Names the function.
     Panic: Controller, "the controller panics";
 
+    UserDataRefused: Nodes, "Karpenter cannot parse a class's user data";
+    /// Each of these two has the meaning of the console's words.
+    BootMisconfigured: Nodes, "a node's console shows that its boot failed";
+    BootCutOff: Nodes, "a node's console shows that its calls to AWS fail";
     /// Names the role.
     RoleNotFound: Nodes, "IAM finds no such role";
     /// Names the profile.
@@ -93,6 +97,7 @@ signs! {
     NoSecurityGroups: Provisioning, "no security group is selected";
     CrossVpc: Provisioning, "a launch mixes two VPCs";
     NoImages: Provisioning, "no image is selected";
+    NoImageFits: Provisioning, "no image suits the instance types";
     AliasUnresolved: Provisioning, "the AMI alias does not resolve";
     ClusterCidr: Provisioning, "the cluster CIDR cannot be detected";
     ClaimRefused: Provisioning, "new NodeClaims are refused";
@@ -153,6 +158,10 @@ impl Sign {
 
     pub fn is_network(self) -> bool {
         self.is_timeout() || self == Self::LookupFailed
+    }
+
+    pub fn is_on_a_console(self) -> bool {
+        matches!(self, Self::BootMisconfigured | Self::BootCutOff)
     }
 
     pub fn is_about_credentials(self) -> bool {
@@ -220,6 +229,8 @@ impl Sign {
                 | ClaimInvalid
                 | ClaimRefused
                 | ClassInvalid
+                | UserDataRefused
+                | NoImageFits
                 | LaunchRefused
                 | ConversionMisdirected
                 | PricingFailed

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::{Finding, FindingKey, Ignore, KarpenterHealthSpec, Severity};
 
+use super::{changed, ownership};
 use crate::{
     Area, RULES,
     cause::Cause,
@@ -61,8 +62,8 @@ impl Findings {
     }
 }
 
-fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Finding {
-    let logged = symptoms.iter().filter(|symptom| symptom.last_seen.is_some()).map(|symptom| symptom.evidence());
+pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Finding {
+    let logged = symptoms.iter().filter(|symptom| symptom.is_quotable()).map(|symptom| symptom.evidence());
     let pools = correlate::pools_reached(cx, cause).into_iter().filter(|_| cause.stops_nodes() || !symptoms.is_empty());
     Finding {
         reason: cause.reason.into(),
@@ -75,7 +76,8 @@ fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Finding {
         explains: distinct(symptoms.iter().map(|symptom| text::quote(&symptom.summary, 200))),
         pools: pools.map(|pool| text::plain(&pool.name, 253)).collect(),
         count: cause.count.and_then(|count| count.try_into().ok()),
-        fix: cause.fix.join("\n"),
+        changed: changed::last_change(cx, cause, symptoms).filter(|_| cx.target.is_none()),
+        fix: Vec::from_iter(cause.fix.iter().cloned().chain(ownership::warning(cx, cause))).join("\n"),
         help: format!("karpenter-health explain {}", cause.reason),
         since: Time(cx.now),
         ignored: false,
@@ -84,7 +86,7 @@ fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Finding {
     }
 }
 
-fn covers(ignore: &Ignore, finding: &Finding, now: Timestamp) -> bool {
+pub(super) fn covers(ignore: &Ignore, finding: &Finding, now: Timestamp) -> bool {
     ignore.reason.eq_ignore_ascii_case(&finding.reason)
         && ignore.subject.as_ref().is_none_or(|subject| *subject == finding.subject)
         && ignore.until.as_ref().is_none_or(|until| now < until.0)

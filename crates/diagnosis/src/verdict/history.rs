@@ -29,6 +29,7 @@ impl History {
         upgraded: Option<&Correlation>,
     ) {
         let target = spec.upgrade_target().map(String::from);
+        let lacks_symptoms = cx.snapshot.symptom_gaps().any(|gap| !gap.skipped && gap.source == Source::Kubernetes);
         for old in &self.previous.findings {
             let run = match &old.target_version {
                 None => today,
@@ -40,10 +41,20 @@ impl History {
             let unverified = was_not_read_again(old, cx, run);
             match found.list.iter_mut().find(|new| new.key() == old.key()) {
                 // A guess from the log must not replace what was proven.
-                Some(same) if unverified && same.confidence > old.confidence => {
+                // Nor may a failed read, such as that of the waiting pods, make an Error look milder.
+                Some(same)
+                    if (unverified && same.confidence > old.confidence)
+                        || (lacks_symptoms && same.severity > old.severity) =>
+                {
                     *same = Finding { stale: true, ..old.clone() };
                 }
-                Some(same) => same.since = old.since.clone(),
+                Some(same) => {
+                    same.since = old.since.clone();
+                    // Old log lines expire, so the first error that is seen moves on. What was said at first stands.
+                    if old.changed.as_ref().zip(same.changed.as_ref()).is_some_and(|(old, new)| old.time <= new.time) {
+                        same.changed.clone_from(&old.changed);
+                    }
+                }
                 None if unverified || self.held.contains(&old.key()) => {
                     found.list.retain(|new| !self.is_guess_at(new, old));
                     found.add(Finding { stale: true, ..old.clone() }, [self.area_of(old)]);

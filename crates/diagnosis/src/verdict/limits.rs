@@ -16,6 +16,7 @@ pub fn apply(status: &mut KarpenterHealthStatus) {
     let mut bytes = 0;
     status.findings.retain_mut(|finding| {
         trim(finding);
+        super::shown::clean(finding);
         bytes += serde_json::to_vec(finding).map_or(0, |json| json.len());
         bytes <= FINDINGS_BYTES
     });

@@ -1,9 +1,13 @@
 //! From causes to a `KarpenterHealth` status.
 
+mod changed;
 mod conditions;
+pub mod difference;
 mod findings;
 mod history;
 mod limits;
+mod ownership;
+mod shown;
 mod starting;
 #[cfg(test)]
 mod tests;
@@ -14,6 +18,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::{
     InvalidSpec, KarpenterHealthSpec, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Unchecked,
 };
+pub use shown::make_fit_to_show;
 
 use crate::{
     Snapshot, Unknown,
@@ -88,6 +93,14 @@ fn karpenter(cx: &Context) -> Option<KarpenterInfo> {
         service_account: text::quote(&controller.service_account, 253),
         identity: identity.map(str::to_owned),
         role_arn: role_arn.flatten().map(|arn| text::quote(&arn, 700)),
+        cluster_name: cx.true_cluster_name().or(cx.aws.cluster_name.as_deref()).map(|name| text::plain(name, 100)),
+        region: cx.aws.region.as_ref().map(|region| text::plain(region, 32)),
+        account: cx
+            .aws
+            .cluster
+            .peek()
+            .and_then(|cluster| iam_policy::Arn::parse(&cluster.arn))
+            .map(|arn| text::plain(&arn.account, 32)),
     })
 }
 

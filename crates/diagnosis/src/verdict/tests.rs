@@ -144,6 +144,7 @@ fn a_newer_release_is_judged_by_the_newest_facts() {
         world.run_version("1.20.0");
         *world.kubernetes.version.edit() = "1.36".parse().unwrap();
         world.class().ami_terms.clear();
+        world.aws.images.edit().clear();
     });
     checked.is_quiet();
     assert_eq!(checked.0.karpenter.unwrap().known_up_to.as_deref(), Some("1.15"));

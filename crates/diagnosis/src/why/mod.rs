@@ -18,6 +18,9 @@ pub struct Answer {
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'static str>,
+    /// It is `Likely` for an answer that rests on Karpenter's Event, and left out otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<karpenter_health_api::Confidence>,
     pub message: String,
     /// Lines that are indented by two spaces are commands.
     pub fix: String,

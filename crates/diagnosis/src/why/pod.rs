@@ -1,5 +1,6 @@
 //! Why a pod has no node.
 
+use karpenter_health_api::Confidence;
 use karpenter_scheduling::{Fit, Objection};
 
 use super::{Answer, PoolAnswer, Verdict, shown};
@@ -8,6 +9,7 @@ use crate::{
     model::Context,
     rules::scheduling,
     snapshot::{AskedPod, NodePool, PodState},
+    symptom::{Sign, classify},
     time::{GRACE, within},
 };
 
@@ -90,6 +92,16 @@ fn by_nearest_pool(cx: &Context, subject: &Subject, pod: &AskedPod, fits: &Fits)
         }
         Fit::Fits => Answer::new(subject, Verdict::Fits, format!("NodePool {name} can serve it."))
             .fixed_by("If no node comes, the fault is not the pod's: run `karpenter-health diagnose`."),
+        Fit::CannotTell(_) if let Some(words) = size_by_event(cx, subject) => Answer {
+            reason: Some(scheduling::too_large::RULE.reason),
+            confidence: Some(Confidence::Likely),
+            ..Answer::new(
+                subject,
+                Verdict::Unschedulable,
+                format!("The instance types are not known, and Karpenter's Event says: {words}."),
+            )
+            .fixed_by(format!("Request less, or let NodePool {name} admit larger types."))
+        },
         Fit::CannotTell(what) => {
             let unread = cx.snapshot.gaps().into_iter().map(|gap| format!(" {}.", gap.message)).collect::<String>();
             Answer::new(
@@ -100,6 +112,13 @@ fn by_nearest_pool(cx: &Context, subject: &Subject, pod: &AskedPod, fits: &Fits)
             .fixed_by("Karpenter's own reason, if it has one, is in the pod's Events.")
         }
     }
+}
+
+fn size_by_event(cx: &Context, subject: &Subject) -> Option<String> {
+    let events = cx.k8s.events.peek().filter(|_| cx.aws.catalogue.peek().is_none())?;
+    let latest =
+        events.iter().filter(|event| event.object == subject.to_string()).max_by_key(|event| event.last_seen)?;
+    classify(&latest.message).iter().find(|symptom| symptom.is(Sign::PodTooLarge))?.refusal().map(Into::into)
 }
 
 fn refused(subject: &Subject, pool: &str, objections: &[Objection]) -> Answer {

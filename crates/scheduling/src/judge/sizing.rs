@@ -70,6 +70,13 @@ impl<'a> Judge<'a> {
         }))
     }
 
+    /// Those of the instance types that the pool admits. None without the catalogue.
+    pub fn architectures(&self) -> Option<BTreeSet<String>> {
+        let found =
+            BTreeSet::from_iter(self.candidates()?.iter().map(|candidate| &candidate.size.instance_type.architecture));
+        Some(found.into_iter().cloned().collect())
+    }
+
     fn meets(&self, instance_type: &InstanceType, constraints: &Constraints) -> bool {
         constraints.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool.uses_reservations))
     }

@@ -61,11 +61,11 @@ impl Remedy {
         requests.iter().all(|request| matches!(evaluate(&policy, request), Decision::Allowed(_))).then_some(Self(json))
     }
 
-    /// Under a name that is not taken, as `put-role-policy` overwrites.
+    /// `put-role-policy` overwrites, so the name is one that neither the role nor another fix has.
     pub fn put_on(&self, role: &Role, purpose: &str) -> Command {
         let taken = |name: &String| role.policies.peek().into_iter().flatten().any(|policy| policy.name == *name);
-        let names =
-            (1..).map(|n| if n == 1 { format!("karpenter-{purpose}") } else { format!("karpenter-{purpose}-{n}") });
+        let checksum = self.0.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+        let names = (0..).map(|attempt| format!("karpenter-{purpose}-{:08x}", checksum.wrapping_add(attempt)));
         let name = names.into_iter().find(|name| !taken(name)).unwrap_or_default();
         sh!("aws iam put-role-policy --role-name {} --policy-name {} --policy-document {}", role.name, name, self.0)
     }

@@ -41,26 +41,19 @@ fn need(service: &str, why: &'static str) -> Need {
     Need { service: service.into(), why, is_essential: true }
 }
 
-pub fn with_their_needs<'a>(cx: &Context<'a>, unknowns: &mut Vec<Unknown>) -> Vec<(Client<'a>, Need)> {
-    let mut pairs = Vec::new();
-    let mut pair = |clients: Known<Vec<Client<'a>>>, needs: &[Need]| match clients {
-        Ok(clients) => {
-            pairs.extend(clients.iter().flat_map(|client| needs.iter().map(|need| (client.clone(), need.clone()))))
-        }
-        Err(unknown) => unknowns.push(unknown),
-    };
+/// Gives the clients of one pod or one class at a time, with what they need.
+pub fn each_with_its_needs<'a>(cx: &Context<'a>, mut each: impl FnMut(Known<Vec<Client<'a>>>, &[Need])) {
     match cx.pods().and_then(|pods| Ok((pods, controller_needs(cx)?))) {
         Ok((pods, needs)) => {
             let placed = pods.iter().filter(|pod| pod.node.is_some());
-            placed.for_each(|pod| pair(Client::of_pod(cx, pod).map(|client| vec![client]), &needs));
+            placed.for_each(|pod| each(Client::of_pod(cx, pod).map(|client| vec![client]), &needs));
         }
-        Err(unknown) => pair(Err(unknown), &[]),
+        Err(unknown) => each(Err(unknown), &[]),
     }
     match cx.classes() {
-        Ok(classes) => classes.iter().for_each(|class| pair(Client::of_class(cx, class), &node_needs(cx, class))),
-        Err(unknown) => pair(Err(unknown), &[]),
+        Ok(classes) => classes.iter().for_each(|class| each(Client::of_class(cx, class), &node_needs(cx, class))),
+        Err(unknown) => each(Err(unknown), &[]),
     }
-    pairs
 }
 
 fn controller_needs(cx: &Context) -> Known<Vec<Need>> {

@@ -4,6 +4,8 @@ mod clients;
 mod egress;
 mod filters;
 
+use std::collections::HashSet;
+
 pub use clients::{Client, Need};
 pub use egress::{Break, Egress, table_of};
 pub use filters::group_refusal;
@@ -38,18 +40,52 @@ pub struct Survey<'a> {
     pub unknowns: Vec<Unknown>,
 }
 
+impl Survey<'_> {
+    fn note(&mut self, unknown: Unknown) {
+        if self.unknowns.last() != Some(&unknown) {
+            self.unknowns.push(unknown);
+        }
+    }
+}
+
+impl Reach<'_> {
+    /// The endpoint or the broken hop at which it ends.
+    fn place(&self) -> Subject {
+        match self {
+            Self::Open(Some(endpoint)) | Self::Blocked(endpoint) | Self::NoPrivateDns(endpoint) => {
+                Subject::Endpoint(endpoint.id.clone())
+            }
+            Self::BrokenEgress(fault) => fault.subject.clone(),
+            _ => Subject::Unnamed,
+        }
+    }
+}
+
 impl<'a> Context<'a> {
+    /// Of the paths that end alike, it keeps one for each class and one for each subnet. That names every class and
+    /// every subnet that a fault reaches, without keeping their product.
     pub fn survey(&self) -> &Survey<'a> {
         self.paths.get_or_init(|| {
-            let mut survey = Survey::default();
-            for (client, need) in clients::with_their_needs(self, &mut survey.unknowns) {
-                let mut hops = vec![format!("{} in {}", client.name, client.subnet.id)];
-                match trace(self, &client, &need.service, &mut hops) {
-                    Ok(reach) => survey.paths.push(Path { client, need, reach, hops }),
-                    Err(unknown) => survey.unknowns.push(unknown),
+            let (mut survey, mut subnets_seen) = (Survey::default(), HashSet::new());
+            clients::each_with_its_needs(self, |clients, needs| {
+                let mut ends_seen = HashSet::new();
+                let clients = clients.unwrap_or_else(|unknown| {
+                    survey.note(unknown);
+                    Vec::new()
+                });
+                for (client, need) in clients.iter().flat_map(|client| needs.iter().map(move |need| (client, need))) {
+                    let mut hops = vec![format!("{} in {}", client.name, client.subnet.id)];
+                    match trace(self, client, &need.service, &mut hops) {
+                        Ok(reach) => {
+                            let end = (need.service.clone(), std::mem::discriminant(&reach), reach.place());
+                            if ends_seen.insert(end.clone()) | subnets_seen.insert((&client.subnet.id, end)) {
+                                survey.paths.push(Path { client: client.clone(), need: need.clone(), reach, hops });
+                            }
+                        }
+                        Err(unknown) => survey.note(unknown),
+                    }
                 }
-            }
-            survey.unknowns.dedup();
+            });
             survey
         })
     }

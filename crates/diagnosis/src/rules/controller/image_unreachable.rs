@@ -1,3 +1,4 @@
+use crate::model::network::Egress;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -7,20 +8,40 @@ pub const RULE: Rule = Rule {
         meaning: "The kubelet cannot pull the controller's image. ECR's VPC endpoints do not serve `public.ecr.aws`, \
                   so this is the first failure in a private cluster.",
         proof: "The pod has been in `ImagePullBackOff` for over five minutes, and no broken route or missing endpoint \
-                explains it.",
+                explains it. For a proposed image on `public.ecr.aws`, the controller's subnet has no way out.",
         fix: "Copy the image to a registry that the nodes reach, or use an ECR pull-through cache, and set \
               `controller.image.repository`.",
         example: pinned!("ControllerImageUnreachable"),
     },
     needs: needs![Pods],
-    prove: None,
+    prove: Some(prove),
     infer: Some(infer),
 };
 
+/// A node may have a mirror of the registry, so state alone is held only against an image that is still proposed.
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    let controller = cx.controller()?;
+    if !controller.has_untried_registry || !controller.image.starts_with("public.ecr.aws/") {
+        return cx.pods().map(drop);
+    }
+    let hosts = proof.paths(cx).iter().map(|path| &path.client).filter(|client| client.class.is_none());
+    for client in hosts {
+        if matches!(client.egress(cx, &mut Vec::new())?, Egress::None) {
+            let seen = format!("The controller runs in {}, which has no route out", client.subnet.id);
+            proof.add(unpullable(cx, &controller.image, false, false).likely_if(true).seen(Ec2, seen));
+        }
+    }
+    Ok(())
+}
+
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let Detail::Image { name, is_refused } = &symptom.detail else { return None };
-    let image = name.split('@').next()?;
-    let (why, fix) = if *is_refused {
+    Some(unpullable(cx, name, *is_refused, cx.has_ready_pod()).beyond_state_if(true))
+}
+
+fn unpullable(cx: &Context, name: &str, is_refused: bool, runs: bool) -> Cause {
+    let image = name.split('@').next().unwrap_or(name);
+    let (why, fix) = if is_refused {
         (
             "the registry refuses it",
             "Check controller.image.repository, tag and digest in the Helm values, and that the node's role may pull \
@@ -43,15 +64,12 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             "Give the node a route to that registry. Private ECR needs the ecr.api, ecr.dkr and s3 endpoints.".into(),
         )
     };
-    let runs = cx.has_ready_pod();
-    Some(
-        Cause::confirmed(cx.deployment_subject(), format!("The image {image} cannot be pulled: {why}."))
-            .likely_if(cx.is_pasted())
-            .warning_if(runs)
-            .fix(fix)
-            .causing([Effect::Shows(Sign::ImagePull)])
-            .causing((!runs).then_some(Effect::ControllerDown)),
-    )
+    Cause::confirmed(cx.deployment_subject(), format!("The image {image} cannot be pulled: {why}."))
+        .likely_if(cx.is_pasted())
+        .warning_if(runs)
+        .fix(fix)
+        .causing([Effect::Shows(Sign::ImagePull)])
+        .causing((!runs).then_some(Effect::ControllerDown))
 }
 
 #[cfg(test)]

@@ -32,14 +32,24 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::OutOfMemory).then(|| killed(cx).likely_if(true))
 }
 
+/// The request stays, since a larger one may leave the pod without a node.
+fn raise_limit(cx: &Context, limit: &str) -> Option<crate::command::Command> {
+    let (number, unit) = limit.split_at(limit.find(char::is_alphabetic).unwrap_or(limit.len()));
+    let doubled = format!("--limits=memory={}{unit}", 2.0 * number.parse::<f64>().ok()?);
+    let ((namespace, name), container) = (cx.deployment_key(), &cx.pods().ok()?.first()?.container);
+    Some(sh!("kubectl -n {} set resources deployment {} -c {} {}", namespace, name, container, doubled))
+}
+
 fn killed(cx: &Context) -> Cause {
     let limit = cx.controller().ok().and_then(|controller| controller.memory_limit.as_ref());
+    let raise = limit.and_then(|limit| raise_limit(cx, limit));
     let limit = limit.map_or("the memory that it can get".into(), |limit| format!("its memory limit of {limit}"));
     Cause::confirmed(cx.deployment_subject(), format!("The controller is killed for exceeding {limit}."))
         .fix(
             "Double the Helm values controller.resources.requests.memory and controller.resources.limits.memory, then \
              watch its use.",
         )
+        .run_if(raise)
         .causing([Effect::Shows(Sign::OutOfMemory), Effect::Shows(Sign::CrashLoop), Effect::CannotStart])
 }
 

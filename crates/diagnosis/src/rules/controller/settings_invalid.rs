@@ -57,7 +57,8 @@ fn wrong_name(cx: &Context) -> Known<Option<Cause>> {
             cx.deployment_subject(),
             format!("Karpenter is told that the cluster is {told}, but it is {real}."),
         )
-        .fix(format!("Set the Helm value settings.clusterName to {real}."))
+        .fix(format!("Set the Helm value settings.clusterName to {real}:"))
+        .run(set_variable(cx, "CLUSTER_NAME", real))
     } else if cx.aws.cluster.known()?.is_none() {
         // Seeing the controller's own instance proves that this is the right account and region to ask.
         let is_right_place = cx.k8s.controller_nodes().any(|node| cx.instance_of(node).is_ok());

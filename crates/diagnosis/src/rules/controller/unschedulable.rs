@@ -67,6 +67,21 @@ pub mod tests {
     }
 
     #[test]
+    fn the_scheduler_gets_a_minute_after_a_node_turns_ready() {
+        let with_a_node_ready_for = |minutes| {
+            check(|world| {
+                fault(world);
+                world.pod().unschedulable = Some("0/2 nodes are available: 2 node(s) had untolerated taint(s).".into());
+                let (r#type, status) = ("Ready".into(), "True".into());
+                let ready = Condition { r#type, status, last_transition_time: ago(minutes), ..Condition::default() };
+                world.kubernetes.nodes.edit()[0].ready = Some(ready);
+            })
+        };
+        assert_eq!(with_a_node_ready_for(0).0.findings, []);
+        with_a_node_ready_for(2).proves(&RULE);
+    }
+
+    #[test]
     fn a_new_pod_may_wait() {
         let checked = check(|world| {
             fault(world);

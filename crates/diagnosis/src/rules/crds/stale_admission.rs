@@ -89,6 +89,7 @@ pub mod tests {
             world.run_version("0.32.10");
             *world.kubernetes.version.edit() = "1.28".parse().unwrap();
             world.class().ami_terms.clear();
+            world.aws.images.edit().clear();
             fault(world);
         })
         .is_quiet();

@@ -17,7 +17,7 @@ pub const RULE: Rule = Rule {
 };
 
 const SIGNS: [Sign; 2] = [Sign::StoredVersionRefused, Sign::StoredVersionUnreadable];
-const FIX: &str = "Run the last 1.0 patch with its own CRDs and webhook.enabled=true, and wait until it has trimmed \
+pub const FIX: &str = "Run the last 1.0 patch with its own CRDs and webhook.enabled=true, and wait until it has trimmed \
                    status.storedVersions. Do not edit that list by hand before every object is rewritten: what is \
                    left becomes unreadable.";
 

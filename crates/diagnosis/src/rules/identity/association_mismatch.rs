@@ -58,11 +58,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .iter()
             .map(|release| format!("Helm release {release} runs as ServiceAccount {account}")),
     )
-    .fix(format!(
-        "Rename the association's ServiceAccount to {account} (in Terraform's module: namespace and service_account), \
-         or add one, and restart:"
-    ))
-    .run(super::associate(cx, controller, &stray.role_arn))
+    .fix(format!("Associate {account} with the role, and restart:"))
+    // Without its target role or its session policy, the new association could have wider rights than the old.
+    .run(
+        super::associate(cx, controller, &stray.role_arn)
+            .with("--target-role-arn", &stray.target_role_arn)
+            .with_switch("--disable-session-tags", stray.session_tags_disabled)
+            .with("--policy", &stray.session_policy),
+    )
     .run(restart(cx))
     .fix(rename);
     proof.add(super::without_identity(cx, pod, cause));
@@ -95,6 +98,16 @@ pub mod tests {
             "Do not widen the node's role system-nodes",
             "ssm:GetParameter denied",
         ]);
+    }
+
+    #[test]
+    fn the_new_association_is_as_narrow_as_the_old() {
+        check(|world| {
+            (world.association().session_tags_disabled, world.association().session_policy) =
+                (true, Some(r#"{"Statement":[{"Effect":"Allow","Action":"*","Resource":"*"}]}"#.into()));
+            fault(world);
+        })
+        .mentions(&["--disable-session-tags --policy '{"]);
     }
 
     #[test]

@@ -8,7 +8,8 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "The annotation names a role in another account, and assuming it fails. This usually comes from \
                   values copied from another cluster. Cross-account IRSA that works is left alone.",
-        proof: "The role's account differs from the cluster's, and STS refuses the token.",
+        proof: "The role's account differs from the cluster's, and STS refuses the token. `check` reports a move to another \
+                account as `Likely`, since it cannot read whether that one trusts this cluster.",
         fix: "Annotate the ServiceAccount with this account's role.",
         example: pinned!("IrsaRoleInOtherAccount"),
     },
@@ -21,17 +22,20 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Binding::Irsa { role_arn, .. } = cx.binding()? else { return Ok(()) };
     let (Some(role), home) = (Arn::parse(role_arn), cx.arn_in_own_account()?) else { return Ok(()) };
     let refusal = cx.lasting_symptom(Sign::NoOidcProvider).or(cx.lasting_symptom(Sign::WebIdentityRefused));
-    let Some(failure) = refusal.or(cx.silent_crash()).filter(|_| role.account != home.account) else { return Ok(()) };
+    let failure = refusal.or(cx.silent_crash());
+    if role.account == home.account || (failure.is_none() && !cx.controller()?.has_untried_account) {
+        return Ok(());
+    }
     let (theirs, ours) = (&role.account, &home.account);
+    let cause = Cause::confirmed(
+        Subject::ServiceAccount(cx.controller()?.service_account_key().to_string()),
+        format!("The annotation names a role in account {theirs}, but the cluster is in {ours}."),
+    )
+    .likely_if(refusal.is_none() || cx.aws.cluster.peek().is_none())
+    .seen(Kubernetes, format!("The controller assumes {role_arn}"))
+    .seen(Eks, format!("Cluster {} is in account {ours}", cx.cluster_name()));
     proof.add(
-        Cause::confirmed(
-            Subject::ServiceAccount(cx.controller()?.service_account_key().to_string()),
-            format!("The annotation names a role in account {theirs}, but the cluster is in {ours}."),
-        )
-        .likely_if(refusal.is_none() || cx.aws.cluster.peek().is_none())
-        .seen(Kubernetes, format!("The controller assumes {role_arn}"))
-        .seen(Eks, format!("Cluster {} is in account {ours}", cx.cluster_name()))
-        .shown_by(failure)
+        failure.into_iter().fold(cause, Cause::shown_by)
         .fix(format!(
             "Set eks.amazonaws.com/role-arn, in the Helm value serviceAccount.annotations, to this cluster's role in \
              {ours}, and restart."

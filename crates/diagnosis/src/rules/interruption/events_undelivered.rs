@@ -20,6 +20,17 @@ pub const RULE: Rule = Rule {
     infer: None,
 };
 
+fn interruptions() -> serde_json::Value {
+    let kinds = [
+        "AWS Health Event",
+        "EC2 Capacity Reservation Instance Interruption Warning",
+        "EC2 Instance Rebalance Recommendation",
+        "EC2 Instance State-change Notification",
+        "EC2 Spot Instance Interruption Warning",
+    ];
+    serde_json::json!({"source": ["aws.ec2", "aws.health"], "detail-type": kinds})
+}
+
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Some(name) = cx.controller()?.settings.queue_name() else { return Ok(()) };
     let queue = cx.aws.queue.require()?;
@@ -31,13 +42,17 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         .warning()
     };
     if cx.aws.queue_rules.require()?.is_empty() {
+        let rule = String::from_iter(format!("interruptions-{name}").chars().take(64));
+        let target = serde_json::json!([{"Id": "karpenter", "Arn": queue.arn}]);
         proof.add(
             undelivered(format!("No EventBridge rule targets the interruption queue {name}"))
                 .seen(Eventbridge, format!("No rule of the default bus targets {}", queue.arn))
                 .fix(
                     "Add rules for Spot interruption warnings, rebalance recommendations, instance state changes and \
-                     AWS Health events, as Karpenter's CloudFormation template has them.",
-                ),
+                     AWS Health events, as Karpenter's CloudFormation template has them. One rule can match them all:",
+                )
+                .run(regional!(cx, "aws events put-rule --name {} --event-pattern {}", rule, interruptions()))
+                .run(regional!(cx, "aws events put-targets --rule {} --targets {}", rule, target)),
         );
         return Ok(());
     }

@@ -18,16 +18,17 @@ pub const RULE: Rule = Rule {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let is_waiting = cx.k8s.dns.peek()?.pods.iter().any(|pod| pod.unschedulable.is_some());
+    let (namespace, name) = cx.deployment_key();
+    let patch = serde_json::json!({"spec": {"template": {"spec": {"dnsPolicy": "Default"}}}});
     (symptom.is(Sign::DnsDown) && is_waiting).then(|| {
         Cause::confirmed(
             cx.deployment_subject(),
             "The controller needs cluster DNS, and CoreDNS is waiting for a node.",
         )
         .seen(Kubernetes, "The controller has dnsPolicy ClusterFirst")
-        .fix(
-            "Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver. Or let CoreDNS tolerate \
-                 the nodes that the controller runs on.",
-        )
+        .fix("Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver:")
+        .run(sh!("kubectl -n {} patch deployment {} --type=merge -p {}", namespace, name, patch))
+        .fix("Or let CoreDNS tolerate the nodes that the controller runs on.")
         .fix("IAM and VPC endpoints are not at fault, whatever the errors say.")
         .causing([Effect::NoDns])
     })

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use crate::model::network::{Path, Reach, table_of};
 use crate::rules::prelude::*;
+use crate::{command::Command, snapshot::SecurityGroup};
 
 pub const RULE: Rule = Rule {
     reason: "VpcEndpointMissing",
@@ -67,14 +68,52 @@ fn create(cx: &Context, cause: Cause, service: &str, paths: &[&Path]) -> Cause {
         _ => {
             // An endpoint takes one subnet in each zone.
             let by_zone: BTreeMap<_, _> = subnets.map(|subnet| (&subnet.zone, &subnet.id)).collect();
-            let group = client.groups.iter().flatten().next().map_or("<group>", String::as_str);
-            cause.fix("Create it, with a security group that admits TCP 443 from the VPC:").run(
-                create
-                    .with("--vpc-endpoint-type Interface --private-dns-enabled --subnet-ids", by_zone.into_values())
-                    .with("--security-group-ids", [group]),
-            )
+            let create =
+                create.with("--vpc-endpoint-type Interface --private-dns-enabled --subnet-ids", by_zone.into_values());
+            behind_an_open_group(cx, cause, create, service, &client.subnet.id, vpc)
         }
     }
+}
+
+/// Private DNS sends the whole VPC to the endpoint, so a group that admits less would cut others off from the service.
+fn behind_an_open_group(cx: &Context, cause: Cause, create: Command, service: &str, subnet: &str, vpc: &str) -> Cause {
+    let local =
+        table_of(cx, subnet).into_iter().flat_map(|table| &table.routes).filter(|route| route.target == "local");
+    let ranges = Vec::from_iter(local.filter_map(|route| route.destination).filter(|range| range.addr().is_ipv4()));
+    let admits_all = |group: &&SecurityGroup| {
+        group.vpc == vpc
+            && ranges.iter().all(|range| group.https_in.cidrs.iter().any(|admitted| admitted.contains(range)))
+    };
+    // Only a group that guards endpoints already is used again, since other groups may trust the members of any other.
+    let guards_endpoints = |group: &&SecurityGroup| {
+        cx.aws.endpoints.peek().into_iter().flatten().any(|it| it.security_groups.contains(&group.id))
+    };
+    if ranges.is_empty() {
+        return cause
+            .fix("Create it with private DNS, and with a security group that admits TCP 443 from the whole VPC.");
+    }
+    if let Some(group) = cx.aws.security_groups.peek().into_iter().flatten().filter(guards_endpoints).find(admits_all) {
+        return cause
+            .fix(format!("Create it with {}, which admits TCP 443 from the whole VPC:", group.id))
+            .run(create.with("--security-group-ids", [&group.id]));
+    }
+    let name = format!("karpenter_{}_endpoint", service.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+    let make = regional!(
+        cx,
+        "aws ec2 create-security-group --group-name {} --description {} --vpc-id {} --query GroupId --output text",
+        name,
+        "HTTPS from the VPC",
+        vpc
+    );
+    let admit = |range: &ipnet::IpNet| {
+        regional!(cx, "aws ec2 authorize-security-group-ingress --protocol tcp --port 443 --cidr {}", range)
+            .with_variable("--group-id", &name)
+    };
+    let steps = ranges.iter().map(admit).chain([create.with_variable("--security-group-ids", &name)]);
+    cause
+        .fix("Create a group that admits TCP 443 from the whole VPC, and the endpoint with it:")
+        .run(make.into_variable(&name))
+        .run_if(steps.reduce(Command::and_then))
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {

@@ -33,7 +33,7 @@ fn cut(subject: Subject, message: String, paths: &[&Path]) -> Cause {
     Cause::confirmed(subject, message)
         .warning_if(!paths.iter().any(|path| path.need.is_essential))
         .seen_all(Ec2, distinct(paths.iter().map(|path| path.describe())))
-        .causing(paths.iter().flat_map(|path| path.effects()))
+        .causing(distinct(paths.iter().flat_map(|path| path.effects())))
 }
 
 /// A failure to reach a service that only the log shows.

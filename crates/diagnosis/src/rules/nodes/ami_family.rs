@@ -38,7 +38,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .fix(format!(
                 "Make {field} fit {system:?}, or select an {written_for:?} image. An alias sets both at once."
             ))
-            .causing([Effect::NodesCannotJoin(class.into())])
+            .causing([Effect::NodesCannotJoin(class.into()), Effect::ShowsFor(Sign::BootMisconfigured, class.into())])
         }))
     })
 }

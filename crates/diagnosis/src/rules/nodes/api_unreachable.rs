@@ -1,5 +1,6 @@
 use crate::rules::prelude::*;
 use crate::{
+    command::Command,
     model::network::{Client, Egress, group_refusal},
     snapshot::Cluster,
 };
@@ -24,7 +25,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let cluster = cx.eks_cluster()?;
     proof.each(cx.classes()?, |class| {
         let mut clients = Client::of_class(cx, class)?.into_iter();
-        let Some((source, why, fix)) =
+        let Some(Obstacle { path, why, fix, command }) =
             clients.find_map(|client| obstacle(cx, cluster, &client).transpose()).transpose()?
         else {
             return Ok(None);
@@ -32,15 +33,35 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         Ok(Some(
             Cause::confirmed(class, format!("Nodes of {} cannot reach the Kubernetes API: {why}.", class.subject()))
                 .seen(Eks, format!("Private endpoint access is {}", if cluster.private_access { "on" } else { "off" }))
-                .seen(Ec2, source)
+                .seen(Ec2, path)
                 .fix(fix)
+                .run_if(command)
                 .causing([Effect::NodesCannotJoin(class.into())]),
         ))
     })
 }
 
-/// The path, what stops it, and the fix.
-fn obstacle(cx: &Context, cluster: &Cluster, client: &Client) -> Known<Option<(String, String, String)>> {
+struct Obstacle {
+    path: String,
+    why: String,
+    fix: String,
+    command: Option<Command>,
+}
+
+/// None if the control plane admits them already, so that it is their own group that lets nothing out.
+fn admit(cx: &Context, cluster: &Cluster, client: &Client) -> Option<Command> {
+    let (guard, own) = (cluster.security_groups.first()?, client.groups.as_ref()?.first()?);
+    (!client.is_admitted_by(cx, &cluster.security_groups)).then(|| {
+        regional!(
+            cx,
+            "aws ec2 authorize-security-group-ingress --group-id {} --source-group {} --protocol tcp --port 443",
+            guard,
+            own
+        )
+    })
+}
+
+fn obstacle(cx: &Context, cluster: &Cluster, client: &Client) -> Known<Option<Obstacle>> {
     let mut hops = vec![format!("{} in {}", client.name, client.subnet.id)];
     let (why, fix) = if cluster.private_access {
         let Some(why) = group_refusal(cx, client, &cluster.security_groups, &cluster.subnets)? else { return Ok(None) };
@@ -68,7 +89,8 @@ fn obstacle(cx: &Context, cluster: &Cluster, client: &Client) -> Known<Option<(S
         (why, "Turn the cluster's private endpoint access on. Do not open the public endpoint to everyone.".into())
     };
     hops.push(why.clone());
-    Ok(Some((hops.join(" → "), why, fix)))
+    let command = admit(cx, cluster, client).filter(|_| cluster.private_access);
+    Ok(Some(Obstacle { path: hops.join(" → "), why, fix, command }))
 }
 
 #[cfg(test)]

@@ -142,10 +142,8 @@ fn judge(cx: &Context, pods: &Pods, role: &Role, how: String) -> Known<Option<Ca
             policy
         ))
     };
-    Ok(Some(cause.fix(
-        "If aws-node is meant to have a role of its own, its pods must be recreated to get it: kubectl -n kube-system \
-         rollout restart daemonset aws-node",
-    )))
+    let cause = cause.fix("If aws-node is meant to have a role of its own, its pods must be recreated to get it:");
+    Ok(Some(cause.run(sh!("kubectl -n kube-system rollout restart daemonset aws-node"))))
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {

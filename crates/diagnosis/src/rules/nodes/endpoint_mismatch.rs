@@ -36,8 +36,9 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .seen(Kubernetes, format!("CLUSTER_ENDPOINT is {told}"))
             .seen(Eks, format!("The endpoint of {} is {real}", cx.cluster_name()))
             .fix(format!(
-                "Set the Helm value settings.clusterEndpoint to {real}, or remove it so that it is discovered."
+                "Set the Helm value settings.clusterEndpoint to {real}, or remove it so that it is discovered:"
             ))
+            .run(set_variable(cx, "CLUSTER_ENDPOINT", real))
             .causing([Effect::NodesCannotJoin(Subject::Unnamed)]),
         );
     }

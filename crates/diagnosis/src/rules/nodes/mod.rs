@@ -1,8 +1,11 @@
 pub mod ami_family;
+pub mod ami_version;
 pub mod api_unreachable;
+pub mod bootstrap_failed;
 pub mod cni_permissions;
 pub mod endpoint_mismatch;
 pub mod kms_key;
+pub mod metadata_disabled;
 pub mod not_authorized;
 pub mod not_initializing;
 pub mod pod_addresses;
@@ -10,3 +13,4 @@ pub mod profile_not_found;
 pub mod role_not_found;
 pub mod role_permissions;
 pub mod unhealthy;
+pub mod user_data;

@@ -50,27 +50,29 @@ pub mod tests {
     use super::RULE;
     use crate::testing::*;
 
-    fn starve(world: &mut Snapshot, count: u64) {
-        let message = "Failed to create pod sandbox: add cmd: failed to assign an IP address to container".into();
+    const NO_ADDRESS: &str = "add cmd: failed to assign an IP address to container";
+
+    fn starve(world: &mut Snapshot, why: &str) {
+        let message = format!("Failed to create pod sandbox: {why}");
         let event = Event {
             reason: "FailedCreatePodSandBox".into(),
             object: "Pod/web-1".into(),
             message,
-            count,
+            count: 1,
             last_seen: ago(1),
         };
         world.kubernetes.events.edit().push(event);
     }
 
     pub fn fault(world: &mut Snapshot) {
-        starve(world, 40);
+        starve(world, NO_ADDRESS);
         world.aws.subnets.edit()[0].free_addresses = 9;
     }
 
     #[test]
-    fn a_full_subnet_confirms_it_and_one_failure_is_a_blip() {
+    fn a_full_subnet_confirms_it_and_another_failure_is_not_it() {
         check(fault).warns(&RULE).mentions(&["Confirmed", "9 free addresses"]);
-        check(|world| starve(world, 40)).warns(&RULE).mentions(&["Likely", "maxPods"]);
-        check(|world| starve(world, 1)).is_quiet();
+        check(|world| starve(world, NO_ADDRESS)).warns(&RULE).mentions(&["Likely", "maxPods"]);
+        check(|world| starve(world, "the runtime is busy")).is_quiet();
     }
 }

@@ -52,7 +52,7 @@ pub mod tests {
     fn bound(world: &mut Snapshot, but: &str) {
         let json = json!({"Statement": {"Effect": "Allow", "NotAction": but, "Resource": "*"}}).to_string();
         world.aws.roles.edit(CONTROLLER_ROLE).boundary =
-            Fact::Present(Document { name: "guardrail".into(), json, changed: None });
+            Fact::Present(Document { name: "guardrail".into(), json, changed: None, ..Document::default() });
     }
 
     pub fn fault(world: &mut Snapshot) {

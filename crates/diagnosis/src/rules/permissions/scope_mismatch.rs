@@ -28,19 +28,31 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         .find_map(|refusal| refusal.mismatches.first())
         .map(|mismatch| format!(": {mismatch}"))
         .unwrap_or_default();
-    let cause = refused
-        .cause(
-            cx,
-            format!("{} is granted {}, but not for this cluster's requests{first}.", refused.role(), refused.actions()),
-        )
-        .fix(format!(
-            "Regenerate the policy for cluster {} and Karpenter {}; do not just remove its conditions. This adds \
+    let (role, actions) = (refused.role(), refused.actions());
+    let keys = refused.refusals.iter().flat_map(|refusal| &refusal.mismatches).map(ToString::to_string);
+    let message = match keys.filter_map(|mismatch| cluster_named_in(&mismatch)).find(|name| name != cx.cluster_name()) {
+        Some(other) => format!(
+            "The policy of {role} was written for the cluster {other}, so it does not grant {actions} for {}.",
+            cx.cluster_name()
+        ),
+        None => format!("{role} is granted {actions}, but not for this cluster's requests{first}."),
+    };
+    let cause = refused.cause(cx, message).fix(format!(
+        "Regenerate the policy for cluster {} and Karpenter {}; do not just remove its conditions. This adds \
              statements that fit:",
-            cx.cluster_name(),
-            cx.version()?
-        ));
+        cx.cluster_name(),
+        cx.version()?
+    ));
     proof.add(refused.granted(cause));
     Ok(())
+}
+
+fn cluster_named_in(mismatch: &str) -> Option<String> {
+    let (_, rest) = mismatch.split_once("kubernetes.io/cluster/")?;
+    rest.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c))
+        .next()
+        .filter(|name| !name.is_empty())
+        .map(Into::into)
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {

@@ -1,3 +1,4 @@
+pub mod ami_architecture;
 pub mod ami_not_found;
 pub mod capacity;
 pub mod claim_refused;

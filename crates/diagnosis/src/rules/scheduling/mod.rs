@@ -18,7 +18,9 @@ use crate::{
 /// The rule that an objection belongs to. A pool's first objection decides, as the later ones may follow from it.
 pub fn rule_of(objection: &Objection) -> &'static Rule {
     match objection {
-        Objection::Taint(_) | Objection::Label { .. } | Objection::HostPort(_) => &no_match::RULE,
+        Objection::Taint(_) | Objection::Label { .. } | Objection::Contradiction { .. } | Objection::HostPort(_) => {
+            &no_match::RULE
+        }
         Objection::Volume { .. } => &volume_zone::RULE,
         Objection::Spread { .. } => &topology::RULE,
         Objection::NoInstanceType | Objection::TooLarge(_) | Objection::MinValues { .. } => &too_large::RULE,

@@ -7,7 +7,7 @@ pub const RULE: Rule = Rule {
         meaning: "A workload's pods match a pool, and none of that pool's instance types can hold one. It is a \
             Warning.",
         proof: "The pod's requests against each admitted type, after the kubelet's reserves and the DaemonSets, by \
-            Karpenter's own arithmetic. Without the instance types it is `Likely`, from Karpenter's log.",
+            Karpenter's own arithmetic. Without the instance types it is `Likely`, from Karpenter's Event or log.",
         fix: "Request less, or let the pool admit larger types.",
         example: pinned!("PodFitsNoInstanceType"),
     },
@@ -69,6 +69,16 @@ pub mod tests {
             world.logs.edit("karpenter-0")[0].last_seen_about = vec![(crate::Subject::Pod("apps/web".into()), ago(0))];
         });
         told.warns(&RULE).mentions(&["Likely", "Pod/apps/web"]);
+    }
+
+    #[test]
+    fn karpenters_event_tells_too() {
+        let told = check(|world| {
+            fault(world);
+            world.aws.catalogue = Fact::Unreadable(crate::Gap::out_of_sight(Source::Ec2, "it was denied"));
+            world.refuse_by_event("apps/web", SAID);
+        });
+        told.warns(&RULE).mentions(&["Likely", "Event FailedScheduling"]);
     }
 
     #[test]

@@ -49,6 +49,9 @@ pub fn add(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
             "The pod may predate a change of its identity: recreate it. Otherwise check its static keys, and that the \
              region is enabled."
         }
+        Sign::ConversionFailed if symptom.name().is_some() => {
+            "The webhook answered, so the network is not at fault. Its own log says why it refused the object."
+        }
         Sign::ConversionFailed => {
             "The control plane must reach the controller's pods on port 8443: check the nodes' security group, and \
              that the controller is ready."

@@ -7,10 +7,14 @@ use karpenter_health_diagnosis::snapshot::{NodeClass, Os, Resolved, UserData};
 use karpenter_scheduling::{Family, NodeSettings};
 use serde_json::Value;
 
-use super::resources::{amounts, each, field, name, redacted};
+use crate::{
+    fields::{amounts, each, field, items, name, redacted},
+    fingerprint, writer,
+};
 
 pub fn describe(class: Value) -> Option<NodeClass> {
     let (metadata, spec, status) = (&class["metadata"], &class["spec"], &class["status"]);
+    let (typed, user_data) = (field(metadata), spec["userData"].as_str().unwrap_or_default());
     let described = NodeClass {
         name: name(&metadata["name"])?,
         uid: field(&metadata["uid"]),
@@ -26,19 +30,36 @@ pub fn describe(class: Value) -> Option<NodeClass> {
         uses_reservations: spec["capacityReservationSelectorTerms"].as_array().is_some_and(|terms| !terms.is_empty()),
         uses_placement_group: spec["placementGroupSelector"].is_object(),
         kms_keys: each(&spec["blockDeviceMappings"], "/ebs/kmsKeyID"),
-        user_data: UserData::summarize(spec["userData"].as_str().unwrap_or_default()),
+        disables_metadata: spec["metadataOptions"]["httpEndpoint"] == "disabled",
         conditions: redacted(field(&status["conditions"])),
         resolved: Resolved {
             subnets: each(&status["subnets"], "/id"),
             zones: each(&status["subnets"], "/zone").into_iter().collect::<BTreeSet<_>>().into_iter().collect(),
             security_groups: each(&status["securityGroups"], "/id"),
             images: each(&status["amis"], "/id"),
+            architectures: architectures(&status["amis"]),
             instance_profile: name(&status["instanceProfile"]),
         },
         deleted: field(&metadata["deletionTimestamp"]),
-        node: NodeSettings::default(),
+        written: writer::last_write(&typed),
+        owner: writer::owner(&typed),
+        ..NodeClass::default()
     };
-    Some(NodeClass { node: node_settings(spec, described.family()), ..described })
+    Some(NodeClass {
+        node: node_settings(spec, described.family()),
+        user_data: UserData::judge(user_data, described.family()),
+        fingerprints: Some(fingerprint::of_class(spec, described.family_name())),
+        ..described
+    })
+}
+
+/// It is empty if some image does not say, as that one may be of any.
+fn architectures(images: &Value) -> Vec<String> {
+    let of_image = |image: &Value| {
+        let stated = items(&image["requirements"]).find(|requirement| requirement["key"] == "kubernetes.io/arch")?;
+        name(&stated["values"][0])
+    };
+    Vec::from_iter(items(images).map(of_image).collect::<Option<BTreeSet<_>>>().unwrap_or_default())
 }
 
 fn node_settings(spec: &Value, os: Option<Os>) -> NodeSettings {

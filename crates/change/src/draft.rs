@@ -1,0 +1,120 @@
+//! A cluster as it is, beside the same cluster with a change.
+
+use std::collections::BTreeMap;
+
+use karpenter_health_api::KarpenterHealthSpec;
+use karpenter_health_diagnosis::{
+    Facts, Snapshot,
+    difference::{Difference, Refusal},
+    snapshot::{Document, Labels, NewlyNamed, RunningWorkload, Written},
+    text,
+};
+use karpenter_scheduling::PodNeeds;
+
+use crate::{Outcome, Proposal, Unjudged, drift, identity, sensitive::Sensitive};
+
+pub struct Draft<'a> {
+    pub before: Snapshot,
+    pub after: Snapshot,
+    pub(crate) proposal: &'a Proposal,
+    pub(crate) spec: &'a KarpenterHealthSpec,
+    /// The data of the ConfigMaps that a proposed controller may take its settings from, by name.
+    pub(crate) config_maps: Facts<Labels>,
+    /// The classes whose images must be resolved anew.
+    pub(crate) new_images: Vec<String>,
+    pub(crate) workloads: Vec<RunningWorkload>,
+    /// By `namespace/name`. None is one that is deleted.
+    pub(crate) daemon_sets: BTreeMap<String, Option<PodNeeds>>,
+    pub(crate) refusals: Vec<Refusal>,
+    pub(crate) sensitive: Sensitive,
+    pub(crate) outcome: Outcome,
+}
+
+impl<'a> Draft<'a> {
+    /// Applies the proposal's Kubernetes objects. What it does to AWS is applied by [`Self::finish`].
+    pub fn new(
+        before: Snapshot,
+        proposal: &'a Proposal,
+        spec: &'a KarpenterHealthSpec,
+        config_maps: Facts<Labels>,
+    ) -> Self {
+        let mut draft = Self {
+            after: before.clone(),
+            before,
+            proposal,
+            spec,
+            config_maps,
+            new_images: Vec::new(),
+            workloads: Vec::new(),
+            daemon_sets: BTreeMap::new(),
+            refusals: Vec::new(),
+            sensitive: Sensitive::default(),
+            outcome: Outcome::default(),
+        };
+        let of_plans = draft.apply_kubernetes_half_of_plans();
+        draft.apply_objects(proposal.objects.iter().chain(&of_plans).collect());
+        draft
+    }
+
+    pub fn newly_named(&self) -> NewlyNamed {
+        NewlyNamed { classes: self.new_images.clone(), roles: self.roles_in_plans() }
+    }
+
+    /// `policies` has what could be read of [`Self::policies_in_plans`].
+    pub fn finish(mut self, policies: Facts<Document>) -> Outcome {
+        self.apply_aws_half_of_plans(policies);
+        identity::recreate_pods(&self.before, &mut self.after);
+        self.resolve_zones();
+        self.predict_drift();
+        let mut difference = Difference::default();
+        self.refusals.iter().for_each(|refusal| difference.add_refusal(&self.after, refusal, self.spec));
+        let with_pods = self.with_every_pod_waiting();
+        difference.add_for_the_set_up(&self.before, &self.after, self.spec);
+        if let Some([before, after]) = with_pods {
+            difference.add_for_pods(&before, &after, self.spec);
+        }
+        difference.gaps.iter().for_each(|gap| self.leave_unjudged(gap.source, &gap.message));
+        difference.added.sort_by_key(|finding| finding.severity);
+        let cluster_name = self.before.aws.cluster_name.as_ref().map(|name| text::plain(name, 100));
+        let outcome = Outcome { cluster_name, added: difference.added, cleared: difference.cleared, ..self.outcome };
+        self.sensitive.hide_in(outcome, &self.before)
+    }
+
+    /// Karpenter would select a class's subnets anew, and with them its zones.
+    fn resolve_zones(&mut self) {
+        let (Some(subnets), karpenter_health_diagnosis::Fact::Present(classes)) =
+            (self.after.aws.subnets.peek(), &mut self.after.kubernetes.classes)
+        else {
+            return;
+        };
+        for class in classes {
+            let selected = drift::selected_subnets(subnets, class);
+            let old_class =
+                self.before.kubernetes.classes.peek().into_iter().flatten().find(|old| old.name == class.name);
+            let old = old_class
+                .zip(self.before.aws.subnets.peek())
+                .map(|(class, subnets)| drift::selected_subnets(subnets, class));
+            if old.as_ref() != Some(&selected) {
+                class.resolved.zones =
+                    Vec::from_iter(std::collections::BTreeSet::from_iter(selected.values().cloned()));
+                class.resolved.subnets = selected.into_keys().collect();
+            }
+        }
+    }
+
+    /// The record of a write that happens now.
+    pub(crate) fn written_now(&self) -> Option<Written> {
+        Some(Written { time: self.before.taken_at, ..Written::default() })
+    }
+
+    pub(crate) fn count_as_judged(&mut self, subject: impl ToString) {
+        self.outcome.judged.insert(text::plain(&subject.to_string(), 400));
+    }
+
+    pub(crate) fn leave_unjudged(&mut self, subject: impl ToString, why: &str) {
+        let (subject, message) = (text::plain(&subject.to_string(), 400), text::quote(why, 700));
+        if self.outcome.unjudged.iter().all(|known| known.message != message) {
+            self.outcome.unjudged.push(Unjudged { subject, message });
+        }
+    }
+}

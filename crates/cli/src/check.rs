@@ -1,0 +1,62 @@
+//! `karpenter-health check`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use karpenter_health_api::KarpenterHealthSpec;
+use karpenter_health_change::{Draft, Outcome, Proposal};
+use karpenter_health_collect::{Collector, Focus};
+use karpenter_health_diagnosis::Facts;
+
+use crate::{
+    arguments::{Check, CheckFormat, FixAs},
+    cluster::{self, Target},
+    files, fixes, print, report,
+};
+
+pub fn run(target: &Target, arguments: &Check) -> Result<ExitCode> {
+    let spec = arguments.spec.clone().into_spec()?;
+    ensure!(spec.upgrade_to.is_none(), "check takes an upgrade from the Deployment's image, and not from --upgrade-to");
+    let from_standard_input = arguments.files.iter().chain(&arguments.from).filter(|path| *path == "-");
+    ensure!(from_standard_input.count() < 2, "standard input can be read only once");
+    let proposal = files::proposal(&arguments.files)?;
+    let mut outcome = match &arguments.from {
+        Some(path) => {
+            let mut draft = Draft::new(files::snapshot(path)?, &proposal, &spec, Facts::default());
+            draft.do_without_reads();
+            draft.finish(Facts::default())
+        }
+        None => target.read(async |client| against_the_cluster(&Collector::new(client), &spec, &proposal).await)?,
+    };
+    let context = target.context_name().filter(|_| arguments.from.is_none());
+    fixes::rewrite(&mut outcome.added, FixAs::Commands, context.as_deref());
+    print(&match arguments.output {
+        CheckFormat::Text => report::render_change(&outcome, arguments.verbose),
+        CheckFormat::Markdown => report::render_change_as_markdown(&outcome),
+        CheckFormat::Json => serde_json::to_string_pretty(&outcome)? + "\n",
+    })?;
+    Ok(ExitCode::from(match () {
+        () if !outcome.added.is_empty() => 1,
+        () if !outcome.unjudged.is_empty() => 3,
+        () => 0,
+    }))
+}
+
+async fn against_the_cluster(
+    collector: &Collector,
+    spec: &KarpenterHealthSpec,
+    proposal: &Proposal,
+) -> Result<Outcome> {
+    let before = cluster::read_whole(collector, spec, &Focus::Change).await?;
+    let (namespace, names) = proposal.config_maps().unwrap_or_default();
+    let namespace = namespace.or(before.kubernetes.controller.peek().map(|running| running.namespace.clone()));
+    let config_maps = collector.read_config_maps(namespace.as_deref().unwrap_or("kube-system"), names).await;
+    let mut draft = Draft::new(before, proposal, spec, config_maps);
+    if draft.needs_workloads() {
+        collector.read_workloads(&mut draft.before, spec).await;
+    }
+    let named = draft.newly_named();
+    collector.read_newly_named(&mut draft.after, spec, &named).await;
+    let policies = collector.read_policies(&draft.after, spec, draft.policies_in_plans()).await;
+    Ok(draft.finish(policies))
+}
