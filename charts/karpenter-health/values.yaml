@@ -8,6 +8,13 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Added to every object, and to the pods. They do not replace the chart's own labels.
+commonLabels: {}
+
+rbac:
+  # Without the chart's roles, grant what docs/permissions.md lists yourself.
+  create: true
+
 # The namespaces in which the operator may read pod logs. List the one that Karpenter runs in.
 # Each must exist already.
 karpenterNamespaces: [kube-system]
@@ -71,6 +78,12 @@ affinity:
             matchLabels:
               app.kubernetes.io/name: karpenter-health
 
+topologySpreadConstraints: []
+
+# Each is merged over the chart's own, which meet the Pod Security level `restricted`.
+podSecurityContext: {}
+securityContext: {}
+
 podAnnotations: {}
 podLabels: {}
 extraEnv: []
@@ -87,6 +100,8 @@ networkPolicy:
 
 serviceMonitor:
   enabled: false
+  # The default is the release's, here and for the rules and the dashboard.
+  namespace: ""
   # Whatever your Prometheus selects by, such as `release: kube-prometheus-stack`.
   labels: {}
   interval: 30s
@@ -94,12 +109,16 @@ serviceMonitor:
 
 prometheusRule:
   enabled: false
+  namespace: ""
   # Whatever your Prometheus selects by.
   labels: {}
   # Added to every alert, as for routing.
   alertLabels: {}
+  # Added to every alert. Its own summary, description and runbook_url stay.
+  alertAnnotations: {}
   # Where the docs folder can be browsed. With it, each alert links to its page in runbook_url.
   docsUrl: ""
+  # To leave an alert out, add `enabled: false` to its entry.
   error: {for: 2m, severity: critical}
   warning: {for: 1h, severity: warning}
   scheduling: {for: 30m, severity: info}
@@ -112,6 +131,7 @@ prometheusRule:
 grafanaDashboard:
   # A ConfigMap for Grafana's dashboard sidecar.
   enabled: false
+  namespace: ""
   labels:
     grafana_dashboard: "1"
   annotations: {}

@@ -304,10 +304,10 @@ spec:
       # A Service of this name would otherwise set KARPENTER_HEALTH_* variables.
       enableServiceLinks: false
       securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -337,9 +337,10 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           resources:
             limits:
               memory: 256Mi

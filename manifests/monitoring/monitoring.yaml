@@ -7,8 +7,10 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
+  namespaceSelector:
+    matchNames: ["karpenter-health"]
   selector:
     matchLabels:
       app.kubernetes.io/name: karpenter-health
@@ -23,7 +25,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   groups:
     - name: karpenter-health

@@ -10,6 +10,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
+{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/version" "app.kubernetes.io/managed-by" "helm.sh/chart" }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* The chart's labels, with an object's own in place of any of the same name. */}}
+{{- define "karpenter-health.labelsWith" -}}
+{{- mergeOverwrite (include "karpenter-health.labels" .root | fromYaml) (.own | default dict) | toYaml }}
+{{- end }}
+
+{{/* The value is absent after `helm upgrade --reuse-values` from a chart that had none. */}}
+{{- define "karpenter-health.createsRbac" -}}
+{{- if dig "create" true (.Values.rbac | default dict) }}true{{ end }}
 {{- end }}
 
 {{- define "karpenter-health.image" -}}

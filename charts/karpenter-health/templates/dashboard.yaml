@@ -3,12 +3,9 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: karpenter-health-dashboard
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ .Values.grafanaDashboard.namespace | default .Release.Namespace | quote }}
   labels:
-    {{- include "karpenter-health.labels" . | nindent 4 }}
-    {{- with .Values.grafanaDashboard.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+    {{- include "karpenter-health.labelsWith" (dict "root" . "own" .Values.grafanaDashboard.labels) | nindent 4 }}
   {{- with .Values.grafanaDashboard.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}

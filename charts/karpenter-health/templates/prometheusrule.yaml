@@ -4,6 +4,9 @@ for: {{ .alert.for }}
 labels:
   {{- merge (dict "severity" .alert.severity) (pick . "reason") .rule.alertLabels | toYaml | nindent 2 }}
 annotations:
+  {{- with omit (.rule.alertAnnotations | default dict) "summary" "description" (empty .rule.docsUrl | ternary "" "runbook_url") }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
   {{- with .rule.docsUrl }}
   runbook_url: "{{ trimSuffix "/" . }}/{{ $.page }}"
   {{- end }}
@@ -23,16 +26,14 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: karpenter-health
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ .Values.prometheusRule.namespace | default .Release.Namespace | quote }}
   labels:
-    {{- include "karpenter-health.labels" . | nindent 4 }}
-    {{- with .Values.prometheusRule.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+    {{- include "karpenter-health.labelsWith" (dict "root" . "own" .Values.prometheusRule.labels) | nindent 4 }}
 spec:
   groups:
     - name: karpenter-health
       rules:
+        {{- if dig "enabled" true $rule.error }}
         # Keyed by cluster and reason alone: a new leader, a second object or firmer proof is the same page.
         - alert: KarpenterBroken
           expr: max by (cluster, reason) ({{ $errors }}) > 0
@@ -43,6 +44,8 @@ spec:
             description: >-
               `kubectl get karpenterhealth -o yaml` has the proof and the fix.
               `karpenter-health explain {{ $reason }}` prints this reason's page.
+        {{- end }}
+        {{- if dig "enabled" true $rule.warning }}
 
         - alert: KarpenterDegraded
           expr: |-
@@ -54,10 +57,12 @@ spec:
             description: >-
               `kubectl get karpenterhealth -o yaml` has the proof and the fix.
               `karpenter-health explain {{ $reason }}` prints this reason's page.
+        {{- end }}
 
         # These two are about one workload or one pool, and are meant for a ticket or a chat rather than a pager.
         {{- /* The defaults are repeated here for `helm upgrade --reuse-values`, which keeps the old release's. */}}
-        {{- range list (list "KarpenterPodsUnschedulable" $ofPods ($rule.scheduling | default (dict "for" "30m" "severity" "info")) "Pods fit no NodePool" "pod") (list "KarpenterNodesHeld" $ofNodes ($rule.disruption | default (dict "for" "1h" "severity" "info")) "Nodes do not leave as they should" "node") }}
+        {{- range list (list "KarpenterPodsUnschedulable" $ofPods (mergeOverwrite (dict "for" "30m" "severity" "info") ($rule.scheduling | default dict)) "Pods fit no NodePool" "pod") (list "KarpenterNodesHeld" $ofNodes (mergeOverwrite (dict "for" "1h" "severity" "info") ($rule.disruption | default dict)) "Nodes do not leave as they should" "node") }}
+        {{- if dig "enabled" true (index . 2) }}
         - alert: {{ index . 0 }}
           expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"{{ index . 1 }}"}) > 0
           keep_firing_for: 5m
@@ -66,6 +71,8 @@ spec:
             description: >-
               `kubectl get karpenterhealth -o yaml` names them, and `karpenter-health why {{ index . 4 }}` explains one.
         {{- end }}
+        {{- end }}
+        {{- if dig "enabled" true $rule.sourceUnreadable }}
 
         # One alert for all sources, as missing credentials take them all. Quiet during an Error, which
         # often cuts the operator off too.
@@ -79,6 +86,8 @@ spec:
             description: >-
               Faults there go unnoticed. `kubectl get karpenterhealth -o yaml` says under `unchecked`
               which reads failed, and what to grant or skip.
+        {{- end }}
+        {{- if dig "enabled" true $rule.stale }}
 
         - alert: KarpenterHealthStale
           expr: |-
@@ -87,6 +96,8 @@ spec:
           {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.stale "reason" "ChecksStale" "page" "alerting.md#karpenterhealthstale") | nindent 10 }}
             summary: "karpenter-health has finished no check{{ $inCluster }} for {{ "{{ $value | humanizeDuration }}" }}"
             description: Its verdict is old, and Flux still trusts it. See the operator's log.
+        {{- end }}
+        {{- if dig "enabled" true $rule.absent }}
 
         # absent() alone would miss one cluster falling silent among many.
         - alert: KarpenterHealthAbsent
@@ -101,4 +112,5 @@ spec:
             description: >-
               The operator is down or not scraped, or no KarpenterHealth exists.
               `karpenter-health diagnose` checks Karpenter without it.
+        {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "karpenter-health.createsRbac" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -30,3 +31,4 @@ rules:
     verbs: [list]
 ---
 {{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health-add-ons" "namespace" "kube-system") }}
+{{- end }}

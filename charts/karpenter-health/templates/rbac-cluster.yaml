@@ -1,3 +1,4 @@
+{{- if include "karpenter-health.createsRbac" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -61,3 +62,4 @@ rules:
     verbs: [get]
 ---
 {{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health") }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "karpenter-health.createsRbac" . }}
 # Kubernetes keeps the Events of cluster-scoped objects in the default namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -16,3 +17,4 @@ rules:
     verbs: [list]
 ---
 {{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health-events" "namespace" "default") }}
+{{- end }}

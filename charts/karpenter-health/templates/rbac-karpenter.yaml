@@ -1,3 +1,4 @@
+{{- if include "karpenter-health.createsRbac" . }}
 {{- range .Values.karpenterNamespaces }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -34,4 +35,5 @@ rules:
     verbs: [get]
 ---
 {{ include "karpenter-health.binding" (dict "root" $ "name" "karpenter-health-controller" "namespace" .) }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "karpenter-health.createsRbac" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -16,3 +17,4 @@ rules:
     verbs: [get, patch]
 ---
 {{ include "karpenter-health.binding" (dict "root" . "name" "karpenter-health-lease" "namespace" .Release.Namespace) }}
+{{- end }}

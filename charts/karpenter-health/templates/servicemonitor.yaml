@@ -3,13 +3,12 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: karpenter-health
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ .Values.serviceMonitor.namespace | default .Release.Namespace | quote }}
   labels:
-    {{- include "karpenter-health.labels" . | nindent 4 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+    {{- include "karpenter-health.labelsWith" (dict "root" . "own" .Values.serviceMonitor.labels) | nindent 4 }}
 spec:
+  namespaceSelector:
+    matchNames: [{{ .Release.Namespace | quote }}]
   selector:
     matchLabels:
       {{- include "karpenter-health.selector" . | nindent 6 }}

@@ -8,7 +8,7 @@ images:
     # Replace it with where you pushed the image.
     newName: 111122223333.dkr.ecr.us-west-2.amazonaws.com/karpenter-health
 patches:
-  # For a Karpenter that runs in `karpenter`: moves the right to read its logs there.
+  # Replace kube-system with Karpenter's namespace if that is another. The right to read its logs moves there.
   - target: {name: karpenter-health-controller}
     patch: |
-      - {op: replace, path: /metadata/namespace, value: karpenter}
+      - {op: replace, path: /metadata/namespace, value: kube-system}
