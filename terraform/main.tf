@@ -1,0 +1,46 @@
+data "aws_eks_cluster" "this" {
+  name = var.cluster_name
+}
+
+locals {
+  arn = split(":", data.aws_eks_cluster.this.arn)
+  scope = {
+    cluster   = var.cluster_name
+    partition = local.arn[1]
+    region    = local.arn[3]
+    account   = local.arn[4]
+  }
+
+  # A role's name has at most 64 characters, and a cluster's up to 100.
+  full_name = "karpenter-health-${var.cluster_name}-${local.scope.region}"
+  name      = length(local.full_name) <= 64 ? local.full_name : "${substr(local.full_name, 0, 55)}-${substr(sha256(local.full_name), 0, 8)}"
+}
+
+resource "aws_iam_role" "this" {
+  name                 = coalesce(var.role_name, local.name)
+  permissions_boundary = var.permissions_boundary
+  tags                 = var.tags
+
+  assume_role_policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Principal = { Service = "pods.eks.amazonaws.com" }
+      Action    = ["sts:AssumeRole", "sts:TagSession"]
+    }]
+  })
+}
+
+resource "aws_iam_role_policy" "read" {
+  name   = "read"
+  role   = aws_iam_role.this.name
+  policy = templatefile("${path.module}/policy.json.tftpl", local.scope)
+}
+
+resource "aws_eks_pod_identity_association" "this" {
+  cluster_name    = var.cluster_name
+  namespace       = var.namespace
+  service_account = var.service_account
+  role_arn        = aws_iam_role.this.arn
+  tags            = var.tags
+}
