@@ -1,5 +1,5 @@
 # A tag vX.Y.Z publishes the image and the chart to this repository's GitHub packages, and the
-# binaries to its releases.
+# binaries to its releases. Each is signed and has provenance, and the release has an SBOM and a krew manifest.
 name: Release
 
 on:
@@ -13,7 +13,7 @@ jobs:
   version:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
       - name: The tag is the version in Cargo.toml
@@ -35,7 +35,7 @@ jobs:
       contents: read
       packages: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
       # The runner's own glibc is too new: its binaries would not start on Amazon Linux 2023.
@@ -52,7 +52,7 @@ jobs:
           docker run --rm "$image" --version
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker push "$image"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
           name: binary-linux-${{ matrix.arch }}
           path: dist/*.tar.gz*
@@ -61,12 +61,12 @@ jobs:
     needs: test
     runs-on: macos-15
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: make archive
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
           name: binary-darwin-arm64
           path: dist/*.tar.gz*
@@ -75,24 +75,44 @@ jobs:
     needs: [linux, macos]
     runs-on: ubuntu-24.04
     permissions:
+      attestations: write
       contents: write
+      id-token: write
       packages: write
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@fbc6f3992d24b796d5a048ff273f7fcc4a7b6c09 # v5.1.0
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
         with:
           pattern: binary-*
           merge-multiple: true
           path: dist
-      - name: Join the images under one tag
+      - uses: sigstore/cosign-installer@7e8b541eb2e61bf99390e1afd4be13a184e9ebc5 # v3.10.1
+      - name: List the crates that are built in
+        uses: anchore/sbom-action@e22c389904149dbc22b58101806040fa8d37a610 # v0.24.0
+        with:
+          file: Cargo.lock
+          output-file: dist/karpenter-health.spdx.json
+          upload-artifact: false
+          upload-release-assets: false
+      - name: Join the images under one tag, and sign it
+        id: image
         run: |
           image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+          digest=$(docker buildx imagetools inspect "$image" --format '{{json .Manifest}}' | jq --raw-output .digest)
+          cosign sign --yes --recursive "${image%:*}@$digest"
+          cosign attest --yes --type spdxjson --predicate dist/karpenter-health.spdx.json "${image%:*}@$digest"
+          printf 'name=%s\ndigest=%s\n' "${image%:*}" "$digest" >>"$GITHUB_OUTPUT"
+      - uses: actions/attest-build-provenance@977bb373ede98d70efdf65b84cb5f73e068dcc2a # v3.0.0
+        with:
+          subject-name: ${{ steps.image.outputs.name }}
+          subject-digest: ${{ steps.image.outputs.digest }}
+          push-to-registry: true
       - name: Push the chart, pointed at this image and these docs
         run: |
           sed -i -e "s|^  repository: \"\"|  repository: ghcr.io/${GITHUB_REPOSITORY,,}|" \
@@ -100,5 +120,18 @@ jobs:
             charts/karpenter-health/values.yaml
           make chart
           .tools/bin/helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          .tools/bin/helm push dist/*.tgz "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+          charts="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+          digest=$(.tools/bin/helm push dist/*.tgz "oci://$charts" 2>&1 | sed -n 's/^Digest: //p')
+          cosign sign --yes "$charts/karpenter-health@${digest:?helm pushed no chart}"
+      - name: Write the krew manifest, and sign the files
+        run: |
+          packaging/krew-manifest dist "${GITHUB_REF_NAME#v}" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" >dist/karpenter-health.yaml
+          for file in dist/*.tar.gz dist/*.tgz dist/*.spdx.json; do
+            cosign sign-blob --yes --bundle "$file.cosign.bundle" "$file"
+          done
+      - uses: actions/attest-build-provenance@977bb373ede98d70efdf65b84cb5f73e068dcc2a # v3.0.0
+        with:
+          subject-path: |
+            dist/*.tar.gz
+            dist/*.tgz
       - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/* manifests/crd/karpenterhealths.yaml
