@@ -21,7 +21,7 @@ unexport AWS_PROFILE AWS_SESSION_TOKEN
 # Cargo is called with --workspace, or -p karpenter-health, wherever the AWS SDK is involved:
 # another selection unifies other features, and builds the SDK a second time.
 
-.PHONY: help build demo test lint unit e2e conformance bench soak generate snapshots tools rig-tools
+.PHONY: help build demo test lint unit e2e real-tools conformance audit advisories bench soak generate snapshots picture tools rig-tools
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
@@ -37,7 +37,7 @@ test: lint unit e2e ## Run the lints, the unit tests and the end-to-end tests
 lint: tools ## Check formatting, clippy, Python and the workflows
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --workspace --test e2e --test node -- -D warnings
+	cargo clippy --locked --workspace --test e2e --test node --test real_tools -- -D warnings
 	$(VENV)/bin/ruff check --config e2e/ruff.toml .
 	$(VENV)/bin/ruff format --config e2e/ruff.toml --check --exclude '*.md' .
 	$(VENV)/bin/mypy --config-file e2e/mypy.ini e2e/aws e2e/git_server.py
@@ -51,14 +51,26 @@ unit: ## Run the tests that need no rig
 e2e: tools build ## Run the end-to-end tests; ONLY=word picks some by name
 	cargo test --locked --workspace --test e2e -- --test-threads=1 $(ONLY)
 
+real-tools: rig-tools .tools/bin/aws .tools/bin/tofu build ## Paste fixes into the AWS CLI, and check OpenTofu's plans
+	cargo test --locked --workspace --test real_tools --no-run
+	unshare --map-root-user --net sh -c \
+	  'ip link set lo up && cargo test --frozen --workspace --test real_tools -- --test-threads=1 $(ONLY)'
+
+audit: .tools/bin/cargo-deny ## Check the dependencies' licences and sources
+	cargo deny --locked check licenses bans sources
+
+advisories: .tools/bin/cargo-deny ## Check the dependencies against RustSec's database, which it downloads
+	cargo deny --locked check advisories
+
 conformance: ## Compare with iam-simulate and with Karpenter's published policies and CRDs
 	@test -d "$(UPSTREAM_DATA)" || { \
 	  echo "$(UPSTREAM_DATA) is missing: set UPSTREAM_DATA to a folder of Karpenter's policies and CRDs (see docs/development.md)" >&2; \
 	  exit 2; }
 	conformance/iam-simulate/run
 	UPSTREAM_DATA="$(abspath $(UPSTREAM_DATA))" cargo run --locked -p karpenter-health-diagnosis --example conformance
+	UPSTREAM_DATA="$(abspath $(UPSTREAM_DATA))" cargo run --locked -p karpenter-health-change --example admission
 
-bench: rig-tools ## Measure a release build against docs/performance.md; ONLY=word picks a row
+bench: rig-tools .tools/bin/aws ## Measure a release build against docs/performance.md; ONLY=word picks a row
 	cargo build --locked --release -p karpenter-health
 	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin bench -- $(ONLY)
 
@@ -73,6 +85,9 @@ generate: ## Rewrite the files that are generated from the code
 snapshots: rig-tools build ## Rewrite examples/snapshots
 	cargo run --locked --quiet -p e2e --bin example-snapshots
 
+picture: build ## Rewrite the README's picture of a report
+	cargo run --locked --quiet -p e2e --bin picture
+
 tools: rig-tools .tools/bin/helm $(if $(wildcard .github/workflows),.tools/bin/actionlint) ## Install the tools into .tools
 
 rig-tools: .tools/venv/installed $(if $(KUBEBUILDER_ASSETS),,.tools/bin/kube-apiserver)
@@ -80,7 +95,7 @@ rig-tools: .tools/venv/installed $(if $(KUBEBUILDER_ASSETS),,.tools/bin/kube-api
 .tools/bin/kube-apiserver:
 	@e2e/install-tool control-plane
 
-.tools/bin/actionlint .tools/bin/flux .tools/bin/helm:
+.tools/bin/actionlint .tools/bin/aws .tools/bin/cargo-deny .tools/bin/flux .tools/bin/helm .tools/bin/tofu:
 	@e2e/install-tool $(@F)
 
 .tools/venv/installed: e2e/requirements.txt

@@ -120,14 +120,19 @@ impl Aws {
         self.steer("PUT", "faults", Some(&json!(faults))).map(drop)
     }
 
-    /// Delays every call.
     /// In place of the dozen that tests have.
     pub fn offer_every_instance_type(&self) -> Result<()> {
         self.http.text("PUT", "/rig/every-instance-type", None).map(drop)
     }
 
+    /// Delays every call.
     pub fn set_latency(&self, latency: Duration) -> Result<()> {
         self.steer("PUT", "latency", Some(&json!(latency.as_secs_f64()))).map(drop)
+    }
+
+    /// Throttles IAM beyond this many calls a second.
+    pub fn limit_iam(&self, rate: Option<u32>) -> Result<()> {
+        self.steer("PUT", "iam-rate", Some(&json!(rate.unwrap_or(0)))).map(drop)
     }
 
     /// The calls since the last reset or [`Self::forget_calls`], in order of arrival.

@@ -63,6 +63,7 @@ impl Rig {
         self.logs.clear();
         self.aws.set_faults(&[])?;
         self.aws.set_latency(Duration::ZERO)?;
+        self.aws.limit_iam(None)?;
         self.epoch = Timestamp::now();
         self.hold(world, true)?;
         self.aws.forget_calls()?;
@@ -79,6 +80,12 @@ impl Rig {
         self.apply(&self.world.clone().with(edit))
     }
 
+    /// As [`Self::change`], and leaves the account as its callers have made it.
+    pub fn change_cluster(&mut self, edit: impl FnOnce(&mut World)) -> Result<()> {
+        edit(&mut self.world);
+        self.hold_cluster(false)
+    }
+
     /// Makes the account hold `world`, and leaves the cluster alone.
     pub(crate) fn hold_account(&mut self, world: &World) -> Result<()> {
         self.ids = self.aws.apply(&world.account)?;
@@ -88,6 +95,10 @@ impl Rig {
 
     fn hold(&mut self, world: &World, wipe: bool) -> Result<()> {
         self.hold_account(world)?;
+        self.hold_cluster(wipe)
+    }
+
+    fn hold_cluster(&mut self, wipe: bool) -> Result<()> {
         let (objects, logs) = (self.scene().objects(), self.scene().logs());
         for (pod, log) in logs.iter().filter(|(pod, log)| self.logs.get(*pod) != Some(log)) {
             self.cluster.kubelet.set(pod, log.clone());

@@ -6,7 +6,8 @@ from typing import Any
 import boto3
 from moto.ec2.models import ec2_backends
 from moto.events.models import events_backends
-from moto.iam.models import iam_backends
+from moto.iam.aws_managed_policies import aws_managed_policies_data
+from moto.iam.models import AWSManagedPolicy, iam_backends
 from moto.sqs.models import sqs_backends
 
 from . import ACCOUNT, REGION
@@ -26,6 +27,8 @@ class Account:
     def __init__(self, moto_url: str) -> None:
         self.wanted: Json = {}
         self.ids: Json = {}
+        # A caller has changed it, so all of it is rebuilt the next time.
+        self.is_edited = False
         self._clients: dict[str, Any] = {
             service: boto3.client(service, endpoint_url=moto_url) for service in ("ec2", "events", "iam", "sqs")
         }
@@ -34,6 +37,7 @@ class Account:
     def apply(self, wanted: Json) -> Json:
         """Rebuilds the services whose part changed, and returns the ids that EC2 gave out."""
         before, self.wanted = self.wanted, {}  # after a failure, nothing counts as built
+        before, self.is_edited = {} if self.is_edited else before, False
         if wanted["iam"] != before.get("iam"):
             # Only a running Karpenter tags its profiles, and those outlast a change of the roles.
             karpenters = {name: profile for name, profile in self.profiles().items() if profile.tags}
@@ -49,6 +53,13 @@ class Account:
             self._build_interruption(wanted["interruption"])
         self.wanted = wanted
         return self.ids
+
+    def load_if_managed_by_aws(self, arn: str) -> None:
+        """moto has a copy of each of AWS's own policies, and would take seconds to load them all."""
+        if arn.startswith("arn:aws:iam::aws:"):
+            name = arn.rpartition("/")[2]
+            policy = AWSManagedPolicy.from_data(name, ACCOUNT, "aws", json.loads(aws_managed_policies_data)[name])
+            iam_backends[ACCOUNT]["aws"].managed_policies.setdefault(arn, policy)
 
     def profiles(self) -> dict[str, Any]:
         """moto's instance profiles, by name."""

@@ -1,5 +1,6 @@
-"""The EKS reads, answered from the wanted account: moto lacks associations, access entries and add-ons."""
+"""The EKS calls, answered from the wanted account: moto lacks associations, access entries and add-ons."""
 
+import time
 import zlib
 from typing import Any
 
@@ -49,6 +50,27 @@ def answer(call: Call, account: Account) -> Response:
             return _one(call, "nodegroup", group | {"subnets": account.ids["subnets"]} if found else None)
         case "ListFargateProfiles":
             return _page(call, "fargateProfileNames", [])
+    return _write(call, wanted)
+
+
+def _write(call: Call, wanted: Json) -> Response:
+    """The writes that fixes make. They last until another account is wanted."""
+    asked = call.parameters
+    match call.action:
+        case "CreatePodIdentityAssociation":
+            new = {"namespace": asked["namespace"], "service_account": asked["serviceAccount"]}
+            if any(new.items() <= each.items() for each in wanted["associations"]):
+                return call.error(409, "ResourceInUseException", "The association already exists.")
+            wanted["associations"].append(new | {"role_arn": asked["roleArn"], "created_at": int(time.time())})
+            return json_reply({})
+        case "CreateAccessEntry":
+            if asked["principalArn"] in wanted["access_entries"]:
+                return call.error(409, "ResourceInUseException", "The access entry is already in use on this cluster.")
+            wanted["access_entries"][asked["principalArn"]] = asked.get("type", "STANDARD")
+            return json_reply({})
+        case "DeleteAccessEntry":
+            del wanted["access_entries"][asked["principalArn"]]
+            return json_reply({})
     return call.error(400, "InvalidRequestException", f"The rig does not serve {call.name}.")
 
 

@@ -1,5 +1,7 @@
 """What each injected fault looks like on the wire. The names are those of `Fault` in the Rust rig."""
 
+import threading
+import time
 from collections.abc import Callable
 
 from werkzeug.wrappers import Response
@@ -17,6 +19,25 @@ REFUSALS = {
     "ServerError": ((500, "InternalError"), (500, "InternalFailure"), (500, "InternalFailure")),
     "ExpiredCredentials": ((400, "RequestExpired"), (403, "ExpiredToken"), (403, "ExpiredTokenException")),
 }
+
+
+class RateLimit:
+    """A token bucket that holds one second's calls. A rate of 0 admits every call."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._tokens = float(rate)
+        self._filled = time.monotonic()
+        self._lock = threading.Lock()
+
+    def admits(self) -> bool:
+        with self._lock:
+            now = time.monotonic()
+            self._tokens = min(self._rate, self._tokens + (now - self._filled) * self._rate)
+            self._filled = now
+            has_token = self._tokens >= 1
+            self._tokens -= has_token
+            return has_token or not self._rate
 
 
 def inject(fault: str, call: Call, answer: Callable[[], Response]) -> Response:

@@ -34,6 +34,7 @@ class Gateway:
         self._offers_every_type = False
         self._faults: list[tuple[str, str]] = []
         self._faults_changed = threading.Condition()
+        self._iam_limit = faults.RateLimit(0)
         # Karpenter's side of the account, in a rig that runs the real one.
         self._live: Front | None = None
 
@@ -65,6 +66,8 @@ class Gateway:
                     self._faults_changed.notify_all()
             case "PUT", "every-instance-type":
                 self._offers_every_type = True
+            case "PUT", "iam-rate":
+                self._iam_limit = faults.RateLimit(request.get_json())
             case "PUT", "latency":
                 self._latency = request.get_json()
             case "DELETE", "calls":
@@ -86,6 +89,8 @@ class Gateway:
         with self._faults_changed:
             self._faults_changed.wait_for(lambda: self._fault_for(call, request) != "Hang")
             fault = self._fault_for(call, request)
+        if call.service == "iam" and not self._iam_limit.admits():
+            fault = "Throttle"
 
         def answer() -> Response:
             with self._account_lock:
@@ -112,7 +117,10 @@ class Gateway:
                 return call.error(400, "ParameterNotFound", "")
             image = self._account.ids["image"]
             return json_reply({"Parameter": {"Name": call.parameters["Name"], "Type": "String", "Value": image}})
+        if call.name == "iam:AttachRolePolicy":
+            self._account.load_if_managed_by_aws(call.parameters["PolicyArn"])
         if not call.is_read:
+            self._account.is_edited = not self._live
             self._replies.clear()
             return self._ask_moto(call, request)
         if repr(call) not in self._replies:

@@ -51,7 +51,7 @@ class Call:
             for method, route, action in _eks_routes():
                 if method == request.method and (match := route.fullmatch(path)):
                     in_path = {name: unquote(value) for name, value in match.groupdict().items()}
-                    return cls(service, action, in_path | request.args.to_dict())
+                    return cls(service, action, in_path | request.args.to_dict() | json.loads(body or "{}"))
         if target := request.headers.get("X-Amz-Target"):
             return cls(service, target.rpartition(".")[2], json.loads(body or "{}"))
         return cls(service, request.form.get("Action", "Unknown"), request.form.to_dict())

@@ -5,6 +5,7 @@ mod credentials;
 mod etcd;
 mod kubelet;
 mod pod_logs;
+mod relay;
 mod store;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ pub(crate) use self::etcd::base64;
 pub use self::etcd::{Etcd, Transaction};
 pub use self::kubelet::Kubelet;
 pub use self::pod_logs::{ContainerLog, PodLogs};
+pub use self::relay::Relay;
 pub use self::store::transactions;
 use self::store::{Store, plural_of};
 use crate::http::Http;

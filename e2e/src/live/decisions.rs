@@ -76,6 +76,7 @@ impl Decisions {
     pub fn record(mut self, name: &str) -> Result<()> {
         let catalogue = std::mem::take(&mut self.snapshot.aws).catalogue;
         (self.snapshot.aws.catalogue, self.snapshot.logs) = (catalogue, Default::default());
+        self.snapshot.baseline = Default::default();
         fs::create_dir_all(folder())?;
         Ok(fs::write(folder().join(format!("{name}.json")), serde_json::to_string(&self)? + "\n")?)
     }

@@ -35,7 +35,7 @@ impl Scene<'_> {
         }
     }
 
-    fn node_class(&self) -> Value {
+    pub fn node_class(&self) -> Value {
         let (ids, problems) = (self.ids, &self.world.node_class_problems);
         let subnets = ids.subnets.iter().zip(&ids.instances).map(|(id, there)| json!({"id": id, "zone": there.zone}));
         let amd64 = json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}]);

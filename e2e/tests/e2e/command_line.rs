@@ -54,12 +54,13 @@ fn a_log_without_errors_proves_no_health() -> Result<()> {
 }
 
 #[test]
-fn the_text_report_leads_with_the_verdict_and_has_no_colour_in_a_pipe() -> Result<()> {
+fn the_text_report_leads_with_the_cluster_and_the_verdict_and_has_no_colour_in_a_pipe() -> Result<()> {
     let report = run(&["diagnose", "--from", EXAMPLE_SNAPSHOT])?;
     assert_eq!((report.code, report.stderr.as_str()), (1, ""));
     assert!(!report.stdout.contains('\x1b'), "{:?}", report.stdout);
-    let verdict = report.stdout.lines().next().unwrap_or_default().to_lowercase();
-    assert!(verdict.contains("not ready"), "{}", report.stdout);
+    let lines = Vec::from_iter(report.stdout.lines());
+    assert!(["demo", "us-west-2", "111122223333"].iter().all(|part| lines[0].contains(part)), "{}", report.stdout);
+    assert!(lines[1].to_lowercase().contains("not ready") && lines.len() <= 24, "{}", report.stdout);
     for words in ["PodIdentityAssociationMismatch", "ec2:DescribeImages", "explain PodIdentityAssociationMismatch"] {
         assert!(report.stdout.contains(words), "{words:?} is not in {}", report.stdout);
     }

@@ -259,6 +259,8 @@ fn a_wrong_value_is_refused_by_name() -> Result<()> {
         ("karpenterNamespace=karpenter", "karpenterNamespace"),
         ("karpenterNamespaces=karpenter", "karpenterNamespaces"),
         ("aws.roleArn=karpenter-health", "roleArn"),
+        ("instance.spec.skipSorces={iam}", "skipSorces"),
+        ("instance.spec.controller.namespce=karpenter", "namespce"),
         ("aws.roleArn=arn:aws:iam::111122223333:role/a,serviceAccount.create=false", "serviceAccount.create"),
     ] {
         let refusal = rig.helm(&["template", CHART, "--set=image.repository=local", "--set", values]).unwrap_err();
@@ -269,7 +271,7 @@ fn a_wrong_value_is_refused_by_name() -> Result<()> {
 
 #[test]
 fn the_kustomize_overlay_installs_a_working_operator_and_the_samples_are_valid() -> Result<()> {
-    let rig = Rig::shared(&scenarios::renamed_release())?;
+    let rig = Rig::shared(&World::default().with(|world| world.point_pool_at("retired")))?;
     rig.kubectl(&["apply", "--server-side", "--kustomize=manifests/samples/overlay"])?;
     let image = admit_pod(&rig)?["spec"]["containers"][0]["image"].take();
     assert!(image.to_string().contains(".amazonaws.com/karpenter-health:"), "{image}");
@@ -278,7 +280,7 @@ fn the_kustomize_overlay_installs_a_working_operator_and_the_samples_are_valid()
     rig.kubectl(&["apply", "--filename=manifests/samples/default.yaml"])?;
 
     let _operator = installed_operator(&rig)?;
-    let status = rig.wait_for_errors(&["PodIdentityAssociationMismatch"])?;
+    let status = rig.wait_for_errors(&["NodeClassNotFound"])?;
     assert!(status.unchecked().is_empty(), "{status:?}");
     wait_for_watches(&rig)?;
     assert_eq!(forbidden_requests(&rig)?, [""; 0]);
@@ -293,6 +295,14 @@ fn the_archive_holds_a_kubectl_plugin_that_diagnoses_from_outside_the_checkout()
     // Compressing a debug build well would take most of this test's time.
     archive.env("PATH", std::env::var("PATH")?).env("GZIP", "-1");
     process::run(archive.arg(tools::binary()?).arg("0.0.0").arg(folder.path()))?.success()?;
+    let mut krew = rig.command(tools::repository().join("packaging/krew-manifest"));
+    krew.env("PATH", std::env::var("PATH")?).arg(folder.path()).args(["0.0.0", "https://example.com/health"]);
+    let plugin: Value = serde_saphyr::from_str(&process::run(&mut krew)?.success()?)?;
+    let platform = &plugin["spec"]["platforms"][0];
+    let file = platform["uri"].as_str().and_then(|uri| uri.rsplit('/').next()).context("the plugin has no archive")?;
+    let checksum = fs::read_to_string(folder.path().join(format!("{file}.sha256")))?;
+    assert_eq!(platform["sha256"], checksum[..64]);
+
     let mut unpack = rig.command("/bin/sh");
     unpack.current_dir(&folder).args(["-c", "shasum -c *.sha256 && tar -xzf *.tar.gz --strip-components=1"]);
     process::run(&mut unpack)?.success()?;

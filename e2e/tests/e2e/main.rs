@@ -3,9 +3,12 @@
 mod alerting;
 mod areas;
 mod bad_input;
+mod chart_values;
+mod check;
 mod command_line;
 mod expect;
 mod faults;
+mod fleet;
 mod flux;
 mod healthy;
 mod identity;

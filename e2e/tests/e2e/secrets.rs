@@ -49,7 +49,7 @@ fn planted_secrets_reach_no_snapshot_report_status_event_or_log() -> Result<()> 
     let triage = process::run_with_input(rig.product()?.args(["diagnose", "--logs", "-"]), log)?;
     for (place, text) in [
         ("the snapshot", snapshot),
-        ("the report", format!("{:?}", rig.run(&["diagnose"])?)),
+        ("the report", format!("{:?}", rig.run(&["diagnose", "-v"])?)),
         ("the triage of the log", format!("{triage:?}")),
         ("the status", status.json.to_string()),
         ("the Events", format!("{:?}", rig.events()?)),

@@ -38,7 +38,9 @@ fn a_snapshot_gives_the_same_answers_as_the_cluster() -> Result<()> {
     {
         let (code, live) = answer(&rig, &object)?;
         assert_eq!((code, &live["verdict"]), (0, &json!(verdict)), "{live:#}");
-        assert_eq!(answer(&rig, &[&object[..], &["--from", &file]].concat())?.1, live);
+        // A snapshot belongs to no context.
+        let from_the_snapshot = answer(&rig, &[&object[..], &["--from", &file]].concat())?.1;
+        assert_eq!(from_the_snapshot.to_string(), live.to_string().replace(" --context rig", ""));
     }
     let text = rig.run(&["why", &format!("node/{node}")])?.success()?;
     assert!(

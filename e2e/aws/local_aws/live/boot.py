@@ -61,4 +61,6 @@ def _finds_the_cluster(account: Account, compute: Compute, instance: Json) -> bo
     is_configured = "kind: NodeConfig" in user_data and account.wanted["eks"]["endpoint"] in user_data
     is_admitted = account.ids["security_group"] in [group["GroupId"] for group in instance["SecurityGroups"]]
     hangs = account.wanted["launches"]["boot_hangs"]
-    return not hangs and is_configured and is_admitted and is_reachable("ec2", account.wanted["network"])
+    has_metadata = data.get("MetadataOptions", {}).get("HttpEndpoint") != "disabled"
+    boots = has_metadata and is_configured and not hangs
+    return boots and is_admitted and is_reachable("ec2", account.wanted["network"])

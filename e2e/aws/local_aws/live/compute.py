@@ -1,5 +1,6 @@
 """Launch templates and instances. They are kept apart from moto's, so that they outlast a change of the VPC."""
 
+import base64
 import fnmatch
 import itertools
 from datetime import UTC, datetime
@@ -64,6 +65,8 @@ class Compute:
                 return call.reply({"LaunchTemplate": self._templates.pop(template["LaunchTemplateName"])})
             case "ec2:DescribeInstances":
                 return self._describe_instances(call)
+            case "ec2:GetConsoleOutput":
+                return call.reply({"Output": base64.b64encode(self._console(call.input["InstanceId"])).decode()})
             case "ec2:DescribeInstanceStatus":
                 return call.reply({"InstanceStatuses": []})
             case "ec2:CreateTags":
@@ -113,6 +116,11 @@ class Compute:
         ids = [self._launch(template, offer["Overrides"], given) for _ in range(count)]
         launched = {"LaunchTemplateAndOverrides": offer, "InstanceType": offer["Overrides"]["InstanceType"]}
         return call.reply(fleet | {"Instances": [lifecycle | launched | {"InstanceIds": ids}]})
+
+    def _console(self, instance_id: str) -> bytes:
+        user_data = base64.b64decode(self.launched_with.get(instance_id, {}).get("UserData", ""))
+        failure = b'nodeadm[1412]: fatal nodeadm/main.go:46 Command failed {"error": "no config in chain"}\r\n'
+        return b"Amazon Linux 2023\r\n" + (b"" if b"kind: NodeConfig" in user_data else failure)
 
     def _create_template(self, given: Json) -> Json:
         template = {

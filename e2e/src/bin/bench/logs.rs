@@ -4,15 +4,13 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use e2e::process::Process;
+use anyhow::Result;
 use e2e::product;
 use e2e::world::log;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::cost::{peak_memory_kib, time};
 use crate::sheet::{Sheet, Timings};
 
 const BYTES: usize = 300_000_000;
@@ -60,22 +58,4 @@ fn write_log(path: &Path) -> Result<usize> {
     // Writing back in the background would slow whichever program ran first.
     file.into_inner()?.sync_all()?;
     Ok(lines)
-}
-
-fn time(command: &mut Command, code: i32) -> Result<Duration> {
-    let started = Instant::now();
-    let output = command.output()?;
-    ensure!(output.status.code() == Some(code), "{command:?} gave {output:?}");
-    Ok(started.elapsed())
-}
-
-/// Polled, because the peak that `wait4` reports includes the parent's memory at the time of the fork.
-fn peak_memory_kib(command: &mut Command, report: &Path) -> Result<u64> {
-    let (process, mut peak) = (Process::start(command, report)?, 0);
-    while let Ok(kib) = process.peak_memory_kib() {
-        peak = kib;
-        sleep(Duration::from_millis(1));
-    }
-    ensure!(peak > 0, "its memory could not be read");
-    Ok(peak)
 }

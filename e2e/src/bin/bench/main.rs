@@ -1,13 +1,19 @@
 //! `make bench`: measures the binary against the targets of `docs/performance.md`.
 
+mod check;
 mod churn;
 mod cold;
+mod cost;
 mod fleet;
 mod idle;
 mod logs;
+mod objects;
 mod reaction;
 mod scale;
 mod sheet;
+mod silence;
+mod size;
+mod throttled;
 mod waiting;
 
 use std::process::ExitCode;
@@ -18,7 +24,7 @@ use self::sheet::Sheet;
 
 type Measure = fn(&mut Sheet) -> Result<()>;
 
-const ROWS: [(&str, Measure); 7] = [
+const ROWS: [(&str, Measure); 12] = [
     ("cold", cold::measure),
     ("scale", scale::measure),
     ("waiting", waiting::measure),
@@ -26,6 +32,11 @@ const ROWS: [(&str, Measure); 7] = [
     ("idle", idle::measure),
     ("churn", churn::measure),
     ("logs", logs::measure),
+    ("check", check::measure),
+    ("silence", silence::measure),
+    ("objects", objects::measure),
+    ("throttled", throttled::measure),
+    ("size", size::measure),
 ];
 
 fn main() -> Result<ExitCode> {

@@ -8,6 +8,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use e2e::cluster::Relay;
 use e2e::{Operator, Rig, scenarios, wait};
 use jiff::Timestamp;
 use serde_json::json;
@@ -24,7 +25,11 @@ fn main() -> Result<()> {
     let mut random = fastrand::Rng::with_seed(seed);
 
     let mut rig = Rig::start(&scenarios::ignored_aws_auth())?;
-    let operator = rig.watch(json!({"interval": "30s"}))?;
+    let (relay, mut binary) = (Relay::start(&rig.cluster)?, rig.product()?);
+    rig.install_crd()?;
+    rig.create_health("default", json!({"interval": "30s"}))?;
+    binary.env("KUBECONFIG", &relay.kubeconfig);
+    let operator = Operator::start(binary, rig.folder())?;
     let since = rig.wait_for_errors(&[LASTING_CAUSE])?.finding(LASTING_CAUSE)?.since;
     println!("{minutes} minutes with seed {seed}\nminute  faults  resident MiB  peak MiB  open files");
     report(0, 0, &operator)?;
@@ -32,9 +37,9 @@ fn main() -> Result<()> {
     let (started, mut faults, mut reported) = (Instant::now(), 0, 0);
     while reported < minutes {
         let trouble = Trouble::pick(&mut random);
-        trouble.begin(&mut rig, &mut random)?;
+        trouble.begin(&mut rig, &relay, &mut random)?;
         sleep(Duration::from_secs(random.u64(2..=trouble.longest_seconds())));
-        trouble.end(&mut rig)?;
+        trouble.end(&mut rig, &relay)?;
         faults += 1;
         still_right(&rig, &operator, since)
             .with_context(|| format!("after fault {faults}, {trouble:?}:\n{}", operator.process.log_tail()))?;

@@ -2,9 +2,12 @@
 
 use anyhow::Result;
 use e2e::aws::SERVICES;
+use e2e::cluster::Relay;
+use e2e::product::HEALTHS;
 use e2e::world::log;
 use e2e::{Fault, Rig};
 use fastrand::Rng;
+use serde_json::json;
 
 /// What these faults rightly make the operator report.
 pub const CAUSES: [&str; 3] = ["Ec2QuotaExceeded", "NodeClassNotFound", "Undetermined"];
@@ -20,6 +23,10 @@ pub enum Trouble {
     LogRotates,
     LogFloods,
     ClassLost,
+    ConnectionsGoSilent,
+    NetworkIsCut,
+    IamThrottles,
+    OddObject,
 }
 
 impl Trouble {
@@ -39,6 +46,10 @@ impl Trouble {
             Self::LogRotates,
             Self::LogFloods,
             Self::ClassLost,
+            Self::ConnectionsGoSilent,
+            Self::NetworkIsCut,
+            Self::IamThrottles,
+            Self::OddObject,
         ];
         all[random.usize(..all.len())]
     }
@@ -46,13 +57,13 @@ impl Trouble {
     /// Long enough to meet a read of AWS, or to outlast the operator's Lease.
     pub fn longest_seconds(self) -> u64 {
         match self {
-            Self::Aws(..) => 40,
-            Self::ApiServerDown | Self::KubeletHangs => 20,
+            Self::Aws(..) | Self::IamThrottles => 40,
+            Self::ApiServerDown | Self::KubeletHangs | Self::ConnectionsGoSilent | Self::NetworkIsCut => 20,
             _ => 6,
         }
     }
 
-    pub fn begin(self, rig: &mut Rig, random: &mut Rng) -> Result<()> {
+    pub fn begin(self, rig: &mut Rig, relay: &Relay, random: &mut Rng) -> Result<()> {
         let (logs, leader) = (rig.cluster.kubelet.clone(), rig.leader());
         match self {
             Self::Aws(service, fault) => rig.aws.set_faults(&[(&format!("{service}:*"), fault)])?,
@@ -72,6 +83,18 @@ impl Trouble {
                 }
                 rig.log(&log::quota_exceeded());
             }
+            Self::ConnectionsGoSilent => relay.silence_those_open(),
+            Self::NetworkIsCut => relay.silence_all(),
+            Self::IamThrottles => rig.aws.limit_iam(Some(2))?,
+            Self::OddObject => {
+                let spec = json!({"spec": {"ignore": [{"reason": "NodeChurn", "until": "next week"}]}});
+                rig.cluster.plant([rig.scene().object(
+                    "karpenterhealth.io/v1alpha1",
+                    "KarpenterHealth",
+                    "odd",
+                    spec,
+                )])?;
+            }
             // A second pool, as the lasting cause counts only while the first one uses its class.
             Self::ClassLost => {
                 let pool = rig.scene().pool_of_class("second", "retired");
@@ -81,12 +104,15 @@ impl Trouble {
         Ok(())
     }
 
-    pub fn end(self, rig: &mut Rig) -> Result<()> {
+    pub fn end(self, rig: &mut Rig, relay: &Relay) -> Result<()> {
         match self {
             Self::Aws(..) => rig.aws.set_faults(&[])?,
             Self::ApiServerDown => rig.cluster.start_api_server()?,
             Self::KubeletHangs => rig.cluster.kubelet.hang(false),
             Self::ClassLost => rig.change(|world| world.extra.clear())?,
+            Self::NetworkIsCut => relay.silence_those_open(),
+            Self::IamThrottles => rig.aws.limit_iam(None)?,
+            Self::OddObject => drop(rig.cluster.delete(&format!("{HEALTHS}/odd"))?),
             _ => {}
         }
         Ok(())

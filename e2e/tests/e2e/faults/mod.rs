@@ -3,9 +3,11 @@
 mod api_server;
 mod aws;
 mod karpenter;
+mod odd_objects;
 mod outsized;
 mod recurring;
 mod replicas;
+mod silence;
 
 use anyhow::Result;
 use e2e::{Operator, Rig, Status, World};

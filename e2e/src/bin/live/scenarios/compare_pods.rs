@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use e2e::World;
-use e2e::live::decisions::{Decisions, Tally};
+use e2e::live::decisions::{Decisions, Tally, prediction};
 use e2e::live::{CLAIMS, Live, NODES, POOLS, is_ready, text};
 use e2e::objects::merged;
 use fastrand::Rng;
 use karpenter_health_diagnosis::Snapshot;
 use karpenter_health_diagnosis::snapshot::PodState;
-use karpenter_health_diagnosis::why::{Verdict, why_pod};
+use karpenter_health_diagnosis::why::{Answer, Verdict, why_pod};
 use kube_quantity::ParsedQuantity;
 use serde_json::{Value, json};
 
@@ -60,25 +60,28 @@ fn decide(live: &mut Live, seed: u64) -> Result<Decisions> {
     let pools = Vec::from_iter((0..random.usize(2..=4)).map(|number| pool(&mut random, &format!("s{seed}-{number}"))));
     let names = Vec::from_iter((0..PODS).map(|number| format!("s{seed}-pod-{number:02}")));
     pools.iter().try_for_each(|pool| live.rig.cluster.apply(pool))?;
-    names
-        .iter()
-        .try_for_each(|name| live.rig.cluster.post(APPS, &pod(&mut random, name, seed.is_multiple_of(3))).map(drop))?;
+    names.iter().try_for_each(|name| live.rig.cluster.post(APPS, &pod(&mut random, name)).map(drop))?;
     live.reach("the pools to be ready", |live| Ok(live.list(POOLS)?.iter().all(is_ready)))?;
 
     // The pods are gated until the snapshot is taken, and are judged as they will be once they are not.
     let mut snapshot = Snapshot::from_json(live.snapshot()?.as_bytes())?;
     snapshot.kubernetes.asked_pods.edit().retain(|pod| pod.name.starts_with("apps/"));
     snapshot.kubernetes.asked_pods.edit().iter_mut().for_each(|pod| pod.state = PodState::Untried);
-    for name in &names {
-        live.rig.cluster.patch(&format!("{APPS}/{name}"), &json!({"spec": {"schedulingGates": null}}))?;
+    let answers =
+        names.iter().map(|name| Ok((name, why_pod(&snapshot, &format!("apps/{name}")).context("a pod is lost")?)));
+    let answers = answers.collect::<Result<Vec<_>>>()?;
+    // A refused pod may share a node that comes for another, if that one only negates a label. So these go first.
+    let (refused, others): (Vec<_>, Vec<_>) =
+        answers.iter().partition(|(_, answer)| prediction(answer) == Some(false) && !contradicts_itself(answer));
+    for wave in [refused, others] {
+        for (name, _) in &wave {
+            live.rig.cluster.patch(&format!("{APPS}/{name}"), &json!({"spec": {"schedulingGates": null}}))?;
+        }
+        let awaited = Vec::from_iter(wave.iter().filter(|(_, answer)| gets_an_outcome(answer)).map(|(name, _)| *name));
+        live.reach("Karpenter to decide every pod", |live| {
+            Ok(outcomes(live)?.iter().all(|(name, outcome)| outcome.is_some() || !awaited.contains(&name)))
+        })?;
     }
-    let is_ignored = |name: &&String| {
-        why_pod(&snapshot, &format!("apps/{name}")).is_some_and(|answer| answer.verdict == Verdict::Ignored)
-    };
-    let ignored = Vec::from_iter(names.iter().filter(is_ignored));
-    live.reach("Karpenter to decide every pod", |live| {
-        Ok(outcomes(live)?.iter().all(|(name, outcome)| outcome.is_some() || ignored.contains(&name)))
-    })?;
     let pods =
         outcomes(live)?.into_iter().map(|(name, outcome)| (format!("apps/{name}"), outcome == Some(true))).collect();
     let sizes = sizes(live)?;
@@ -90,6 +93,20 @@ fn decide(live: &mut Live, seed: u64) -> Result<Decisions> {
     live.rig.cluster.delete(CLAIMS)?;
     live.reach("the nodes to go", |live| Ok(live.list(CLAIMS)?.is_empty()))?;
     Ok(Decisions { snapshot, pods, sizes, ..Decisions::default() })
+}
+
+fn contradicts_itself(answer: &Answer) -> bool {
+    answer
+        .pools
+        .iter()
+        .flatten()
+        .flat_map(|pool| &pool.objections)
+        .any(|objection| objection.contains("contradict each other"))
+}
+
+/// For a pod that contradicts itself, Karpenter may log nothing, and launch a node that the pod never gets.
+fn gets_an_outcome(answer: &Answer) -> bool {
+    ![Verdict::Ignored, Verdict::Unknown].contains(&answer.verdict) && !contradicts_itself(answer)
 }
 
 /// Whether each pod got a node or was refused. A refused pod may still slip onto a node that came for another.
@@ -190,7 +207,8 @@ fn pool(random: &mut Rng, name: &str) -> Value {
     json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec})
 }
 
-fn requirements(random: &mut Rng, negates: bool) -> Vec<Value> {
+fn requirements(random: &mut Rng) -> Vec<Value> {
+    let negates = random.u32(..3) == 0;
     let choices = [
         demand("team", if negates { "NotIn" } else { "In" }, &[pick(random, &["a", "b", "c"])]),
         pick(
@@ -211,9 +229,7 @@ fn requirements(random: &mut Rng, negates: bool) -> Vec<Value> {
     some(random, 4, choices)
 }
 
-/// Karpenter lets a pod that needs a label share a new node with one that only excludes a value of it, although no
-/// pool has that label. So the pods of one set either all negate the custom labels, or none does.
-fn pod(random: &mut Rng, name: &str, negates: bool) -> Value {
+fn pod(random: &mut Rng, name: &str) -> Value {
     let requests = match random.u32(..20) {
         0..=2 => json!({"cpu": pick(random, &["1930m", "3700m", "4", "7500m", "8", "15600m", "16"])}),
         3..=4 => json!({"memory": pick(random, &["5Gi", "12Gi", "40Gi", "100Gi", "200Gi"])}),
@@ -226,7 +242,7 @@ fn pod(random: &mut Rng, name: &str, negates: bool) -> Value {
     let tolerations =
         ["batch", "gpu"].map(|key| pick(random, &[taint(key), json!({"key": key, "operator": "Exists"})]));
     let mut spec = json!({"schedulingGates": [{"name": "example.com/wait"}], "containers": [container], "tolerations": some(random, 2, tolerations)});
-    let terms = (0..random.usize(..3)).map(|_| requirements(random, negates)).filter(|term| !term.is_empty());
+    let terms = (0..random.usize(..3)).map(|_| requirements(random)).filter(|term| !term.is_empty());
     let terms = Vec::from_iter(terms.map(|term| json!({"matchExpressions": term})));
     if !terms.is_empty() {
         spec["affinity"] =
@@ -234,10 +250,7 @@ fn pod(random: &mut Rng, name: &str, negates: bool) -> Value {
     }
     match random.u32(..20) {
         0 => spec["nodeSelector"] = json!({"karpenter.sh/team": "a"}),
-        // For a pod that contradicts itself, Karpenter launches a node that the pod never gets.
-        1..=3 if !negates && !spec.to_string().contains("team") => {
-            spec["nodeSelector"] = json!({"team": pick(random, &["a", "b"])})
-        }
+        1..=3 => spec["nodeSelector"] = json!({"team": pick(random, &["a", "b"])}),
         _ => {}
     }
     json!({"metadata": {"name": name}, "spec": spec})

@@ -1,6 +1,8 @@
 //! Every scenario, one file a topic. The slow ones come first, so that no worker is left with them at the end.
 //! The comparisons take much CPU, so they are kept apart from each other and from the start.
 
+mod boot;
+mod compare_drift;
 mod compare_nodes;
 mod compare_pods;
 mod controller;
@@ -36,11 +38,13 @@ pub fn all(healthy: &World) -> Vec<Scenario> {
         refutation::scenarios,
         compare_nodes::scenarios,
         controller::scenarios,
+        compare_drift::scenarios,
         identity::scenarios,
         permissions::scenarios,
         nodes::scenarios,
         compare_pods::scenarios,
         provisioning::scenarios,
+        boot::scenarios,
         workloads::scenarios,
         iam::scenarios,
     ];

@@ -1,0 +1,27 @@
+//! The time and the memory of one run of a program.
+
+use std::path::Path;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use e2e::process::Process;
+
+pub fn time(command: &mut Command, code: i32) -> Result<Duration> {
+    let started = Instant::now();
+    let output = command.output()?;
+    ensure!(output.status.code() == Some(code), "{command:?} gave {output:?}");
+    Ok(started.elapsed())
+}
+
+/// Polled, because the peak that `wait4` reports includes the parent's memory at the time of the fork.
+pub fn peak_memory_kib(command: &mut Command, report: &Path) -> Result<u64> {
+    let (process, mut peak) = (Process::start(command, report)?, 0);
+    while let Ok(kib) = process.peak_memory_kib() {
+        peak = kib;
+        sleep(Duration::from_millis(1));
+    }
+    ensure!(peak > 0, "its memory could not be read");
+    Ok(peak)
+}
