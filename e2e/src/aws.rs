@@ -135,6 +135,11 @@ impl Aws {
         self.steer("PUT", "iam-rate", Some(&json!(rate.unwrap_or(0)))).map(drop)
     }
 
+    /// What every instance has printed on its console. With `None`, moto answers.
+    pub fn set_console(&self, output: Option<&str>) -> Result<()> {
+        self.steer("PUT", "console", Some(&json!({"output": output}))).map(drop)
+    }
+
     /// The calls since the last reset or [`Self::forget_calls`], in order of arrival.
     pub fn calls(&self) -> Result<Vec<Call>> {
         Ok(serde_json::from_value(self.steer("GET", "calls", None)?)?)

@@ -64,6 +64,7 @@ impl Rig {
         self.aws.set_faults(&[])?;
         self.aws.set_latency(Duration::ZERO)?;
         self.aws.limit_iam(None)?;
+        self.aws.set_console(None)?;
         self.epoch = Timestamp::now();
         self.hold(world, true)?;
         self.aws.forget_calls()?;

@@ -1,5 +1,6 @@
 """The endpoint that clients call, and the `/rig/` routes through which tests steer it."""
 
+import base64
 import fnmatch
 import html
 import re
@@ -35,6 +36,7 @@ class Gateway:
         self._faults: list[tuple[str, str]] = []
         self._faults_changed = threading.Condition()
         self._iam_limit = faults.RateLimit(0)
+        self._console: str | None = None
         # Karpenter's side of the account, in a rig that runs the real one.
         self._live: Front | None = None
 
@@ -68,6 +70,8 @@ class Gateway:
                 self._offers_every_type = True
             case "PUT", "iam-rate":
                 self._iam_limit = faults.RateLimit(request.get_json())
+            case "PUT", "console":
+                self._console = request.get_json()["output"]
             case "PUT", "latency":
                 self._latency = request.get_json()
             case "DELETE", "calls":
@@ -109,6 +113,8 @@ class Gateway:
             return response
         if not self._offers_every_type and (result := catalogue.answer(call)) is not None:
             return call.reply(result)
+        if call.name == "ec2:GetConsoleOutput" and self._console is not None:
+            return call.reply({"Output": base64.b64encode(self._console.encode()).decode()})
         if call.service == "eks":
             return eks.answer(call, self._account)
         if call.name == "ssm:GetParameter" and call.parameters["Name"].startswith("/aws/service/"):

@@ -153,21 +153,25 @@ fn the_rights_for_a_node_that_does_not_leave_suffice() -> Result<()> {
 }
 
 #[test]
-fn a_crd_that_helm_left_without_the_pools_of_a_finding_still_gets_its_status() -> Result<()> {
+fn a_crd_that_helm_left_at_the_first_release_still_gets_its_status() -> Result<()> {
     const PATH: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/karpenterhealths.karpenterhealth.io";
-    const FIELDS: &str = "/0/schema/openAPIV3Schema/properties/status/properties/findings/items/properties";
+    const STATUS: &str = "/0/schema/openAPIV3Schema/properties/status/properties";
     let mut rig = Rig::shared(&World::default())?;
     let _operator = rig.watch(json!({"interval": "2s"}))?;
     let current = rig.cluster.get(PATH)?["spec"]["versions"].take();
     let mut old = current.clone();
-    old.pointer_mut(FIELDS)
-        .and_then(Value::as_object_mut)
-        .and_then(|fields| fields.remove("pools"))
-        .context("no pools")?;
+    for (place, added) in
+        [("findings/items", ["pools", "count", "changed"]), ("karpenter", ["clusterName", "region", "account"])]
+    {
+        let fields =
+            old.pointer_mut(&format!("{STATUS}/{place}/properties")).and_then(Value::as_object_mut).context(place)?;
+        added.into_iter().try_for_each(|field| fields.remove(field).map(drop).context(field))?;
+    }
     rig.cluster.patch(PATH, &json!({"spec": {"versions": old}}))?;
 
     rig.change(|world| world.point_pool_at("retired"))?;
-    assert_eq!(rig.wait_for_errors(&["NodeClassNotFound"])?.json["findings"][0]["pools"], Value::Null);
+    let status = rig.wait_for_errors(&["NodeClassNotFound"])?.json;
+    assert_eq!([&status["findings"][0]["pools"], &status["karpenter"]["clusterName"]], [&Value::Null; 2]);
     rig.cluster.patch(PATH, &json!({"spec": {"versions": current}}))?;
     rig.wait_for("the pools", |status| status.json["findings"][0]["pools"] == json!(["default"])).map(drop)
 }

@@ -1,8 +1,8 @@
 //! Secrets planted wherever the product reads reach nothing that it writes.
 
 use anyhow::Result;
-use e2e::world::log;
-use e2e::{Rig, World, process, scenarios, wait};
+use e2e::world::{Claim, log};
+use e2e::{Operator, Rig, World, process, scenarios, wait};
 use serde_json::json;
 
 /// Every planted secret holds this.
@@ -38,8 +38,7 @@ fn plant_secrets(world: &mut World) {
 fn planted_secrets_reach_no_snapshot_report_status_event_or_log() -> Result<()> {
     let rig = Rig::shared(&scenarios::renamed_release().with(plant_secrets))?;
     let operator = rig.watch(json!({}))?;
-    let status = rig.wait_for_ready("False")?;
-    wait::until_true("an Event", || Ok(!rig.events()?.is_empty()))?;
+    rig.wait_for_ready("False")?;
     let snapshot = rig.run(&["snapshot"])?.success()?;
     assert!(snapshot.contains("calling the audit hook"), "the planted lines were not read");
 
@@ -47,11 +46,28 @@ fn planted_secrets_reach_no_snapshot_report_status_event_or_log() -> Result<()> 
     let log = rig.kubectl(&["logs", "-n", &controller.namespace, &controller.pod_name(controller.leader)])?;
     assert!(log.contains(MARK));
     let triage = process::run_with_input(rig.product()?.args(["diagnose", "--logs", "-"]), log)?;
+    assert!(!format!("{triage:?}").contains(MARK), "{triage:?}");
+    assert_nothing_leaks(&rig, &operator)
+}
+
+#[test]
+fn a_console_gives_its_failure_and_none_of_its_secrets() -> Result<()> {
+    let rig = Rig::shared(&World::default().with(|world| world.claim = Claim::Unregistered))?;
+    // No pattern of secrets matches these, so only leaving the text out keeps them in.
+    let console = format!("+ join {MARK}-before\r\nnodeadm: {MARK}-left no config in chain {MARK}-right\r\n");
+    rig.aws.set_console(Some(&console))?;
+    let operator = rig.watch(json!({}))?;
+    let status = rig.wait_for_errors(&["NodeBootstrapFailed"])?;
+    assert!(status.json.to_string().contains("no config in chain"), "{status:?}");
+    assert_nothing_leaks(&rig, &operator)
+}
+
+fn assert_nothing_leaks(rig: &Rig, operator: &Operator) -> Result<()> {
+    wait::until_true("an Event", || Ok(!rig.events()?.is_empty()))?;
     for (place, text) in [
-        ("the snapshot", snapshot),
+        ("the snapshot", rig.run(&["snapshot"])?.success()?),
         ("the report", format!("{:?}", rig.run(&["diagnose", "-v"])?)),
-        ("the triage of the log", format!("{triage:?}")),
-        ("the status", status.json.to_string()),
+        ("the status", rig.status()?.json.to_string()),
         ("the Events", format!("{:?}", rig.events()?)),
         ("the metrics", operator.get("/metrics")?),
         ("the operator's log", operator.process.log()),
