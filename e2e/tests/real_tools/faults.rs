@@ -70,10 +70,13 @@ fn of_identity() -> Vec<Case> {
 
 fn of_permissions() -> Vec<Case> {
     vec![
-        // Each of the three fixes puts a policy on the same role.
-        case(&["ControllerActionMissing", "ControllerPolicyScopeMismatch", "PassRoleDenied"], |world| {
+        // In these two, both fixes put a policy on the same role.
+        case(&["ControllerPolicyScopeMismatch", "ControllerActionMissing"], |world| {
             let copied = policies::controller_launch().to_string().replace("cluster/demo", "cluster/staging");
             world.role(CONTROLLER_ROLE).attached.insert("launch", serde_json::from_str(&copied).unwrap());
+            world.role(CONTROLLER_ROLE).revoke("ssm:GetParameter");
+        }),
+        case(&["PassRoleDenied", "ControllerActionMissing"], |world| {
             let (role, former) =
                 (world.role(CONTROLLER_ROLE), policies::allow("iam:PassRole", &role_arn("former-nodes")));
             ["ssm:GetParameter", "iam:PassRole"].into_iter().for_each(|action| role.revoke(action));
