@@ -1,12 +1,8 @@
 //! Pasted text on its way to a digest. Lines are taken out of a collector's wrapper and out of a terminal's frame.
 
-use std::{
-    io::{self, Read},
-    sync::LazyLock,
-};
+use std::io::{self, Read};
 
 use jiff::Timestamp;
-use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::{Digest, LineSplitter, LogEntry, MAX_LINE_BYTES, record::starts_a_record};
@@ -14,8 +10,8 @@ use super::{Digest, LineSplitter, LogEntry, MAX_LINE_BYTES, record::starts_a_rec
 /// The fields in which collectors carry the line that they were given.
 const CARRIERS: [&str; 8] = ["log", "line", "body", "Body", "@message", "content", "textPayload", "MESSAGE"];
 const MAX_WRAPPERS: usize = 3;
-
-static LOGGER: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"Z","logger":"controller"#));
+/// Where the logger comes in Karpenter's own lines. A level of five letters moves it by one.
+const LOGGER_AT: usize = r#"{"level":"INFO","time":"2026-03-09T02:16:12.884Z","#.len();
 
 #[derive(Default)]
 pub struct Triage {
@@ -95,8 +91,9 @@ impl Triage {
 /// The line inside a collector's record. That record's own level says nothing of it.
 fn unwrapped(line: &[u8]) -> Option<String> {
     // Nearly every line is Karpenter's own, whose logger follows its level and its time. Those are not parsed here.
-    let is_karpenters = || line.starts_with(b"{\"level\":\"") && LOGGER.find(&line[..line.len().min(80)]).is_some();
-    if !line.starts_with(b"{") || is_karpenters() {
+    let has_logger = |at: usize| line.get(at..).is_some_and(|rest| rest.starts_with(br#""logger":"controller"#));
+    let is_karpenters = line.starts_with(br#"{"level":""#) && (has_logger(LOGGER_AT) || has_logger(LOGGER_AT + 1));
+    if !line.starts_with(b"{") || is_karpenters {
         return None;
     }
     let record: Value = serde_json::from_slice(line).ok()?;
