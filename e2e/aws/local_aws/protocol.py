@@ -75,6 +75,13 @@ class Call:
     @functools.cached_property
     def input(self) -> Json:
         """The parameters as boto3 takes them, where a form spells them as `Filter.1.Value.2`."""
+        if self.service == "eks":
+            # A URL has names of its own for some parameters, and spells numbers as text.
+            return {
+                name: int(value) if shape.type_name == "integer" else value
+                for name, shape in self._operation.input_shape.members.items()
+                if (value := self.parameters.get(shape.serialization.get("name", name))) is not None
+            }
         if not self.speaks_xml:
             return self.parameters
         parser = PROTOCOL_PARSERS[_model(self.service).protocol](self._operation)

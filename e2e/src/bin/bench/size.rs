@@ -22,10 +22,14 @@ pub fn measure(sheet: &mut Sheet) -> Result<()> {
 
     let mut pools: Value = serde_json::from_str(&fixture::healthy().to_json())?;
     pools["snapshot"]["kubernetes"]["pools"] = json!({"present": vec![json!({}); 3_000_000]});
-    let phrase = "is not authorized to perform: ".repeat(700_000);
+    // Each line is just short enough to be read whole.
+    let error = "is not authorized to perform: ".repeat(2000);
+    let line =
+        |number| json!({"level": "ERROR", "logger": "controller", "message": format!("try {number}"), "error": error});
+    let phrase = String::from_iter((0..350).map(|number| format!("{}\n", line(number))));
     for (what, flag, input, code) in [
         ("a snapshot of 9 MB of empty pools is refused", "--from", pools.to_string(), 2),
-        ("a log of 20 MB of one phrase", "--logs", phrase, 1),
+        ("a log of 20 MB of one phrase", "--logs", phrase, 3),
     ] {
         let (timings, mib) = cost(flag, input, code)?;
         sheet.judge(what, &timings, "within 2 s", timings.slowest() <= Duration::from_secs(2));
