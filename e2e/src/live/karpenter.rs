@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::watch::lock;
 use super::{CLAIMS, CLASSES, Live, PODS, RigFault, condition, is_ready};
+use crate::objects::merged;
 use crate::process;
 
 const PATIENCE: Duration = Duration::from_secs(150);
@@ -75,6 +76,11 @@ impl Live<'_> {
 
     /// Scales a workload whose pods are too large for the node group, and each need a node of their own.
     pub fn want_pods(&self, count: usize) -> Result<()> {
+        self.want_pods_with(count, &json!({}))
+    }
+
+    /// As [`Self::want_pods`], with these further fields in each pod's spec.
+    pub fn want_pods_with(&self, count: usize, spec: &Value) -> Result<()> {
         let container = json!({
             "name": "web",
             "image": "example.com/web:1",
@@ -82,7 +88,8 @@ impl Live<'_> {
             "resources": {"requests": {"cpu": "3"}},
         });
         let labels = json!({"app": "web"});
-        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+        let spec = merged(json!({"containers": [container]}), spec.clone());
+        let template = json!({"metadata": {"labels": labels}, "spec": spec});
         let deployment = json!({
             "apiVersion": "apps/v1",
             "kind": "Deployment",

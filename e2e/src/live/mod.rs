@@ -51,7 +51,8 @@ pub const CLASSES: &str = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses";
 /// The release whose CRDs stand for those of 1.0.
 pub const RELEASE_1_0: &str = "1.0.8";
 
-const CONTROLLERS: &str = "--controllers=deployment,replicaset,daemonset,endpointslice,garbagecollector,podgc";
+const CONTROLLERS: &str =
+    "--controllers=deployment,replicaset,daemonset,endpointslice,garbagecollector,podgc,persistentvolume-binder";
 
 /// Marks an error that says nothing about the product: the rig or Karpenter did not get where a scenario needs it.
 #[derive(Debug)]

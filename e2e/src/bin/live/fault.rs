@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use e2e::World;
-use e2e::live::{CLAIMS, CLASSES, Live, RigFault, Verdict, condition, text};
+use e2e::live::{CLAIMS, CLASSES, Live, RigFault, Verdict, condition, is_ready, text};
+use serde_json::{Value, json};
 
 use crate::scenario::Scenario;
 
@@ -10,6 +11,8 @@ use crate::scenario::Scenario;
 #[derive(Clone, Copy)]
 pub enum Shows {
     Logs(&'static str),
+    /// Karpenter has written an Event with these words.
+    Event(&'static str),
     /// A call to AWS gets no answer.
     Timeout,
     /// The class has this condition with this reason.
@@ -43,6 +46,8 @@ pub struct Fault {
     repaired: World,
     strikes_later: bool,
     is_healthy_at_first: bool,
+    replicas: usize,
+    pod_spec: Value,
     shows: Shows,
     minutes: i64,
     verdict: Verdict,
@@ -60,6 +65,8 @@ pub fn fault(name: &'static str, working: &World, edit: impl FnOnce(&mut World))
         repaired: working.clone(),
         strikes_later: false,
         is_healthy_at_first: false,
+        replicas: 1,
+        pod_spec: json!({}),
         shows: Shows::Nothing,
         // Just past the grace period.
         minutes: 6,
@@ -79,6 +86,11 @@ impl Fault {
     /// It is there from the start, and nothing shows it until a pod has waited.
     pub fn healthy_at_first(self) -> Self {
         Self { is_healthy_at_first: true, ..self }
+    }
+
+    /// For a fault that only pods with these fields in their spec meet. The last of the replicas meets it.
+    pub fn with_pods(self, replicas: usize, pod_spec: Value) -> Self {
+        Self { replicas, pod_spec, ..self }
     }
 
     pub fn shows(self, shows: Shows) -> Self {
@@ -121,8 +133,15 @@ impl Fault {
             live.let_pass(6)?;
             live.apply(&self.broken)?;
         }
-        live.want_pods(1)?;
+        live.want_pods_with(self.replicas, &self.pod_spec)?;
         self.shows.wait(live)?;
+        if self.replicas > 1 {
+            // If time passed while their nodes start, those would look stuck.
+            live.reach("the other pods to run", |live| {
+                let running = live.workload_pods()?.iter().filter(|pod| is_ready(pod)).count();
+                Ok(running == self.replicas - 1 && live.list(CLAIMS)?.iter().all(is_ready))
+            })?;
+        }
         live.let_pass(self.minutes)?;
         let status = live.expect_now(self.verdict.clone());
         let has_node = live.pods_run()?;
@@ -145,7 +164,7 @@ impl Fault {
             Nudge::DeleteClaims => live.rig.cluster.delete(CLAIMS).map(drop)?,
             Nudge::Nothing | Nudge::Restart => {}
         }
-        live.want_pods(1 + usize::from(has_node))?;
+        live.want_pods_with(self.replicas + usize::from(has_node), &self.pod_spec)?;
         recover(live)
     }
 }
@@ -161,6 +180,12 @@ impl Shows {
     pub fn wait(self, live: &mut Live) -> Result<()> {
         match self {
             Self::Logs(words) => live.wait_for_log(words)?,
+            Self::Event(words) => live.reach(&format!("an Event that says {words}"), |live| {
+                let is_it = |event: &Value| {
+                    event["source"]["component"] == "karpenter" && text(event, "/message").contains(words)
+                };
+                Ok(live.list("/api/v1/events")?.iter().any(is_it))
+            })?,
             Self::Timeout => live.wait_for_timeout()?,
             Self::Class(kind, reason) => live.wait_for_condition(CLASSES, kind, reason)?,
             Self::Claim(kind, reason) => live.wait_for_condition(CLAIMS, kind, reason)?,
