@@ -43,6 +43,13 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
                 cx.endpoint_service(symptom.service()?)
             ))
             .causing([Effect::Names(Sign::LookupFailed, host.into())])
+    } else if symptom.fatal && is_served_by_coredns(cx) {
+        // A controller that is backing off may not have tried since CoreDNS came up.
+        cause
+            .fix("CoreDNS is ready now. If it has only just been repaired, make the controller try again:")
+            .run(restart(cx))
+            .fix("If it fails again, check that security groups pass port 53 between the nodes.")
+            .causing([Effect::NoDns])
     } else {
         cause
             .fix(
@@ -53,6 +60,11 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             .run(sh!("kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide"))
             .causing([Effect::NoDns])
     })
+}
+
+fn is_served_by_coredns(cx: &Context) -> bool {
+    cx.k8s.controller.peek().is_some_and(|controller| controller.uses_cluster_dns)
+        && cx.k8s.dns.peek().is_some_and(|dns| dns.ready_endpoints > 0)
 }
 
 #[cfg(test)]
@@ -81,6 +93,19 @@ pub mod tests {
     #[test]
     fn a_name_has_no_record() {
         check(fault).suspects(&RULE).mentions(&["hosted zone"]);
+    }
+
+    #[test]
+    fn last_words_may_be_older_than_the_repair_of_coredns() {
+        let crashed =
+            |world: &mut Snapshot| world.crash(Some("dial tcp: lookup sts.us-west-2.amazonaws.com: i/o timeout"));
+        check(crashed).suspects(&RULE).mentions(&["CoreDNS is ready now", "rollout restart"]);
+        check(|world| {
+            crashed(world);
+            world.controller().uses_cluster_dns = false;
+        })
+        .suspects(&RULE)
+        .mentions(&["The resolver does not answer"]);
     }
 
     #[test]

@@ -1,4 +1,5 @@
 use crate::rules::prelude::*;
+use crate::snapshot::{Console, NodeClaim};
 
 pub const RULE: Rule = Rule {
     reason: "NodeBootstrapFailed",
@@ -20,7 +21,16 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let (meaning, class) = (symptom.refusal().filter(|_| symptom.sign.is_on_a_console())?, &symptom.subject);
     let is_cut_off = symptom.is(Sign::BootCutOff);
     let is_overdue = cx.failure_to_join(class).is_some_and(|failure| failure.detail == Detail::Overdue);
-    let instance = &cx.aws.consoles.peek(cx.class_behind(class)?)?.instance;
+    let class_name = cx.class_behind(class)?;
+    let console = cx.aws.consoles.peek(class_name)?;
+    let mut cause = Cause::confirmed(class.clone(), format!("A node of {class} fails as it boots: {meaning}."))
+        .likely_if(is_cut_off)
+        .warning_if(is_cut_off && !is_overdue);
+    if let Some(claim) = claim_from_before_an_edit(cx, class_name, console) {
+        cause = cause
+            .fix("The class was edited after this launch, and may be repaired already. To launch from it as it is now:")
+            .run(sh!("kubectl delete nodeclaim {}", claim.name));
+    }
     let fix = if is_cut_off {
         "Check what lies past the subnet's route table, such as a firewall or a proxy, and that no organization policy \
          denies the node's role."
@@ -28,17 +38,24 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         "Correct spec.userData, or select an image that it suits."
     };
     Some(
-        Cause::confirmed(class.clone(), format!("A node of {class} fails as it boots: {meaning}."))
-            .likely_if(is_cut_off)
-            .warning_if(is_cut_off && !is_overdue)
+        cause
             .fix(format!("{fix} The whole console may say more, and may hold secrets:"))
-            .run(regional!(cx, "aws ec2 get-console-output --instance-id {} --latest --output text", instance))
+            .run(regional!(cx, "aws ec2 get-console-output --instance-id {} --latest --output text", console.instance))
             .causing([
                 Effect::like(symptom),
                 Effect::NodesCannotJoin(class.clone()),
                 Effect::ShowsFor(Sign::Unregistered, class.clone()),
             ]),
     )
+}
+
+/// Pods go on waiting for such a claim until Karpenter gives up on it, although a new one might join.
+fn claim_from_before_an_edit<'a>(cx: &'a Context, class: &str, console: &Console) -> Option<&'a NodeClaim> {
+    cx.k8s.class_named(class)?.written.as_ref().filter(|written| written.time > console.launched)?;
+    let mut claims = cx.k8s.claims.peek()?.unfinished.iter();
+    claims.find(|claim| {
+        claim.instance_id.as_ref() == Some(&console.instance) && claim.vanished.is_none() && !claim.is("Registered")
+    })
 }
 
 #[cfg(test)]
@@ -56,6 +73,18 @@ pub mod tests {
     fn the_console_says_why() {
         check(fault).proves(&RULE).mentions(&["NodeConfig", "no config in chain", "has not joined"]);
         check(|world| world.fail_to_boot(TIMEOUT)).suspects(&RULE);
+    }
+
+    #[test]
+    fn an_edit_after_the_launch_may_have_repaired_it() {
+        let edited = |minutes| {
+            check(|world| {
+                fault(world);
+                world.class().written = Some(Written { time: ago(minutes), ..Written::default() });
+            })
+        };
+        edited(1).proves(&RULE).mentions(&["may be repaired already", "kubectl delete nodeclaim default-"]);
+        edited(30).proves(&RULE).mentions(&["Correct spec.userData"]);
     }
 
     #[test]

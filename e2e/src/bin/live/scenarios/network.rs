@@ -47,7 +47,9 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         .then(Nudge::RevalidateClass),
         fault("fault-coredns-waits-for-a-karpenter-node", healthy, |world| world.dns_ready = false)
             .shows(Shows::Logs("lookup ec2"))
-            .error("DnsBootstrapDeadlock", &["dnsPolicy"]),
+            .error("DnsBootstrapDeadlock", &["dnsPolicy"])
+            // The controller's last words stand from the repair until its next container is ready.
+            .in_passing("DnsResolutionFailed"),
         fault("fault-coredns-keeps-crashing", healthy, |world| world.dns_crashes = true)
             .shows(Shows::Logs("lookup ec2"))
             .error("DnsResolutionFailed", &["kube-dns"]),

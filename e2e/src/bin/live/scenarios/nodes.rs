@@ -61,6 +61,8 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         })
         .shows(UNREGISTERED)
         .error("AmiFamilyMismatch", &["Bottlerocket"])
+        // The instance from before the repair goes on failing until its claim is deleted.
+        .in_passing("NodeBootstrapFailed")
         .then(Nudge::DeleteClaims),
         fault("fault-the-volume-key-is-disabled", healthy, |world| world.account.launches.volume_key_disabled = true)
             .while_running()
