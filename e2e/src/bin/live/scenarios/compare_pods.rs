@@ -1,5 +1,7 @@
 //! Seeded pools and pods, decided by the scheduling model and then by the real Karpenter.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use e2e::World;
 use e2e::live::decisions::{Decisions, Tally, prediction};
@@ -70,20 +72,14 @@ fn decide(live: &mut Live, seed: u64) -> Result<Decisions> {
     let answers =
         names.iter().map(|name| Ok((name, why_pod(&snapshot, &format!("apps/{name}")).context("a pod is lost")?)));
     let answers = answers.collect::<Result<Vec<_>>>()?;
-    // A refused pod may share a node that comes for another, if that one only negates a label. So these go first.
-    let (refused, others): (Vec<_>, Vec<_>) =
-        answers.iter().partition(|(_, answer)| prediction(answer) == Some(false) && !contradicts_itself(answer));
-    for wave in [refused, others] {
-        for (name, _) in &wave {
-            live.rig.cluster.patch(&format!("{APPS}/{name}"), &json!({"spec": {"schedulingGates": null}}))?;
-        }
-        let awaited = Vec::from_iter(wave.iter().filter(|(_, answer)| gets_an_outcome(answer)).map(|(name, _)| *name));
-        live.reach("Karpenter to decide every pod", |live| {
-            Ok(outcomes(live)?.iter().all(|(name, outcome)| outcome.is_some() || !awaited.contains(&name)))
-        })?;
+    // A refused pod may share a node that comes for another, if that one only negates a label or contradicts itself.
+    // So each kind is decided before the next is let in.
+    let (refused, others): (Vec<_>, Vec<_>) = answers.iter().partition(|(_, answer)| prediction(answer) == Some(false));
+    let (contradictory, refused) = refused.into_iter().partition(|(_, answer)| contradicts_itself(answer));
+    let mut pods = BTreeMap::new();
+    for (number, wave) in [refused, contradictory, others].iter().enumerate() {
+        pods.extend(decide_wave(live, wave, &format!("s{seed}-marker-{number}"))?);
     }
-    let pods =
-        outcomes(live)?.into_iter().map(|(name, outcome)| (format!("apps/{name}"), outcome == Some(true))).collect();
     let sizes = sizes(live)?;
 
     live.rig.cluster.delete(&format!("{APPS}?gracePeriodSeconds=0"))?;
@@ -93,6 +89,28 @@ fn decide(live: &mut Live, seed: u64) -> Result<Decisions> {
     live.rig.cluster.delete(CLAIMS)?;
     live.reach("the nodes to go", |live| Ok(live.list(CLAIMS)?.is_empty()))?;
     Ok(Decisions { snapshot, pods, sizes, ..Decisions::default() })
+}
+
+/// Ungates these pods, and tells whether each got a node.
+fn decide_wave(live: &mut Live, wave: &[&(&String, Answer)], marker: &str) -> Result<Vec<(String, bool)>> {
+    for (name, _) in wave {
+        live.rig.cluster.patch(&format!("{APPS}/{name}"), &json!({"spec": {"schedulingGates": null}}))?;
+    }
+    let mut awaited =
+        Vec::from_iter(wave.iter().filter(|(_, answer)| gets_an_outcome(answer)).map(|(name, _)| name.as_str()));
+    if awaited.len() < wave.len() {
+        // Once Karpenter has refused a later pod, it has also seen those of which it says nothing.
+        let too_large =
+            json!({"name": "main", "image": "example.com/web:1", "resources": {"requests": {"cpu": "1000"}}});
+        live.rig.cluster.post(APPS, &json!({"metadata": {"name": marker}, "spec": {"containers": [too_large]}}))?;
+        awaited.push(marker);
+    }
+    live.reach("Karpenter to decide every pod", |live| {
+        Ok(outcomes(live)?.iter().all(|(name, outcome)| outcome.is_some() || !awaited.contains(&name.as_str())))
+    })?;
+    live.reach("the nodes to be ready", |live| Ok(live.list(CLAIMS)?.iter().all(is_ready)))?;
+    let of_wave = outcomes(live)?.into_iter().filter(|(name, _)| wave.iter().any(|(member, _)| *member == name));
+    Ok(of_wave.map(|(name, outcome)| (format!("apps/{name}"), outcome == Some(true))).collect())
 }
 
 fn contradicts_itself(answer: &Answer) -> bool {
