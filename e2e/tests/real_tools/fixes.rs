@@ -1,6 +1,7 @@
 //! Each fix is pasted into a shell as the report prints it. Its finding must clear, and no other may come.
 
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use e2e::live::{items, text};
@@ -59,6 +60,10 @@ fn paste(case: &Case, is_backwards: bool) -> Result<()> {
         let mut shell = rig.command("/bin/sh");
         shell.env("PATH", tools::repository().join(".tools/bin")).args(["-ec", script]);
         process::run(&mut shell)?.success().with_context(|| script.clone())?;
+        // kubectl refuses to restart a workload twice within one second.
+        if script.contains("rollout restart") {
+            thread::sleep(Duration::from_secs(1));
+        }
     }
     let edited = rig.cluster.list(DEPLOYMENTS)?;
     if edited != deployment {
