@@ -195,10 +195,14 @@ impl Pod {
 
     /// Also true in the moments when the container is up between two crashes.
     pub fn is_crash_looping(&self, now: Timestamp) -> bool {
+        self.is_waiting_for(&["CrashLoopBackOff"]) || (self.restarts >= 2 && self.just_died_young(now))
+    }
+
+    /// Whether its last container ended a moment ago, and soon after it started.
+    pub(crate) fn just_died_young(&self, now: Timestamp) -> bool {
         let recent = if self.ready { minutes(2) } else { GRACE };
         let died_young = |exit: &Exit| within(exit.started, exit.finished, GRACE) && within(exit.finished, now, recent);
-        self.is_waiting_for(&["CrashLoopBackOff"])
-            || (self.restarts >= 2 && self.last_exit.as_ref().is_some_and(died_young))
+        self.last_exit.as_ref().is_some_and(died_young)
     }
 
     /// A pod that has long waited for a node can only begin to start once it has one.

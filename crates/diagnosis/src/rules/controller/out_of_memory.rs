@@ -19,7 +19,9 @@ pub const RULE: Rule = Rule {
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(cx.pods()?, |pod| {
         let Some(exit) = pod.last_exit.as_ref().filter(|exit| exit.reason == "OOMKilled") else { return Ok(None) };
-        let is_down = pod.is_crash_looping(cx.now) || (!pod.ready && pod.restarts > 1);
+        // A restart alone does not show that a container killed at its start will stay up.
+        let may_die_again = pod.restarts > 1 || pod.just_died_young(cx.now);
+        let is_down = pod.is_crash_looping(cx.now) || (!pod.ready && may_die_again);
         Ok((is_down || within(exit.finished, cx.now, EVIDENCE_WINDOW)).then(|| {
             killed(cx)
                 .warning_if(!is_down)
@@ -66,6 +68,26 @@ pub mod tests {
     #[test]
     fn it_explains_the_crash_loop() {
         check(fault).proves(&RULE).mentions(&["1Gi", "crash-looping"]);
+    }
+
+    /// The container runs again after its first kill, which came this many minutes after its start.
+    fn restarted_once(lived: i64, is_ready: bool) -> impl Fn(&mut Snapshot) {
+        move |world| {
+            let pod = world.pod();
+            (pod.ready, pod.restarts, pod.running_since) = (is_ready, 1, Some(ago(0)));
+            pod.last_exit = Some(Exit { reason: "OOMKilled".into(), code: 137, started: ago(lived), finished: ago(0) });
+        }
+    }
+
+    #[test]
+    fn a_kill_at_start_stays_an_error_until_the_restarted_container_is_ready() {
+        assert_eq!(check(restarted_once(1, false)).condition("Ready"), ("False", RULE.reason));
+        assert_ne!(check(restarted_once(1, true)).condition("Ready").0, "False");
+    }
+
+    #[test]
+    fn the_restart_after_one_kill_of_a_long_run_is_no_error() {
+        assert_ne!(check(restarted_once(600, false)).condition("Ready").0, "False");
     }
 
     #[test]
