@@ -25,6 +25,11 @@ impl Command {
         Self(format!("{} {flag} \"${name}\"", self.0))
     }
 
+    /// Ends with `key=` and the time at which it is pasted, so that the fix's text stays the same.
+    pub fn with_time(self, key: &str) -> Self {
+        Self(format!("{} {key}=\"$(date +%s)\"", self.0))
+    }
+
     /// The next one runs only if this one succeeds.
     pub fn and_then(self, next: Self) -> Self {
         Self(format!("{} && {}", self.0, next.0))

@@ -6,7 +6,7 @@ use super::Command;
 
 pub fn of(command: &Command) -> Option<String> {
     let (place, content) = match command.0.first()?.as_str() {
-        "kubectl" if command.has("deployment") => {
+        "kubectl" if command.has("deployment") || command.has("serviceaccount") => {
             ("In the values of Karpenter's Helm release".into(), helm_values(command)?)
         }
         "kubectl" if command.has("patch") => (
@@ -36,6 +36,10 @@ fn helm_values(command: &Command) -> Option<Value> {
         }
         ("CLUSTER_ENDPOINT", endpoint) => json!({"settings": {"clusterEndpoint": endpoint}}),
         ("CLUSTER_NAME", name) => json!({"settings": {"clusterName": name}}),
+        ("FEATURE_GATES", gates) if gates.ends_with("StaticCapacity=true") => {
+            json!({"settings": {"featureGates": {"staticCapacity": true}}})
+        }
+        (key @ "eks.amazonaws.com/role-arn", role) => json!({"serviceAccount": {"annotations": {key: role}}}),
         _ => return None,
     })
 }

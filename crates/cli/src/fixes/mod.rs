@@ -149,6 +149,14 @@ mod tests {
         assert!(
             declared("  kubectl -n a set env deployment b CLUSTER_NAME=c").ends_with("settings:\n    clusterName: c")
         );
+        assert!(
+            declared("  kubectl -n a set env deployment b FEATURE_GATES=NodeRepair=true,StaticCapacity=true")
+                .ends_with("featureGates:\n      staticCapacity: true")
+        );
+        assert!(
+            declared("  kubectl -n a annotate serviceaccount b --overwrite eks.amazonaws.com/role-arn=c")
+                .ends_with("serviceAccount:\n    annotations:\n      eks.amazonaws.com/role-arn: c")
+        );
         assert_eq!(
             declared("  kubectl -n a rollout restart deployment b"),
             "  kubectl -n a rollout restart deployment b"

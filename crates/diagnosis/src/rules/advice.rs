@@ -1,8 +1,10 @@
 //! Advice that several rules give.
 
 use crate::{
+    cause::Cause,
     command::{Command, sh},
     model::Context,
+    snapshot::condition,
 };
 
 /// A command for the cluster's region: the reader's default region may hold a cluster of the same name.
@@ -45,5 +47,21 @@ pub fn keep_node_role_narrow(role: &str) -> String {
     )
 }
 
-pub const REVALIDATE: &str =
-    "Karpenter caches a failed validation for up to 30 minutes; change any annotation on the EC2NodeClass to clear it.";
+/// Ends a fix of permissions, which Karpenter does not notice in a class that it has already refused.
+pub fn revalidate(cx: &Context, cause: Cause) -> Cause {
+    let refused = cx.classes().unwrap_or_default().into_iter().filter(|class| {
+        condition(&class.conditions, "ValidationSucceeded").is_some_and(|validation| validation.status == "False")
+    });
+    let names = Vec::from_iter(refused.map(|class| &class.name));
+    if names.is_empty() {
+        return cause.fix(
+            "Karpenter caches a failed validation for up to 30 minutes; change any annotation on the EC2NodeClass to \
+             clear it.",
+        );
+    }
+    // A validation that runs before IAM has spread the change would be cached as failed again.
+    cause
+        .fix("Then clear Karpenter's cached refusal, which can last 30 minutes:")
+        .run(sh!("sleep 10"))
+        .run(sh!("kubectl annotate").with("ec2nodeclass", names).with_time("--overwrite revalidated-at"))
+}

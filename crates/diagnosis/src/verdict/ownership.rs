@@ -13,6 +13,9 @@ pub fn warning(cx: &Context, cause: &Cause) -> Option<String> {
         _ if runs("iamidentitymapping") => {
             ("aws-auth".into(), cx.k8s.aws_auth.peek().and_then(|map| map.owner.as_ref()))
         }
+        _ if runs(" set env ") => {
+            (cx.deployment_subject().to_string(), cx.controller().ok().and_then(|controller| controller.owner.as_ref()))
+        }
         Subject::Class(name) if names_a_field => {
             (cause.subject.to_string(), cx.k8s.class_named(name).and_then(|class| class.owner.as_ref()))
         }

@@ -2,7 +2,7 @@
 
 use iam_policy::{Layer, Principal, Request, evaluate};
 use karpenter_health_api::Source;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Remedy, parse, why_refused};
 use crate::{
@@ -56,7 +56,7 @@ pub fn irsa_request(cx: &Context, role: &Role, account: &str, audience: &str) ->
         cluster.issuer.as_ref().zip(cluster.oidc_provider_for(&role.arn)).ok_or(Unknown::Undecidable)?;
     Ok(Request::new("sts:AssumeRoleWithWebIdentity", &role.arn)
         .by(Principal::Federated(provider))
-        .with(format!("{issuer}:sub"), format!("system:serviceaccount:{}", account.replace('/', ":")))
+        .with(format!("{issuer}:sub"), token_subject(account))
         .with(format!("{issuer}:aud"), audience)
         // Keys of any other issuer, and ARNs mistaken for one, are never sent.
         .without("oidc*")
@@ -79,4 +79,24 @@ pub fn trust_remedy(role: &Role, statement: Value, requests: &[Request]) -> Opti
     };
     statements.push(statement);
     Remedy::checked(statements, &requests.iter().collect::<Vec<_>>())
+}
+
+/// The trust policy that also admits the token of `account`.
+pub fn irsa_remedy(cx: &Context, role: &Role, account: &str, audience: &str) -> Option<Remedy> {
+    let cluster = cx.eks_cluster().ok()?;
+    let issuer = cluster.issuer.as_ref()?;
+    let statement = json!({
+        "Effect": "Allow",
+        "Principal": {"Federated": cluster.oidc_provider_for(&role.arn)},
+        "Action": "sts:AssumeRoleWithWebIdentity",
+        "Condition": {"StringEquals": {
+            format!("{issuer}:sub"): token_subject(account),
+            format!("{issuer}:aud"): audience,
+        }},
+    });
+    trust_remedy(role, statement, &[irsa_request(cx, role, account, audience).ok()?])
+}
+
+pub fn token_subject(account: &str) -> String {
+    format!("system:serviceaccount:{}", account.replace('/', ":"))
 }

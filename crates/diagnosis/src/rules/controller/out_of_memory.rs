@@ -62,7 +62,8 @@ pub mod tests {
 
     pub fn fault(world: &mut Snapshot) {
         world.crash(None);
-        world.pod().last_exit.as_mut().unwrap().reason = "OOMKilled".into();
+        let exit = world.pod().last_exit.as_mut().unwrap();
+        (exit.reason, exit.code) = ("OOMKilled".into(), 137);
     }
 
     #[test]

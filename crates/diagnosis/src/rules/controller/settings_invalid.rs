@@ -24,13 +24,16 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .fix(format!("Correct the Helm value settings.{value}."))
             .causing([Effect::Shows(Sign::BadSettings), Effect::CannotStart])
     };
+    let cluster = cx.eks_cluster().ok();
     // A pod that runs has got past these, whatever they look like from here.
     if !cx.has_ready_pod() {
         if settings.cluster_name.is_none() && !settings.incomplete {
-            proof.add(refused("CLUSTER_NAME is not set".into(), "clusterName"));
+            let set = cluster.map(|cluster| set_variable(cx, "CLUSTER_NAME", &cluster.name));
+            proof.add(refused("CLUSTER_NAME is not set".into(), "clusterName").run_if(set));
         }
         if let Some(endpoint) = settings.cluster_endpoint.as_ref().filter(|endpoint| !endpoint.contains("://")) {
-            proof.add(refused(format!("CLUSTER_ENDPOINT {endpoint} is not a URL"), "clusterEndpoint"));
+            let set = cluster.map(|cluster| set_variable(cx, "CLUSTER_ENDPOINT", &cluster.endpoint));
+            proof.add(refused(format!("CLUSTER_ENDPOINT {endpoint} is not a URL"), "clusterEndpoint").run_if(set));
         }
         let mut gates =
             settings.feature_gates.iter().flat_map(|gates| gates.split(',')).filter(|gate| !gate.trim().is_empty());

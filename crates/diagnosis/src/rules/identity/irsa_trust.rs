@@ -1,6 +1,5 @@
 use crate::model::{iam, identity::Binding};
 use crate::rules::prelude::*;
-use serde_json::json;
 
 pub const RULE: Rule = Rule {
     reason: "IrsaTrustMismatch",
@@ -23,15 +22,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let (role, account) = (cx.aws.roles.require(role_arn)?, cx.controller()?.service_account_key());
     let requests = [iam::irsa_request(cx, role, &account, audience)?];
     let Some(why) = iam::trust_refusal(role, &requests)? else { return Ok(()) };
-    let cluster = cx.eks_cluster()?;
-    let (issuer, subject) =
-        (cluster.issuer.as_deref().unwrap_or_default(), format!("system:serviceaccount:{}", account.replace('/', ":")));
-    let statement = json!({
-        "Effect": "Allow",
-        "Principal": {"Federated": cluster.oidc_provider_for(role_arn)},
-        "Action": "sts:AssumeRoleWithWebIdentity",
-        "Condition": {"StringEquals": {format!("{issuer}:sub"): subject, format!("{issuer}:aud"): audience}},
-    });
+    let (issuer, subject) = (cx.eks_cluster()?.issuer.as_deref().unwrap_or_default(), iam::token_subject(&account));
     proof.add(
         Cause::confirmed(
             Subject::Role(role.name.to_string()),
@@ -40,7 +31,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         .seen(Iam, why)
         .seen(Kubernetes, format!("The pod's token is from {issuer}, with sub {subject} and aud {audience}"))
         .fix("Let it trust that token. This keeps its other statements; remove those that are outdated:")
-        .run_if(iam::trust_remedy(role, statement, &requests).map(|remedy| remedy.trusted_by(role)))
+        .run_if(iam::irsa_remedy(cx, role, &account, audience).map(|remedy| remedy.trusted_by(role)))
         .fix("Do not drop the sub condition: every pod in the cluster could then assume the role.")
         .causing([Effect::NoCredentials]),
     );

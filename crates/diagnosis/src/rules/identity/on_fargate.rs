@@ -1,5 +1,9 @@
+use crate::model::iam;
+use crate::model::identity::{Binding, DEFAULT_AUDIENCE};
 use crate::rules::prelude::*;
-use crate::{model::identity::Binding, snapshot::Credentials};
+use crate::snapshot::{Association, Credentials};
+
+const ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
 pub const RULE: Rule = Rule {
     reason: "PodIdentityOnFargate",
@@ -26,31 +30,51 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         _ if pod.credentials == Credentials::PodIdentity => None,
         other => return other.map(drop),
     };
-    let role = association.map_or("<role ARN>", |association| &association.role_arn);
-    let mut cause = Cause::confirmed(
+    let role = association.map_or("<role ARN>", |association| association.acting_role());
+    let cause = Cause::confirmed(
         cx.deployment_subject(),
         "The controller runs on Fargate, where Pod Identity does not work.",
     )
     .seen(Kubernetes, format!("Pod {} is on the Fargate node {}", pod.name, pod.node.as_deref().unwrap_or_default()))
     .fix(format!(
-        "Use IRSA: let the role trust the cluster's OIDC provider, and add eks.amazonaws.com/role-arn: {role} to \
-             the Helm value serviceAccount.annotations."
+        "Use IRSA: let the role trust the cluster's OIDC provider, which must exist in IAM, and add {ANNOTATION}: \
+         {role} to the Helm value serviceAccount.annotations."
     ))
     .causing([Effect::NoCredentials]);
-    if let Some(association) = association {
-        cause = cause
-            .seen(Eks, format!("Association {} binds {} to {role}", association.id, association.service_account_key()))
-            .fix("Delete the association, as it wins over the annotation, and restart:")
-            .run(regional!(
-                cx,
-                "aws eks delete-pod-identity-association --cluster-name {} --association-id {}",
-                cx.cluster_name(),
-                association.id
-            ))
-            .run(restart(cx));
-    }
-    proof.add(cause);
+    proof.add(association.into_iter().fold(cause, |cause, association| move_to_irsa(cx, cause, association)));
     Ok(())
+}
+
+fn move_to_irsa(cx: &Context, cause: Cause, association: &Association) -> Cause {
+    let (account, arn) = (association.service_account_key(), association.acting_role());
+    let cause = cause.seen(Eks, format!("Association {} binds {account} to {arn}", association.id));
+    if association.session_policy.is_some() {
+        return cause.fix(
+            "IRSA has no session policy, so first narrow the role itself as the association does. Then delete the \
+             association, as it wins over the annotation, and restart.",
+        );
+    }
+    let trust = cx.aws.roles.peek(arn).and_then(|role| {
+        let request = iam::irsa_request(cx, role, &account, DEFAULT_AUDIENCE).ok()?;
+        iam::trust_refusal(role, &[request]).ok().flatten()?;
+        Some(iam::irsa_remedy(cx, role, &account, DEFAULT_AUDIENCE)?.trusted_by(role))
+    });
+    cause
+        .run_if(trust)
+        .run(sh!(
+            "kubectl -n {} annotate serviceaccount {} --overwrite {}",
+            association.namespace,
+            association.service_account,
+            format!("{ANNOTATION}={arn}")
+        ))
+        .fix("Delete the association, as it wins over the annotation, and restart:")
+        .run(regional!(
+            cx,
+            "aws eks delete-pod-identity-association --cluster-name {} --association-id {}",
+            cx.cluster_name(),
+            association.id
+        ))
+        .run(restart(cx))
 }
 
 #[cfg(test)]
@@ -90,5 +114,31 @@ pub mod tests {
             world.pod().credentials = Credentials::NodeRole;
         })
         .is_unknown();
+    }
+
+    #[test]
+    fn a_role_that_trusts_only_irsa_gets_one_fix_which_leaves_its_trust_alone() {
+        let checked = check(|world| {
+            fault(world);
+            let trust = {
+                let mut on_irsa = world.clone();
+                on_irsa.use_irsa();
+                on_irsa.aws.roles.edit(CONTROLLER_ROLE).trust.clone()
+            };
+            world.aws.roles.edit(CONTROLLER_ROLE).trust = trust;
+        });
+        checked.proves(&RULE).mentions(&["annotate serviceaccount"]);
+        assert!(!checked.0.findings[0].fix.contains("update-assume-role-policy"));
+    }
+
+    #[test]
+    fn no_command_drops_a_session_policy() {
+        let checked = check(|world| {
+            fault(world);
+            let anything = json!({"Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]});
+            world.association().session_policy = Some(anything.to_string());
+        });
+        checked.proves(&RULE).mentions(&["session policy"]);
+        assert!(!checked.0.findings[0].fix.contains("\n  "));
     }
 }

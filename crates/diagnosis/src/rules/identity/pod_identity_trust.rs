@@ -26,6 +26,10 @@ const SERVICE: &str = "pods.eks.amazonaws.com";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let Binding::PodIdentity(association) = cx.binding()? else { return Ok(()) };
+    // On Fargate the association has to go, and two fixes must not each replace the trust policy.
+    if cx.principal_pod().and_then(|pod| cx.node_of(pod)).is_ok_and(|node| node.is("fargate")) {
+        return Ok(());
+    }
     let role = cx.aws.roles.require(&association.role_arn)?;
     proof.causes.extend(distrusts(cx, association, role, Principal::Service(SERVICE.into()))?);
     let Some(target) = &association.target_role_arn else { return Ok(()) };

@@ -66,7 +66,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let cause = unavailable(&format!("{} is not allowed {}", refused.role(), refused.actions()))
             .seen_all(Iam, distinct(refused.refusals.iter().map(|refusal| &refusal.why)))
             .fix("Grant it, and see that no boundary or Deny refuses it:");
-        proof.add(refused.granted(cause));
+        proof.add(refused.granted(cx, cause));
     }
     Ok(())
 }

@@ -39,6 +39,8 @@ struct Pods<'a> {
     image: &'a str,
     /// Whose nodes those are.
     scope: Subject,
+    /// They act as their node's role, and new ones would not.
+    predate_their_role: bool,
 }
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
@@ -47,7 +49,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     };
     proof.each(cx.k8s.nodes.require()?.iter().filter(|node| node.instance_id.is_some()), |node| {
         let Some(pod) = &cx.k8s.daemons.require(&node.name)?.cni else { return Ok(None) };
-        let pods = Pods { image: &pod.image, scope: node.pool.clone().map_or(Subject::Unnamed, Subject::Pool) };
+        let pods = Pods {
+            image: &pod.image,
+            scope: node.pool.clone().map_or(Subject::Unnamed, Subject::Pool),
+            predate_their_role: pod.credentials == Credentials::NodeRole
+                && cx.offered_to(CNI_ACCOUNT).is_ok_and(|offered| offered.is_some()),
+        };
         let how =
             format!("Pod {} on {} has no identity of its own, so it acts as the node's role", pod.name, node.name);
         match &pod.credentials {
@@ -62,7 +69,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let offered = cx.offered_to(CNI_ACCOUNT)?;
     // Windows nodes run no aws-node.
     proof.each(cx.classes()?.into_iter().filter(|class| class.family() != Some(Os::Windows)), |class| {
-        let pods = Pods { image: &cni.image, scope: class.into() };
+        let pods = Pods { image: &cni.image, scope: class.into(), predate_their_role: false };
         let how =
             format!("aws-node has no identity of its own, so on nodes of {} it acts as their role", class.subject());
         match offered {
@@ -132,7 +139,12 @@ fn judge(cx: &Context, pods: &Pods, role: &Role, how: String) -> Known<Option<Ca
     .seen_all(Iam, refusals.iter().map(|(_, why)| why))
     .causing([Effect::NoPodNetwork(pods.scope.clone())])
     .hiding(needs![Pods]);
-    let cause = if ipv6 {
+    Ok(Some(if pods.predate_their_role {
+        cause
+            .fix("aws-node has been given a role of its own since, which only new pods get:")
+            .run(sh!("kubectl -n kube-system rollout restart daemonset aws-node"))
+            .fix(format!("Otherwise give {} the CNI's policy, which for IPv4 is AmazonEKS_CNI_Policy.", role.name))
+    } else if ipv6 {
         cause.fix("Allow it those actions, in an IPv6 CNI policy as the EKS guide gives it. AmazonEKS_CNI_Policy covers IPv4 alone.")
     } else {
         let policy = format!("arn:{}:iam::aws:policy/AmazonEKS_CNI_Policy", own.partition);
@@ -141,9 +153,7 @@ fn judge(cx: &Context, pods: &Pods, role: &Role, how: String) -> Known<Option<Ca
             role.name,
             policy
         ))
-    };
-    let cause = cause.fix("If aws-node is meant to have a role of its own, its pods must be recreated to get it:");
-    Ok(Some(cause.run(sh!("kubectl -n kube-system rollout restart daemonset aws-node"))))
+    }))
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
@@ -238,5 +248,17 @@ pub mod tests {
             world.rewrite_policy(NODE_ROLE, "ec2:Assign*", "ec2:Get*");
         })
         .is_quiet();
+    }
+
+    #[test]
+    fn aws_node_is_restarted_only_to_get_a_role_that_it_predates() {
+        let fix = |change: fn(&mut Snapshot)| check(change).proves(&RULE).0.findings[0].fix.clone();
+        assert!(!fix(fault).contains("restart"));
+        let predating = fix(|world| {
+            fault(world);
+            let association = Association { role_arn: role_arn(NODE_ROLE), ..world.association().clone() };
+            world.aws.associations.set("kube-system/aws-node", Fact::Present(association));
+        });
+        assert!(predating.contains("rollout restart") && !predating.contains("attach-role-policy"), "{predating}");
     }
 }

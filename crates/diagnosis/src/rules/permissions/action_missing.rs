@@ -26,7 +26,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
          is lacking:",
         cx.version()?
     ));
-    proof.add(refused.granted(cause));
+    proof.add(refused.granted(cx, cause));
     Ok(())
 }
 

@@ -28,17 +28,14 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             logged.action
         ),
     };
-    Some(
-        logged
-            .cause(cx, message)
-            .warning_if(cx.launched_since(symptom, symptom.first_seen) && !symptom.fatal)
-            .fix(
-                "Changing the role will not help. Ask the organization's administrators which service control policy \
+    Some(revalidate(
+        cx,
+        logged.cause(cx, message).warning_if(cx.launched_since(symptom, symptom.first_seen) && !symptom.fatal).fix(
+            "Changing the role will not help. Ask the organization's administrators which service control policy \
                  matches; a required tag, volume encryption, region or instance type can be met in the EC2NodeClass \
                  or NodePool.",
-            )
-            .fix(REVALIDATE),
-    )
+        ),
+    ))
 }
 
 fn unexplained<'a>(cx: &Context, symptom: &'a Symptom) -> Option<Logged<'a>> {

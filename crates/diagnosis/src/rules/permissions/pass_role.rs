@@ -27,7 +27,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             "If the EC2NodeClass names the intended role, allow passing it. Do not allow every role: Karpenter could \
              then launch instances as an administrator.",
         );
-    proof.add(refused.granted(cause));
+    proof.add(refused.granted(cx, cause));
     Ok(())
 }
 
@@ -57,7 +57,7 @@ pub mod tests {
             world.class_fails("ValidationSucceeded", "RunInstancesAuthCheckFailed");
         })
         .proves(&RULE)
-        .mentions(&["role/eks/", "iam:PassedToService"]);
+        .mentions(&["role/eks/", "iam:PassedToService", "kubectl annotate ec2nodeclass default"]);
     }
 
     #[test]

@@ -69,10 +69,10 @@ impl<'a> Refused<'a> {
     }
 
     /// Ends a cause with the statements that the role lacks.
-    pub fn granted(&self, cause: Cause) -> Cause {
+    pub fn granted(&self, cx: &Context, cause: Cause) -> Cause {
         let blocks_launches = self.refusals.iter().any(|refusal| refusal.loss == Loss::Nodes);
         let cause = cause.run_if(self.remedy().map(|remedy| remedy.put_on(self.audit.role, "controller")));
-        if blocks_launches { cause.fix(REVALIDATE) } else { cause }
+        if blocks_launches { revalidate(cx, cause) } else { cause }
     }
 }
 

@@ -43,7 +43,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         cx.cluster_name(),
         cx.version()?
     ));
-    proof.add(refused.granted(cause));
+    proof.add(refused.granted(cx, cause));
     Ok(())
 }
 

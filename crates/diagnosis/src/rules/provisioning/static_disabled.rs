@@ -36,13 +36,18 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .warning_if(pool.replicas == Some(0))
             .seen(Kubernetes, format!("spec.replicas is {}", pool.replicas.unwrap_or_default()))
             .seen(Kubernetes, format!("FEATURE_GATES is {}", settings.feature_gates.as_deref().unwrap_or("not set")))
-            .fix(
-                "Set the Helm value settings.featureGates.staticCapacity to true. If the pool should follow pods \
-                     instead, make a new one without replicas: that field cannot be removed.",
-            )
+            .fix("Set the Helm value settings.featureGates.staticCapacity to true:")
+            .run(set_variable(cx, "FEATURE_GATES", &with_the_gate_on(settings.feature_gates.as_deref())))
+            .fix("If the pool should follow pods instead, make a new one without replicas: that field cannot be removed.")
             .causing([Effect::Stalls(pool.into())]),
         ))
     })
+}
+
+fn with_the_gate_on(gates: Option<&str>) -> String {
+    let gates = gates.unwrap_or_default().split(',').map(str::trim);
+    let others = gates.filter(|gate| !gate.is_empty() && !gate.starts_with("StaticCapacity="));
+    Vec::from_iter(others.chain(["StaticCapacity=true"])).join(",")
 }
 
 #[cfg(test)]
@@ -67,5 +72,14 @@ pub mod tests {
             world.leave_any_pod_pending();
         })
         .is_quiet();
+    }
+
+    #[test]
+    fn the_fix_keeps_the_other_gates() {
+        check(|world| {
+            fault(world);
+            world.controller().settings.feature_gates = Some("StaticCapacity=false,NodeRepair=true".into());
+        })
+        .mentions(&["FEATURE_GATES=NodeRepair=true,StaticCapacity=true"]);
     }
 }
