@@ -63,6 +63,14 @@ def _write(call: Call, wanted: Json) -> Response:
                 return call.error(409, "ResourceInUseException", "The association already exists.")
             wanted["associations"].append(new | {"role_arn": asked["roleArn"], "created_at": int(time.time())})
             return json_reply({})
+        case "DeletePodIdentityAssociation":
+            del wanted["associations"][list(_associations(wanted)).index(asked["associationId"])]
+            return json_reply({})
+        case "CreateAddon":
+            if asked["addonName"] in wanted["add_ons"]:
+                return call.error(409, "ResourceInUseException", "Addon already exists.")
+            wanted["add_ons"].append(asked["addonName"])
+            return json_reply({})
         case "CreateAccessEntry":
             if asked["principalArn"] in wanted["access_entries"]:
                 return call.error(409, "ResourceInUseException", "The access entry is already in use on this cluster.")

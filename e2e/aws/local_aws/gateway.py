@@ -13,7 +13,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug.wrappers import Request, Response
 
-from . import catalogue, cli, eks, faults
+from . import catalogue, cli, eks, faults, moto_gaps
 from .account import Account
 from .live.front import Front
 from .protocol import Call, Json, access_key, json_reply
@@ -128,7 +128,7 @@ class Gateway:
         if not call.is_read:
             self._account.is_edited = not self._live
             self._replies.clear()
-            return self._ask_moto(call, request)
+            return call.reply({}) if moto_gaps.write(call) else self._ask_moto(call, request)
         if repr(call) not in self._replies:
             reply = self._ask_moto(call, request)
             self._replies[repr(call)] = reply.get_data(), reply.status_code, list(reply.headers)
