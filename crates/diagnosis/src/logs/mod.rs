@@ -3,6 +3,7 @@
 mod digest;
 mod lines;
 mod record;
+mod skim;
 #[cfg(test)]
 mod tests;
 mod triage;

@@ -11,6 +11,8 @@ use serde_json::Value;
 use crate::{Subject, text::regex};
 
 const MAX_LINES: usize = 24;
+/// Where the logger comes in Karpenter's own lines. A level of five letters moves it by one.
+const LOGGER_AT: usize = r#"{"level":"INFO","time":"2026-03-09T02:16:12.884Z","#.len();
 const TIME: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9:]+)";
 
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:\x1b|\^\[)\[[0-9;?]*[A-Za-z]|[\x00\x{feff}\x{fffd}]"));
@@ -42,6 +44,12 @@ static POOL: LazyLock<Finder> = LazyLock::new(|| Finder::new("nodepool"));
 static GIVING_UP: LazyLock<Finder> = LazyLock::new(|| Finder::new("terminating due to"));
 static FRAME: LazyLock<Regex> =
     LazyLock::new(|| regex(r"karpenter[a-z-]*/pkg/[a-z0-9/]+\.(?:\([^)]*\)\.)?([A-Za-z0-9]+)"));
+
+/// Tells Karpenter's JSON from a collector's without parsing it: the logger follows the level and the time.
+pub fn is_karpenters_own(line: &[u8]) -> bool {
+    let has_logger = |at: usize| line.get(at..).is_some_and(|rest| rest.starts_with(br#""logger":"controller"#));
+    line.starts_with(br#"{"level":""#) && (has_logger(LOGGER_AT) || has_logger(LOGGER_AT + 1))
+}
 
 /// Nearly every line ends here, so this touches as few bytes as it can.
 pub fn is_routine(line: &[u8]) -> bool {

@@ -1,17 +1,25 @@
 //! Pasted text on its way to a digest. Lines are taken out of a collector's wrapper and out of a terminal's frame.
 
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    sync::mpsc,
+    thread,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Digest, LineSplitter, LogEntry, MAX_LINE_BYTES, record::starts_a_record};
+use super::{
+    Digest, LineSplitter, LogEntry, MAX_LINE_BYTES,
+    record::{is_karpenters_own, starts_a_record},
+    skim::skim,
+};
 
 /// The fields in which collectors carry the line that they were given.
 const CARRIERS: [&str; 8] = ["log", "line", "body", "Body", "@message", "content", "textPayload", "MESSAGE"];
 const MAX_WRAPPERS: usize = 3;
-/// Where the logger comes in Karpenter's own lines. A level of five letters moves it by one.
-const LOGGER_AT: usize = r#"{"level":"INFO","time":"2026-03-09T02:16:12.884Z","#.len();
+/// A few MiB, which let skimming go on while the first error compiles the patterns.
+const MAX_WAITING_BATCHES: usize = 48;
 
 #[derive(Default)]
 pub struct Triage {
@@ -23,17 +31,17 @@ pub struct Triage {
 }
 
 impl Triage {
-    pub fn read_to_end(mut self, mut text: impl Read) -> io::Result<Vec<LogEntry>> {
-        let (mut splitter, mut buffer) = (LineSplitter::default(), vec![0; 128 << 10]);
-        loop {
-            match text.read(&mut buffer) {
-                Ok(0) => break,
-                Ok(length) => splitter.feed(&buffer[..length], |line| self.push_line(line)),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        splitter.finish(|line| self.push_line(line));
+    /// Skimming a long log takes about as long as digesting its errors, so a second thread does the latter.
+    pub fn read_to_end(mut self, text: impl Read) -> io::Result<Vec<LogEntry>> {
+        let (sender, batches) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING_BATCHES);
+        thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, || {
+                let mut splitter = LineSplitter::default();
+                batches.into_iter().for_each(|batch| splitter.feed(&batch, |line| self.push_line(line)));
+            })?;
+            // Sending fails only if that thread has panicked, which the scope passes on.
+            skim(text, move |batch| drop(sender.send(batch)))
+        })?;
         self.end_frame();
         Ok(self.digest.entries())
     }
@@ -90,10 +98,7 @@ impl Triage {
 
 /// The line inside a collector's record. That record's own level says nothing of it.
 fn unwrapped(line: &[u8]) -> Option<String> {
-    // Nearly every line is Karpenter's own, whose logger follows its level and its time. Those are not parsed here.
-    let has_logger = |at: usize| line.get(at..).is_some_and(|rest| rest.starts_with(br#""logger":"controller"#));
-    let is_karpenters = line.starts_with(br#"{"level":""#) && (has_logger(LOGGER_AT) || has_logger(LOGGER_AT + 1));
-    if !line.starts_with(b"{") || is_karpenters {
+    if !line.starts_with(b"{") || is_karpenters_own(line) {
         return None;
     }
     let record: Value = serde_json::from_slice(line).ok()?;
