@@ -14,6 +14,10 @@ commonLabels: {}
 rbac:
   # Without the chart's roles, grant what docs/permissions.md lists yourself.
   create: true
+  # Groups that may read the verdict, which names roles and subnets and quotes log lines.
+  viewerGroups: []
+  # Groups that may run `karpenter-health check`. They can write nothing.
+  pullRequestGroups: []
 
 # The namespaces in which the operator may read pod logs. List the one that Karpenter runs in.
 # Each must exist already.
@@ -124,6 +128,7 @@ prometheusRule:
   scheduling: {for: 30m, severity: info}
   disruption: {for: 1h, severity: info}
   sourceUnreadable: {for: 20m, severity: warning}
+  notReady: {for: 20m, severity: warning}
   # Keep afterSeconds at three times the longest spec.interval or more.
   stale: {afterSeconds: 900, for: 5m, severity: warning}
   absent: {for: 10m, severity: warning}

@@ -60,7 +60,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list]
-  # Why a pod that has a node gets no address. Its Events are in its own namespace.
+  # Why Karpenter refuses a pod, or a pod gets no address. A pod's Events are in its own namespace.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
@@ -71,6 +71,64 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get]
+---
+# For `kubectl get karpenterhealth` and `karpenter-health status`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: karpenter-health-viewer
+  labels:
+    app.kubernetes.io/name: karpenter-health
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [karpenterhealth.io]
+    resources: [karpenterhealths]
+    verbs: [get, list, watch]
+---
+# For `karpenter-health check`. A pull request's code runs with it, so it writes nothing and reads no log.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: karpenter-health-pull-request
+  labels:
+    app.kubernetes.io/name: karpenter-health
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes, persistentvolumeclaims, persistentvolumes, serviceaccounts, services]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events, nodes, pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [aws-auth, karpenter-global-settings]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    verbs: [get, list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [karpenter-leader-election]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [karpenter.sh, karpenter.k8s.aws]
+    resources: [ec2nodeclasses, nodeclaims, nodepools]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, volumeattachments]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -46,7 +46,7 @@ spec:
 
         - alert: KarpenterDegraded
           expr: |-
-            max by (cluster, reason) (karpenter_health_finding{severity="Warning",ignored="false",reason!~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn"}) > 0
+            max by (cluster, reason) (karpenter_health_finding{severity="Warning",ignored="false",reason!~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|PodRefused|NodeRefusedByScheduler|DaemonSetPodHasNoRoom|DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn"}) > 0
             unless on (cluster, reason) karpenter_health_finding{severity="Error",ignored="false"} > 0
           keep_firing_for: 5m
           for: 1h
@@ -60,7 +60,7 @@ spec:
 
         # These two are about one workload or one pool, and are meant for a ticket or a chat rather than a pager.
         - alert: KarpenterPodsUnschedulable
-          expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable"}) > 0
+          expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|PodRefused|NodeRefusedByScheduler|DaemonSetPodHasNoRoom"}) > 0
           keep_firing_for: 5m
           for: 30m
           labels:
@@ -96,6 +96,24 @@ spec:
             description: >-
               Faults there go unnoticed. `kubectl get karpenterhealth -o yaml` says under `unchecked`
               which reads failed, and what to grant or skip.
+
+        # Every other way of not being Ready, such as a spec that cannot be checked or a rollout that never ends.
+        - alert: KarpenterHealthNotReady
+          expr: |-
+            group by (cluster) (
+              karpenter_health_condition{type="Ready",status="True"} == 0
+              unless on (cluster, name) karpenter_health_suspended == 1
+              unless on (cluster, name) karpenter_health_finding{severity="Error",ignored="false"} > 0
+            )
+            unless on (cluster) karpenter_health_source_up == 0
+          keep_firing_for: 5m
+          for: 20m
+          labels:
+            reason: NotReady
+            severity: warning
+          annotations:
+            summary: "karpenter-health cannot say that Karpenter works{{ with $labels.cluster }} in {{ . }}{{ end }}"
+            description: Flux waits meanwhile. `kubectl get karpenterhealth` has the reason.
 
         - alert: KarpenterHealthStale
           expr: |-

@@ -15,7 +15,7 @@ annotations:
 {{- if .Values.prometheusRule.enabled }}
 {{- $rule := .Values.prometheusRule }}
 {{- $errors := `karpenter_health_finding{severity="Error",ignored="false"}` }}
-{{- $ofPods := "PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable" }}
+{{- $ofPods := "PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|PodRefused|NodeRefusedByScheduler|DaemonSetPodHasNoRoom" }}
 {{- $ofNodes := "DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn" }}
 {{- $warnings := printf `karpenter_health_finding{severity="Warning",ignored="false",reason!~"%s|%s"}` $ofPods $ofNodes }}
 {{- /* These are Prometheus's templates, which Helm must pass on untouched. */}}
@@ -86,6 +86,23 @@ spec:
             description: >-
               Faults there go unnoticed. `kubectl get karpenterhealth -o yaml` says under `unchecked`
               which reads failed, and what to grant or skip.
+        {{- end }}
+        {{- $notReady := mergeOverwrite (dict "for" "20m" "severity" "warning") ($rule.notReady | default dict) }}
+        {{- if dig "enabled" true $notReady }}
+
+        # Every other way of not being Ready, such as a spec that cannot be checked or a rollout that never ends.
+        - alert: KarpenterHealthNotReady
+          expr: |-
+            group by (cluster) (
+              karpenter_health_condition{type="Ready",status="True"} == 0
+              unless on (cluster, name) karpenter_health_suspended == 1
+              unless on (cluster, name) {{ $errors }} > 0
+            )
+            unless on (cluster) karpenter_health_source_up == 0
+          keep_firing_for: 5m
+          {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $notReady "reason" "NotReady" "page" "alerting.md#karpenterhealthnotready") | nindent 10 }}
+            summary: "karpenter-health cannot say that Karpenter works{{ $inCluster }}"
+            description: Flux waits meanwhile. `kubectl get karpenterhealth` has the reason.
         {{- end }}
         {{- if dig "enabled" true $rule.stale }}
 

@@ -49,7 +49,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list]
-  # Why a pod that has a node gets no address. Its Events are in its own namespace.
+  # Why Karpenter refuses a pod, or a pod gets no address. A pod's Events are in its own namespace.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]

@@ -63,7 +63,7 @@ fn the_monitoring_objects_move_and_each_alert_has_a_switch() -> Result<()> {
     let all = alerts(&objects)?;
     assert!(all.iter().all(|it| it["annotations"]["owner"] == "platform" && it["annotations"]["summary"] != "mine"));
 
-    let switches = ["error", "warning", "scheduling", "disruption", "sourceUnreadable", "stale", "absent"];
+    let switches = ["error", "warning", "scheduling", "disruption", "sourceUnreadable", "notReady", "stale", "absent"];
     assert_eq!(all.len(), switches.len());
     for (switch, alert) in switches.into_iter().zip(&all) {
         let left = alerts(&render(json!({"prometheusRule": {switch: {"enabled": false}}}))?)?;

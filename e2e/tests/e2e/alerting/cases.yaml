@@ -101,6 +101,29 @@ tests:
                 which reads failed, and what to grant or skip.
               runbook_url: https://docs.test/alerting.md#karpenterhealthsourceunreadable
 
+  - name: an object that is not Ready alerts, unless it is suspended or another alert says why
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_health_condition{cluster="stalled",name="default",type="Ready",status="True"}', values: 0x30}
+      - {series: 'karpenter_health_suspended{cluster="stalled",name="default"}', values: 0x30}
+      - {series: 'karpenter_health_suspended{cluster="stalled",name="second"}', values: 1x30}
+      - {series: 'karpenter_health_condition{cluster="paused",name="default",type="Ready",status="True"}', values: 0x30}
+      - {series: 'karpenter_health_suspended{cluster="paused",name="default"}', values: 1x30}
+      - {series: 'karpenter_health_condition{cluster="broken",name="default",type="Ready",status="True"}', values: 0x30}
+      - {series: 'karpenter_health_finding{cluster="broken",name="default",severity="Error",ignored="false"}', values: 1x30}
+      - {series: 'karpenter_health_condition{cluster="blind",name="default",type="Ready",status="True"}', values: 0x30}
+      - {series: 'karpenter_health_source_up{cluster="blind",source="ec2"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: KarpenterHealthNotReady, eval_time: 19m, exp_alerts: []}
+      - alertname: KarpenterHealthNotReady
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {cluster: stalled, reason: NotReady, severity: warning}
+            exp_annotations:
+              summary: karpenter-health cannot say that Karpenter works in stalled
+              description: Flux waits meanwhile. `kubectl get karpenterhealth` has the reason.
+              runbook_url: https://docs.test/alerting.md#karpenterhealthnotready
+
   - name: checks that stop go stale, even beside an object that is still checked
     interval: 1m
     input_series:
