@@ -61,6 +61,10 @@ impl Rig {
         self.cluster.start_api_server()?;
         self.cluster.kubelet.reset();
         self.logs.clear();
+        let cache = self.folder().join(".cache/karpenter-health");
+        if cache.exists() {
+            std::fs::remove_dir_all(cache)?;
+        }
         self.aws.set_faults(&[])?;
         self.aws.set_latency(Duration::ZERO)?;
         self.aws.limit_iam(None)?;

@@ -61,5 +61,6 @@ fn the_models_predict_what_karpenter_was_recorded_deciding() -> Result<()> {
         serde_json::from_slice::<Decisions>(&fs::read(file?.path())?)?.compare(&mut tally)?;
     }
     assert!(tally.wrong.is_empty() && tally.yes.min(tally.no).min(tally.sizes) > 20, "{tally:#?}");
+    assert!(tally.cannot_tell * 50 <= tally.yes + tally.no, "more than 2% are unknown: {tally:#?}");
     Ok(())
 }

@@ -57,17 +57,23 @@ fn validate(path: &str, schema: &Value, value: &Value, objections: &mut Vec<Stri
     }
     let Some(fields) = value.as_object() else { return };
     for (name, field) in fields {
+        let shown = if is_a_name(name) { name } else { "(a line that may have lost its indent)" };
         match schema["properties"].get(name).or(schema.get("additionalProperties")) {
-            Some(of_field) => validate(&format!("{path}.{name}"), of_field, field, objections),
+            Some(of_field) => validate(&format!("{path}.{shown}"), of_field, field, objections),
             None if schema["x-kubernetes-preserve-unknown-fields"] == true || schema.is_null() => {}
             None => objections.push(format!(
-                "{path}.{name} is not in the CRD, and would be refused or dropped{}",
+                "{path}.{shown} is not in the CRD, and would be refused or dropped{}",
                 suggestion(schema, name)
             )),
         }
     }
     let missing = items(&schema["required"]).filter_map(Value::as_str).filter(|name| !fields.contains_key(*name));
     objections.extend(missing.map(|name| format!("{path}.{name} is required")));
+}
+
+/// A line of user data that has lost its indent becomes a key, up to its first colon.
+fn is_a_name(key: &str) -> bool {
+    key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
 }
 
 /// What the value should have been, if it is not that.

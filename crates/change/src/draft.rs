@@ -11,7 +11,7 @@ use karpenter_health_diagnosis::{
 };
 use karpenter_scheduling::PodNeeds;
 
-use crate::{Outcome, Proposal, Unjudged, drift, identity, sensitive::Sensitive};
+use crate::{Outcome, Proposal, Unjudged, concerns::Concerns, drift, identity, sensitive};
 
 pub struct Draft<'a> {
     pub before: Snapshot,
@@ -22,37 +22,43 @@ pub struct Draft<'a> {
     pub(crate) config_maps: Facts<Labels>,
     /// The classes whose images must be resolved anew.
     pub(crate) new_images: Vec<String>,
+    /// The pools that a plan destroys, and then makes again.
+    pub(crate) pools_made_again: Vec<String>,
     pub(crate) workloads: Vec<RunningWorkload>,
     /// By `namespace/name`. None is one that is deleted.
     pub(crate) daemon_sets: BTreeMap<String, Option<PodNeeds>>,
     pub(crate) refusals: Vec<Refusal>,
-    pub(crate) sensitive: Sensitive,
+    pub(crate) concerns: Concerns,
     pub(crate) outcome: Outcome,
 }
 
 impl<'a> Draft<'a> {
     /// Applies the proposal's Kubernetes objects. What it does to AWS is applied by [`Self::finish`].
     pub fn new(
-        before: Snapshot,
+        mut before: Snapshot,
         proposal: &'a Proposal,
         spec: &'a KarpenterHealthSpec,
         config_maps: Facts<Labels>,
     ) -> Self {
+        // Karpenter's word is about the cluster as it is, and would outrank the model on the changed one too.
+        (before.kubernetes.refusals, before.kubernetes.nominations) = Default::default();
         let mut draft = Self {
+            concerns: Concerns::of(&before),
             after: before.clone(),
             before,
             proposal,
             spec,
             config_maps,
             new_images: Vec::new(),
+            pools_made_again: Vec::new(),
             workloads: Vec::new(),
             daemon_sets: BTreeMap::new(),
             refusals: Vec::new(),
-            sensitive: Sensitive::default(),
             outcome: Outcome::default(),
         };
         let of_plans = draft.apply_kubernetes_half_of_plans();
         draft.apply_objects(proposal.objects.iter().chain(&of_plans).collect());
+        draft.doubt_other_files();
         draft
     }
 
@@ -61,8 +67,18 @@ impl<'a> Draft<'a> {
     }
 
     /// `policies` has what could be read of [`Self::policies_in_plans`].
-    pub fn finish(mut self, policies: Facts<Document>) -> Outcome {
+    pub fn finish(self, policies: Facts<Document>) -> Outcome {
+        let Some(masked) = self.proposal.without_sensitive_values() else { return self.judge(policies) };
+        let mut blind = Draft::new(self.before.clone(), &masked, self.spec, self.config_maps.clone());
+        blind.take_reads_from(&self.after);
+        let public = sensitive::public_names(&self.before, &masked);
+        let blind = blind.judge(policies.clone());
+        sensitive::withhold(self.judge(policies), &blind, public)
+    }
+
+    fn judge(mut self, policies: Facts<Document>) -> Outcome {
         self.apply_aws_half_of_plans(policies);
+        let until_a_restart = identity::errors_of_running_pods(&self.before, &self.after, self.spec);
         identity::recreate_pods(&self.before, &mut self.after);
         self.resolve_zones();
         self.predict_drift();
@@ -73,11 +89,29 @@ impl<'a> Draft<'a> {
         if let Some([before, after]) = with_pods {
             difference.add_for_pods(&before, &after, self.spec);
         }
-        difference.gaps.iter().for_each(|gap| self.leave_unjudged(gap.source, &gap.message));
+        for error in until_a_restart {
+            if difference.added.iter().all(|known| (&known.reason, &known.subject) != (&error.reason, &error.subject)) {
+                difference.added.push(error);
+            }
+        }
+        for gap in &difference.gaps {
+            // A resource that was left unjudged shows again as the gap that it made.
+            if self.outcome.unjudged.iter().all(|known| known.message != text::quote(&gap.message, 700)) {
+                self.leave_unjudged(gap.source, &gap.message);
+            }
+        }
         difference.added.sort_by_key(|finding| finding.severity);
         let cluster_name = self.before.aws.cluster_name.as_ref().map(|name| text::plain(name, 100));
-        let outcome = Outcome { cluster_name, added: difference.added, cleared: difference.cleared, ..self.outcome };
-        self.sensitive.hide_in(outcome, &self.before)
+        Outcome { cluster_name, added: difference.added, cleared: difference.cleared, ..self.outcome }
+    }
+
+    fn doubt_other_files(&mut self) {
+        for (name, content) in &self.proposal.other_files {
+            match self.concerns.named_in_text(name).or_else(|| self.concerns.named_in(content)) {
+                Some(concern) => self.leave_unjudged(name, &concern.message(name)),
+                None => self.outcome.passed_over += 1,
+            }
+        }
     }
 
     /// Karpenter would select a class's subnets anew, and with them its zones.
@@ -113,7 +147,7 @@ impl<'a> Draft<'a> {
 
     pub(crate) fn leave_unjudged(&mut self, subject: impl ToString, why: &str) {
         let (subject, message) = (text::plain(&subject.to_string(), 400), text::quote(why, 700));
-        if self.outcome.unjudged.iter().all(|known| known.message != message) {
+        if self.outcome.unjudged.iter().all(|known| (&known.subject, &known.message) != (&subject, &message)) {
             self.outcome.unjudged.push(Unjudged { subject, message });
         }
     }

@@ -51,6 +51,9 @@ impl Draft<'_> {
             let (Some(old), new) = (Side::of(&self.before, &pool.name), Side::of(&self.after, &pool.name)) else {
                 continue;
             };
+            let is_made_again = self.pools_made_again.contains(&pool.name);
+            let new = new.filter(|_| !is_made_again);
+            let end = if is_made_again { "The pool is destroyed and made again" } else { "The pool is deleted" };
             let Some(all) = self.before.baseline.nodes.peek() else {
                 let is_changed = new.is_none_or(|new| new.pool != old.pool || new.class != old.class);
                 if is_changed && !self.before.baseline.nodes.is_absent() {
@@ -60,7 +63,7 @@ impl Draft<'_> {
             };
             let mut by_reason = BTreeMap::<String, u32>::new();
             for nodes in all.iter().filter(|nodes| nodes.pool == pool.name) {
-                match new.as_ref().map_or(Ok(Some("The pool is deleted".into())), |new| drift(&old, new, nodes)) {
+                match new.as_ref().map_or(Ok(Some(end.into())), |new| drift(&old, new, nodes)) {
                     Ok(why) => why.into_iter().for_each(|why| *by_reason.entry(why).or_default() += nodes.count),
                     Err(doubt) => doubts.push((pool.subject(), doubt)),
                 }

@@ -1,9 +1,30 @@
 //! Gives pods the identity that they would get once they are recreated. A fault that waits for a restart is a fault.
 
+use karpenter_health_api::{Finding, KarpenterHealthSpec, Severity};
 use karpenter_health_diagnosis::{
     Fact, Snapshot,
+    difference::Difference,
     snapshot::{CNI_ACCOUNT, Credentials, Pod},
 };
+
+/// Pods keep IRSA until something restarts them, so a change that moves to Pod Identity can break it under them.
+pub fn errors_of_running_pods(before: &Snapshot, after: &Snapshot, spec: &KarpenterHealthSpec) -> Vec<Finding> {
+    let Some(controller) = after.kubernetes.controller.peek() else { return Vec::new() };
+    let has_irsa =
+        after.kubernetes.pods.peek().into_iter().flatten().any(|pod| irsa_account(&pod.credentials).is_some());
+    let moves = injected(after, &controller.service_account_key()) == Some(Credentials::PodIdentity);
+    if !(has_irsa && moves && before.kubernetes.controller == after.kubernetes.controller) {
+        return Vec::new();
+    }
+    // The association is no concern of these pods.
+    let mut meanwhile = after.clone();
+    meanwhile.aws.associations = before.aws.associations.clone();
+    meanwhile.kubernetes.service_accounts = before.kubernetes.service_accounts.clone();
+    let mut difference = Difference::default();
+    difference.add_for_the_set_up(before, &meanwhile, spec);
+    difference.added.retain(|finding| finding.severity == Severity::Error);
+    difference.added
+}
 
 pub fn recreate_pods(before: &Snapshot, after: &mut Snapshot) {
     let account = |snapshot: &Snapshot| {

@@ -39,11 +39,16 @@ fn refuse<T>(line: usize, problem: impl Into<String>, advice: &'static str) -> R
 pub struct Proposal {
     pub(crate) objects: Vec<Value>,
     pub(crate) resources: Vec<ResourceChange>,
+    pub(crate) deferred: Vec<ResourceChange>,
+    /// A plan may rightly have no change.
+    has_plan: bool,
+    /// The files of a folder that are neither objects nor plans, such as Helm values, by name.
+    pub(crate) other_files: Vec<(String, Value)>,
 }
 
 impl Proposal {
-    /// A file that was found in a folder may be something else, such as Helm values. It is then passed over.
-    pub fn add(&mut self, bytes: &[u8], is_from_a_folder: bool) -> Result<(), InputError> {
+    /// `name_in_folder` is given for a file that was found in a folder, which may be something else than a proposal.
+    pub fn add(&mut self, bytes: &[u8], name_in_folder: Option<&str>) -> Result<(), InputError> {
         if bytes.starts_with(b"PK\x03\x04") {
             return refuse(1, "it is a binary plan", "give the output of `terraform show -json` for it");
         }
@@ -58,11 +63,18 @@ impl Proposal {
             }
             _ => documents(text)?,
         };
+        // A folder may have a file that is all comments. One with nothing in it is what a failed command leaves.
+        let is_blank = text.trim().is_empty();
+        if documents.is_empty() && (is_blank || name_in_folder.is_none()) {
+            return refuse(1, "it is empty", "the command before this one may have failed");
+        }
         for (line, document) in documents {
             let objects = unlisted(document);
             match objects.iter().find(|object| !object["apiVersion"].is_string() || !object["kind"].is_string()) {
-                Some(_) if is_from_a_folder => {}
-                Some(_) => return refuse(line, "it is not a Kubernetes object or a plan", advice_for(text)),
+                Some(_) => match name_in_folder {
+                    Some(name) => self.other_files.push((name.into(), objects.into())),
+                    None => return refuse(line, "it is not a Kubernetes object or a plan", advice_for(text)),
+                },
                 None => {
                     objects.iter().try_for_each(|object| ensure_rendered(object, text))?;
                     self.objects.extend(objects);
@@ -80,7 +92,25 @@ impl Proposal {
             return refuse(1, "Terraform could not finish this plan", SHOW);
         }
         self.resources.extend(plan.resource_changes);
+        self.deferred.extend(plan.deferred_changes.iter().map(|it| it.resource_change.without_sensitive_values()));
+        self.has_plan = true;
         Ok(())
+    }
+
+    /// Whether it has nothing that could be applied.
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && !self.has_plan
+    }
+
+    /// None if it has no sensitive value.
+    pub(crate) fn without_sensitive_values(&self) -> Option<Self> {
+        self.resources.iter().any(ResourceChange::holds_sensitive_values).then(|| Self {
+            resources: self.resources.iter().map(ResourceChange::without_sensitive_values).collect(),
+            deferred: self.deferred.clone(),
+            objects: self.objects.clone(),
+            other_files: self.other_files.clone(),
+            has_plan: true,
+        })
     }
 
     /// The namespace and the ConfigMaps from which a proposed controller takes its settings.

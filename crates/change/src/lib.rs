@@ -2,6 +2,7 @@
 //! rules of `diagnosis` judge both. There is no I/O: whoever holds a [`Draft`] reads what it newly names.
 
 mod admission;
+mod concerns;
 mod draft;
 mod drift;
 mod identity;

@@ -65,6 +65,23 @@ impl Draft<'_> {
         }
     }
 
+    /// Stands in for the reads with those of another draft, as far as this one asks for the same names.
+    pub(crate) fn take_reads_from(&mut self, read: &Snapshot) {
+        fn take<T: Clone>(own: &mut Facts<T>, read: &Facts<T>) {
+            own.0.iter_mut().for_each(|(name, fact)| read.0.get(name).into_iter().for_each(|it| fact.clone_from(it)));
+        }
+        self.do_without_reads();
+        let aws = &mut self.after.aws;
+        (aws.subnets, aws.security_groups) = (read.aws.subnets.clone(), read.aws.security_groups.clone());
+        take(&mut aws.roles, &read.aws.roles);
+        take(&mut aws.access_entries, &read.aws.access_entries);
+        take(&mut aws.instance_profiles, &read.aws.instance_profiles);
+        take(&mut aws.associations, &read.aws.associations);
+        take(&mut aws.parameters, &read.aws.parameters);
+        take(&mut aws.image_matches, &read.aws.image_matches);
+        take(&mut self.after.kubernetes.service_accounts, &read.kubernetes.service_accounts);
+    }
+
     fn mark_accounts(&mut self) {
         let (cluster, aws) = (&mut self.after.kubernetes, &mut self.after.aws);
         let Some(key) = cluster.controller.peek().map(|controller| controller.service_account_key()) else { return };

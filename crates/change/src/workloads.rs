@@ -44,7 +44,8 @@ impl Draft<'_> {
     pub fn needs_workloads(&self) -> bool {
         let offers = |snapshot: &Snapshot| {
             let of_pool = |pool: &NodePool| {
-                (pool.class.clone(), pool.requirements.clone(), pool.labels.clone(), pool.taints.clone(), pool.replicas)
+                let names = (pool.name.clone(), pool.class.clone());
+                (names, pool.requirements.clone(), pool.labels.clone(), pool.taints.clone(), pool.replicas)
             };
             let of_class =
                 |class: &NodeClass| (class.node.clone(), class.subnet_terms.clone(), class.ami_terms.clone());
@@ -121,7 +122,12 @@ impl Draft<'_> {
 
     /// Where other pods are, and so its spread and its affinity to them, is a matter of the moment and is left out.
     fn waiting(&self, running: &RunningWorkload, with_volumes: bool) -> PendingPod {
-        let mut needs = PodNeeds { spreads: Vec::new(), depends_on_other_pods: false, ..running.needs.clone() };
+        let mut needs = PodNeeds {
+            spreads: Vec::new(),
+            neighbours: Vec::new(),
+            depends_on_other_pods: false,
+            ..running.needs.clone()
+        };
         needs.volumes.retain(|_| with_volumes);
         PendingPod {
             name: running.pod.clone(),
@@ -130,6 +136,7 @@ impl Draft<'_> {
             others: running.count.saturating_sub(1),
             workload: running.workload.clone(),
             needs: Some(needs),
+            is_supposed: true,
         }
     }
 
@@ -147,7 +154,7 @@ impl Draft<'_> {
                     == (&needs.selector, &needs.terms, &needs.requests)
         };
         let mut others = self.before.kubernetes.nodes.peek().into_iter().flatten().filter(|node| node.pool.is_none());
-        needs.asks_for_other_nodes()
+        self.after.kubernetes.leaves_to_other_nodes(needs)
             || (karpenters.iter().all(|pod| pod.workload != proposed.workload)
                 && (running.iter().any(is_the_same)
                     || others

@@ -26,7 +26,7 @@ pub fn run(target: &Target, arguments: &Check) -> Result<ExitCode> {
             draft.do_without_reads();
             draft.finish(Facts::default())
         }
-        None => target.read(async |client| against_the_cluster(&Collector::new(client), &spec, &proposal).await)?,
+        None => target.read(async |client| against_the_cluster(&cluster::collector(client), &spec, &proposal).await)?,
     };
     let context = target.context_name().filter(|_| arguments.from.is_none());
     fixes::rewrite(&mut outcome.added, FixAs::Commands, context.as_deref());

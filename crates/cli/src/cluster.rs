@@ -15,6 +15,7 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use crate::arguments::ClusterFlags;
 
 const GREETING_TIME: Duration = Duration::from_secs(10);
+const LOGIN_TIME: Duration = Duration::from_secs(15);
 const THROTTLED_TIME: Duration = Duration::from_secs(100);
 
 /// One thread is enough, as nearly all the time is spent waiting, and it keeps memory small.
@@ -32,19 +33,19 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 pub struct Target {
     kubeconfig: Option<PathBuf>,
     context: Option<String>,
-    /// Several clusters that are read at once would draw over each other.
-    shows_progress: bool,
+    /// It is the only cluster that is read, so it may draw its progress, and wait for somebody to log in.
+    is_alone: bool,
 }
 
 impl Target {
     pub fn only(flags: &ClusterFlags) -> Result<Self> {
         ensure!(flags.context.len() < 2, "only status and diagnose take --context several times");
-        Ok(Self { kubeconfig: flags.kubeconfig.clone(), context: flags.context.first().cloned(), shows_progress: true })
+        Ok(Self { kubeconfig: flags.kubeconfig.clone(), context: flags.context.first().cloned(), is_alone: true })
     }
 
     /// None unless several contexts are asked for.
     pub fn several(flags: &ClusterFlags, all: bool) -> Result<Option<Vec<Self>>> {
-        let target = |context| Self { kubeconfig: flags.kubeconfig.clone(), context, shows_progress: false };
+        let target = |context| Self { kubeconfig: flags.kubeconfig.clone(), context, is_alone: false };
         let names = match flags.context.as_slice() {
             _ if all => {
                 target(None).file().map_err(unusable_file)?.contexts.into_iter().map(|context| context.name).collect()
@@ -74,10 +75,19 @@ impl Target {
             .map_err(unusable_file)
     }
 
+    /// Making a client runs the kubeconfig's credential plugin, and blocks until that ends.
+    async fn log_in(&self, config: Config) -> Result<kube::Client> {
+        let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(unusable_credentials));
+        let patience = if self.is_alone { Duration::MAX } else { LOGIN_TIME };
+        tokio::time::timeout(patience, client).await.map_err(|_| {
+            anyhow!("its credential plugin gave no answer in {} s; log in to this context first", patience.as_secs())
+        })??
+    }
+
     /// Runs `work` with a client that has had an answer from the cluster.
     pub fn read<T>(&self, work: impl AsyncFnOnce(kube::Client) -> Result<T>) -> Result<T> {
         // It draws only on a terminal.
-        let progress = if self.shows_progress {
+        let progress = if self.is_alone {
             ProgressBar::new_spinner().with_message("Reading the cluster")
         } else {
             ProgressBar::hidden()
@@ -85,7 +95,7 @@ impl Target {
         let outcome = block_on(async {
             let config = self.config().await?;
             let address = config.cluster_url.to_string();
-            let client = kube::Client::try_from(config).map_err(unusable_credentials)?;
+            let client = self.log_in(config).await?;
             progress.enable_steady_tick(Duration::from_millis(100));
             let greeting = tokio::time::timeout(GREETING_TIME, client.apiserver_version()).await;
             let greeting =
@@ -112,11 +122,17 @@ pub fn unusable_credentials(error: kube::Error) -> anyhow::Error {
     anyhow!("cannot use the kubeconfig's credentials: {}; check that kubectl works", innermost_cause(&error))
 }
 
+pub fn collector(client: kube::Client) -> Collector {
+    let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let caches = stated.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    Collector::new(client).caching_in(caches.map(|folder| folder.join("karpenter-health")))
+}
+
 /// `focus` is given the context's namespace.
 pub fn snapshot(target: &Target, spec: &KarpenterHealthSpec, focus: impl FnOnce(&str) -> Focus) -> Result<Snapshot> {
     target.read(async |client| {
         let focus = focus(client.default_namespace());
-        read_whole(&Collector::new(client), spec, &focus).await
+        read_whole(&collector(client), spec, &focus).await
     })
 }
 

@@ -59,9 +59,13 @@ pub fn proposal(paths: &[PathBuf]) -> Result<Proposal> {
             room = room
                 .checked_sub(bytes.len())
                 .with_context(|| format!("with {}, the input is over its limit of 128 MiB", name.display()))?;
-            proposal.add(&bytes, is_folder).with_context(|| format!("cannot use {}", name.display()))?;
+            let name_in_folder = is_folder.then(|| file.strip_prefix(path).unwrap_or(&file).to_string_lossy());
+            proposal
+                .add(&bytes, name_in_folder.as_deref())
+                .with_context(|| format!("cannot use {}", name.display()))?;
         }
     }
+    ensure!(!proposal.is_empty(), "the input holds no object and no plan; the command before this one may have failed");
     Ok(proposal)
 }
 

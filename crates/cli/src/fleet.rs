@@ -13,7 +13,7 @@ use crate::{
     verdicts::{Verdict, exit_code},
 };
 
-/// Each has a thread of its own, since a kubeconfig's credential plugin blocks the one that calls it.
+/// Each has a thread and a runtime of its own.
 const AT_ONCE: usize = 32;
 
 pub fn run(

@@ -8,7 +8,6 @@ use karpenter_health_diagnosis::{
 
 use crate::{Collector, kubernetes::baseline};
 
-#[doc(hidden)]
 impl Collector {
     pub async fn read_config_maps(&self, namespace: &str, names: Vec<String>) -> Facts<Labels> {
         baseline::read_config_maps(&self.client, namespace, names).await

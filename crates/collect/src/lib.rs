@@ -7,13 +7,12 @@ mod log_cursor;
 mod logs;
 mod watch;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use aws::{PolicyScope, reader_policy};
 use jiff::Timestamp;
-use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{Fact, Snapshot, lasting_symptoms, snapshot::Origin};
-#[doc(hidden)]
+use karpenter_health_api::{KarpenterHealthSpec, Source};
+use karpenter_health_diagnosis::{Snapshot, lasting_symptoms, snapshot::Origin};
 pub use kubernetes::Focus;
 pub use kubernetes::{DiscoveryError, innermost_cause};
 use tokio::time::Instant;
@@ -42,12 +41,17 @@ impl Collector {
         }
     }
 
+    /// For a command, which has no memory between runs. The instance types are kept in this folder for half a day.
+    pub fn caching_in(mut self, folder: Option<PathBuf>) -> Self {
+        self.aws.cache_folder = folder;
+        self
+    }
+
     /// AWS is read again if what is known of it is older than `max_age`, or a symptom is new.
     pub async fn snapshot(&self, spec: &KarpenterHealthSpec, max_age: Duration) -> Result<Snapshot, DiscoveryError> {
         self.focused_snapshot(spec, max_age, &Focus::Trouble).await
     }
 
-    #[doc(hidden)]
     pub async fn focused_snapshot(
         &self,
         spec: &KarpenterHealthSpec,
@@ -58,16 +62,22 @@ impl Collector {
         let (mut kubernetes, cut_short) = kubernetes::read(&self.client, spec, focus, &self.nodes).await?;
         self.claims.recall(&mut kubernetes, Timestamp::now());
         let mut snapshot = Snapshot { origin: Origin::Cluster, kubernetes, cut_short, ..Snapshot::default() };
-        self.logs.read(&mut snapshot, spec).await;
+        // A log says nothing of a change, and a pull request's job may not read one.
+        if *focus != Focus::Change {
+            self.logs.read(&mut snapshot, spec).await;
+        }
         snapshot.taken_at = Timestamp::now();
         self.aws.consider_rereading(max_age, lasting_symptoms(&snapshot));
         if matches!(focus, Focus::Change | Focus::Everything) {
             snapshot.baseline = kubernetes::baseline::read(&self.client, &snapshot.kubernetes).await;
         }
-        self.aws.read(&mut snapshot, spec, focus, deadline).await;
-        if snapshot.kubernetes.daemon_sets != Fact::NotRead && snapshot.aws.catalogue.peek().is_none() {
-            snapshot.cut_short.extend(kubernetes::read_refusals(&self.client, &mut snapshot.kubernetes).await);
-        }
+        let logged = |pod: &str| self.logs.refusal_of(pod).filter(|_| !spec.skips(Source::Logs));
+        let (refusals, aws) = tokio::join!(
+            kubernetes::refusals::read(&self.client, &snapshot.kubernetes, logged),
+            self.aws.read(&snapshot.kubernetes, spec, deadline)
+        );
+        (snapshot.kubernetes.refusals, snapshot.kubernetes.nominations) = refusals;
+        aws.put_into(&mut snapshot);
         if *focus == Focus::Everything {
             self.read_workloads(&mut snapshot, spec).await;
             self.aws.read_associated_accounts(&mut snapshot, spec).await;
@@ -76,17 +86,15 @@ impl Collector {
     }
 
     /// Whether AWS has throttled the reads, and another snapshot would get further with them.
-    #[doc(hidden)]
     pub fn has_reads_to_finish(&self) -> bool {
         self.aws.has_reads_to_finish()
     }
 
     /// Reads AWS again, unless what is known of it is fresh. It stays within the time of the check that `began`.
-    #[doc(hidden)]
     pub async fn confirm_with_aws(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec, began: Instant) {
         if began.elapsed() < CHECK_TIME / 2 && self.aws.read_anew_unless_fresh() {
             snapshot.reused.retain(|gap| !gap.source.is_aws());
-            self.aws.read(snapshot, spec, &Focus::Trouble, began + CHECK_TIME).await;
+            self.aws.read(&snapshot.kubernetes, spec, began + CHECK_TIME).await.put_into(snapshot);
         }
     }
 

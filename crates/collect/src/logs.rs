@@ -13,8 +13,9 @@ use k8s_openapi::api::core::v1;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
 use karpenter_health_diagnosis::{
     Fact, Gap, Snapshot,
+    karpenter::commits,
     logs::{Digest, LineSplitter, MAX_ENTRIES, Turnover},
-    snapshot::Pod,
+    snapshot::{Pod, PodRefusal},
     time::{EVIDENCE_WINDOW, within},
 };
 use kube::api::LogParams;
@@ -40,6 +41,8 @@ struct Tail {
     digest: Digest,
     turnover: Turnover,
     cursor: Cursor,
+    /// That of the controller's build, from the first line that names one.
+    commit: Option<String>,
     /// How far the clock of the pod's node is behind.
     clock_lag: SignedDuration,
     last_whole_read: Option<Instant>,
@@ -50,6 +53,11 @@ struct Tail {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn commit_in(line: &[u8]) -> Option<String> {
+    let (_, rest) = str::from_utf8(line).ok()?.split_once("\"commit\":")?;
+    rest.trim_start_matches([' ', '"']).get(..7).map(Into::into)
 }
 
 /// Only the leader reconciles, but any replica can fail to start, and a standby may have led a moment ago.
@@ -97,9 +105,12 @@ impl Tails {
             let is_standby = pod.ready && !pod.leader && pods.iter().any(|pod| pod.leader && pod.ready);
             (tail, gap.filter(|_| !is_standby))
         };
-        let wanted = worth_reading(pods);
+        let (wanted, mut release) = (worth_reading(pods), None);
         for (pod, (tail, gap)) in wanted.iter().zip(join_all(wanted.iter().copied().map(read)).await) {
             let mut tail = lock(&tail);
+            if pod.image == controller.image {
+                release = release.or(tail.commit.as_deref().and_then(commits::release_of));
+            }
             let is_current = tail.last_whole_read.is_some_and(|read| read.elapsed() <= 3 * spec.interval());
             match gap {
                 Some(gap) if gap.skipped || !is_current => snapshot.logs.set(&pod.name, Fact::Unreadable(gap)),
@@ -116,6 +127,20 @@ impl Tails {
                 }
             }
         }
+        // A mirror or a pinned digest can put any tag on any build.
+        if let (Fact::Present(controller), Some(_)) = (&mut snapshot.kubernetes.controller, release) {
+            controller.version = release;
+        }
+    }
+
+    /// The latest that any replica has logged against this pod, by our clock.
+    pub fn refusal_of(&self, pod: &str) -> Option<PodRefusal> {
+        let of_tail = |tail: &Arc<Mutex<Tail>>| {
+            let tail = lock(tail);
+            let refusal = tail.digest.refusal_of(pod)?;
+            Some(PodRefusal { time: refusal.time.saturating_add(tail.clock_lag).ok()?, ..refusal })
+        };
+        lock(&self.by_pod).values().filter_map(of_tail).max_by_key(|refusal| refusal.time)
     }
 
     async fn catch_up(&self, namespace: &str, pod: &Pod, tail: &Mutex<Tail>) -> kube::Result<()> {
@@ -193,6 +218,9 @@ impl Tail {
         });
         let (time, text) = stamped.unwrap_or((position.0, line));
         if self.cursor.advance(position, time, Timestamp::now()) {
+            if self.commit.is_none() {
+                self.commit = commit_in(text);
+            }
             self.digest.push(text, time);
             self.turnover.push(text, time);
         }

@@ -29,7 +29,6 @@ const RECONNECT: Duration = Duration::from_secs(2);
 /// A connection can die without a word, and a quiet log looks the same.
 const FOLLOW_TIME: Duration = Duration::from_secs(60);
 /// The API server ends a watch after this long, so one that stays silent for longer is known to be dead.
-#[doc(hidden)]
 pub const WATCH_SECONDS: u32 = 60;
 
 pub struct Watcher {

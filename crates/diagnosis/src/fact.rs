@@ -18,7 +18,7 @@ pub enum Fact<T> {
 }
 
 /// A read that gave no answer.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Gap {
     pub source: Source,
     /// Never attempted, as the source is known to be out of reach.
@@ -39,14 +39,13 @@ impl Gap {
         Self { skipped: true, ..Self::failed(source, message) }
     }
 
-    #[doc(hidden)]
     pub fn out_of_sight(source: Source, message: impl Into<String>) -> Self {
         Self { out_of_sight: true, ..Self::skipped(source, message) }
     }
 }
 
 /// Why a question has no answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Unknown {
     Gap(Gap),
     /// Something that it builds on is absent or was not read. A finding must account for that, or it becomes a gap.

@@ -1,14 +1,11 @@
 //! Turns a [`Snapshot`] into root causes. No I/O and no clock: the same snapshot gives the same verdict anywhere.
 
 mod area;
-#[doc(hidden)]
 pub mod aws_names;
 mod cause;
 mod command;
-mod compat;
 mod correlate;
 mod fact;
-#[doc(hidden)]
 pub mod fixture;
 pub mod karpenter;
 pub mod logs;
@@ -23,21 +20,16 @@ mod testing;
 pub mod text;
 pub mod time;
 mod verdict;
-#[doc(hidden)]
 pub mod why;
 
 pub use area::Area;
 pub use fact::{Fact, Facts, Gap, Known, Unknown};
-#[doc(hidden)]
 pub use model::iam::expected_requests;
 pub use rule::{Page, Rule};
 pub use rules::RULES;
 pub use snapshot::Snapshot;
-#[doc(hidden)]
 pub use subject::Subject;
-#[doc(hidden)]
 pub use symptom::repeat_key;
 pub use symptom::{has_symptoms, lasting_symptoms};
-pub use verdict::{History, diagnose, invalid_spec, suspended};
-#[doc(hidden)]
+pub use verdict::{History, Verdict, diagnose, invalid_spec, judge, suspended};
 pub use verdict::{difference, make_fit_to_show};

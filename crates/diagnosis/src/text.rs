@@ -41,14 +41,21 @@ pub(crate) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a built-in pattern is valid")
 }
 
-/// Text from the cluster, fit to store and show: on one line, redacted and at most `limit` bytes.
-pub fn quote(text: &str, limit: usize) -> String {
-    let mut text = one_line(text);
+pub const REDACTED: &str = "[redacted]";
+
+/// For a setting that rules compare. Unlike [`quote`], it leaves a long generated name alone.
+pub fn without_credentials(mut text: String) -> String {
     for (pattern, replacement) in SECRETS.iter() {
         if let Cow::Owned(changed) = pattern.replace_all(&text, *replacement) {
             text = changed;
         }
     }
+    text
+}
+
+/// Text from the cluster, fit to store and show: on one line, redacted and at most `limit` bytes.
+pub fn quote(text: &str, limit: usize) -> String {
+    let text = without_credentials(one_line(text));
     let text = LONG_TOKEN.replace_all(&text, |found: &regex::Captures| {
         let token = &found[2];
         let mixed = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase]
@@ -60,7 +67,6 @@ pub fn quote(text: &str, limit: usize) -> String {
 }
 
 /// A name or a setting that rules compare. It is not redacted, since a generated name can look like a secret.
-#[doc(hidden)]
 pub fn plain(text: &str, limit: usize) -> String {
     shorten(&one_line(text), limit)
 }
@@ -76,7 +82,7 @@ pub fn one_line(text: &str) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-/// Cuts the middle out, since the end of a wrapped error is its cause.
+/// Cuts the middle out, since the end of a wrapped error is its cause. A word is cut only if it fills its half.
 pub fn shorten(text: &str, limit: usize) -> String {
     const CUT: &str = " … ";
     if text.len() <= limit {
@@ -85,6 +91,9 @@ pub fn shorten(text: &str, limit: usize) -> String {
     let room = limit.saturating_sub(CUT.len());
     let head = text.floor_char_boundary(room / 3);
     let tail = text.ceil_char_boundary(text.len() - (room - room / 3));
+    let head = if text[head..].starts_with(' ') { head } else { text[..head].rfind(' ').unwrap_or(head) };
+    let next_word = || text[tail..].trim_end().find(' ').map_or(tail, |space| tail + space + 1);
+    let tail = if text[..tail].ends_with(' ') { tail } else { next_word() };
     format!("{}{CUT}{}", &text[..head], &text[tail..])
 }
 
@@ -200,5 +209,15 @@ mod tests {
     fn lists_say_what_was_left_out() {
         assert_eq!(list(["a"], 2), "a");
         assert_eq!(list(["a", "b", "c", "d"], 2), "a, b and 2 more");
+    }
+
+    #[test]
+    fn shortening_leaves_whole_words() {
+        let text = "You are not authorized to perform this operation, because no policy of the rôle allows it";
+        for limit in 30..text.len() {
+            let short = shorten(text, limit);
+            let is_whole = |word| word == "…" || text.split(' ').any(|whole| whole == word);
+            assert!(short.len() <= limit && short.split(' ').all(is_whole), "{short}");
+        }
     }
 }

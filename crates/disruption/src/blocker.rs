@@ -10,6 +10,12 @@ use crate::{Attachment, Budget, Headcount, Pdb};
 pub enum Blocker {
     /// The Node has the annotation `karpenter.sh/do-not-disrupt`.
     PinnedNode,
+    /// The Node has `karpenter.sh/do-not-consolidate`, which releases before 1.0 honour.
+    UnconsolidatedNode,
+    /// The pod has `karpenter.sh/do-not-evict`, which they honour too.
+    UnevictablePod {
+        pod: String,
+    },
     PinnedPod {
         pod: String,
         until: Option<Timestamp>,
@@ -25,6 +31,12 @@ pub enum Blocker {
     },
     /// Holds Karpenter's words.
     NoReplacement(String),
+    /// A static pool replaces a node by first adding one, which its limit of nodes forbids.
+    NoSpareNode,
+    /// Karpenter expects a pending pod to land on it.
+    Nominated,
+    /// Karpenter says that the pool is not found, although it exists.
+    TypesUnlisted,
     NoNode,
     PoolGone,
     InvalidBudget {
@@ -58,6 +70,7 @@ impl Blocker {
         matches!(
             self,
             Self::Starting
+                | Self::Nominated
                 | Self::Budget { .. }
                 | Self::ConsolidationTimer { .. }
                 | Self::Draining { .. }
@@ -83,6 +96,11 @@ impl fmt::Display for Blocker {
                 write!(f, "pod {pod} cannot be evicted, as several PodDisruptionBudgets select it: {}", pdbs.join(", "))
             }
             Self::NoReplacement(words) => write!(f, "Karpenter finds no place for its pods, and says: {words}"),
+            Self::UnconsolidatedNode => f.write_str("the Node has the annotation karpenter.sh/do-not-consolidate"),
+            Self::UnevictablePod { pod } => write!(f, "pod {pod} has the annotation karpenter.sh/do-not-evict"),
+            Self::NoSpareNode => f.write_str("its static pool's limit of nodes leaves no room for a replacement"),
+            Self::Nominated => f.write_str("it is nominated for a pending pod"),
+            Self::TypesUnlisted => f.write_str("Karpenter cannot list its pool's instance types"),
             Self::NoNode => f.write_str("the claim has lost its Node"),
             Self::PoolGone => f.write_str("its NodePool does not exist"),
             Self::InvalidBudget { budget, why } => write!(f, "the budget ({budget}) freezes its pool, as {why}"),

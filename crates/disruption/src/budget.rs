@@ -104,7 +104,12 @@ fn five_fields(schedule: &str) -> Result<String, String> {
     } else if weekdays.into_iter().any(|days| days.contains('7')) {
         Err("the days of the week are 0 to 6".into())
     } else {
-        Ok(fields.join(" "))
+        // A step takes the star from a field, so that a day and a weekday are then ORed.
+        let starless = |field: &str, range: &str| match field.strip_prefix("*/") {
+            Some(step) if step != "1" => format!("{range}/{step}"),
+            _ => field.into(),
+        };
+        Ok([fields[0], fields[1], &starless(day, "1-31"), fields[3], &starless(weekday, "0-6")].join(" "))
     }
 }
 
@@ -158,4 +163,12 @@ mod tests {
         assert_eq!([allowed(&narrow, Reason::Drifted), allowed(&narrow, Reason::Empty)], [Some(1), None]);
         assert_eq!(allowed(&policy(None), Reason::Empty), Some(3));
     }
+}
+
+#[test]
+fn a_stepped_day_and_a_weekday_are_ored() {
+    let budget = Budget { schedule: Some("0 0 */2 * wed".into()), duration: Some("2h".into()), ..Budget::default() };
+    // An odd Monday, an even Wednesday and an even Thursday.
+    let is_active = |day: &str| budget.is_active(format!("2026-{day}T01:00:00Z").parse().unwrap()).unwrap();
+    assert_eq!(["06-01", "06-10", "06-04"].map(is_active), [true, true, false]);
 }

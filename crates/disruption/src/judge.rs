@@ -2,19 +2,37 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Attachment, Blocker, Headcount, ManagedNode, Pdb, Policy, Reason, after, duration};
+use crate::{Attachment, Blocker, Headcount, Hold, ManagedNode, Pdb, Policy, Reason, after, duration};
 
 /// How the controller's release bears on disruption.
 #[derive(Clone, Debug)]
 pub struct Behaviour {
     /// A pod's `do-not-disrupt` may be a duration.
     pub pins_for_a_duration: bool,
+    /// `do-not-evict` on a pod, and `do-not-consolidate` on a Node.
+    pub honours_older_annotations: bool,
+    pub has_budgets: bool,
+    /// The feature gate `NodeRepair` is on.
+    pub repairs_nodes: bool,
 }
+
+/// How a pool's number of nodes is decided.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sizing {
+    #[default]
+    ByPods,
+    /// It is static. `has_spare_node` is whether its limit allows one more than its replicas.
+    Fixed { has_spare_node: bool },
+}
+
+/// For how long node repair tolerates a node that is not ready.
+const REPAIR_TIME: SignedDuration = SignedDuration::from_mins(30);
 
 pub struct Judge<'a> {
     pub behaviour: &'a Behaviour,
     /// None if the node's pool is gone.
     pub policy: Option<&'a Policy>,
+    pub sizing: Sizing,
     pub headcount: &'a Headcount,
     pub pdbs: &'a [Pdb],
     pub attachments: &'a [Attachment],
@@ -32,8 +50,10 @@ pub struct Assessment {
 /// What Karpenter wants of a node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Want {
-    /// The pool's policy rules consolidation out.
+    /// The pool's policy or its fixed size rules consolidation out.
     Keep,
+    /// Node repair deletes it at this time, by force.
+    Repair(Timestamp),
     /// If it is underutilized, that is only if a cheaper arrangement exists.
     Disrupt(Reason),
     Terminate(Stage),
@@ -52,6 +72,7 @@ impl Judge<'_> {
         let expires = node.expire_after.as_deref().and_then(duration).map(|life| after(node.created, life));
         let (want, blockers) = match node.deleted {
             Some(_) => self.termination(node),
+            None if let Some(due) = self.repair_due(node) => (Want::Repair(due), Vec::new()),
             None => (self.want(node), self.blockers(node)),
         };
         Assessment { want, blockers, expires }
@@ -63,12 +84,20 @@ impl Judge<'_> {
         Some(after(node.deleted?, node.termination_grace_period.as_deref().and_then(duration).unwrap_or(of_pods)))
     }
 
+    /// Repair stops while over a fifth of a pool's nodes are unhealthy.
+    fn repair_due(&self, node: &ManagedNode) -> Option<Timestamp> {
+        let (since, _) = node.state.as_ref()?.unready.as_ref().filter(|_| node.initialized.is_some())?;
+        let is_allowed = self.behaviour.repairs_nodes && self.headcount.disrupted <= self.headcount.nodes.div_ceil(5);
+        is_allowed.then(|| after(*since, REPAIR_TIME))
+    }
+
     fn want(&self, node: &ManagedNode) -> Want {
-        let consolidates = self.policy.is_some_and(|policy| policy.consolidate_after.as_deref() != Some("Never"));
+        let consolidates = self.sizing == Sizing::ByPods
+            && self.policy.is_some_and(|policy| policy.consolidate_after.as_deref() != Some("Never"));
         let only_if_empty = self.policy.is_some_and(|policy| policy.consolidation_policy == "WhenEmpty");
         match node.movable_pods {
             _ if node.drift.is_some() => Want::Disrupt(Reason::Drifted),
-            0 if consolidates => Want::Disrupt(Reason::Empty),
+            0 if consolidates && node.hold != Some(Hold::Buffer) => Want::Disrupt(Reason::Empty),
             _ if consolidates && !only_if_empty => Want::Disrupt(Reason::Underutilized),
             _ => Want::Keep,
         }
@@ -82,6 +111,18 @@ impl Judge<'_> {
             _ => {}
         }
         blockers.extend(node.state.iter().filter(|state| state.do_not_disrupt).map(|_| Blocker::PinnedNode));
+        let is_unconsolidated = node.state.as_ref().is_some_and(|state| state.do_not_consolidate);
+        if is_unconsolidated && self.behaviour.honours_older_annotations && node.drift.is_none() {
+            blockers.push(Blocker::UnconsolidatedNode);
+        }
+        match node.hold {
+            Some(Hold::Nominated) => blockers.push(Blocker::Nominated),
+            Some(Hold::PoolNotFound) if self.policy.is_some() => blockers.push(Blocker::TypesUnlisted),
+            _ => {}
+        }
+        if node.drift.is_some() && self.sizing == (Sizing::Fixed { has_spare_node: false }) {
+            blockers.push(Blocker::NoSpareNode);
+        }
         // With a grace period, drift overrides the pods' blockers. Consolidation never does.
         if node.drift.is_none() || node.termination_grace_period.is_none() {
             blockers.extend(node.tenants.iter().flat_map(|pod| pod.blockers(self.pdbs, self.behaviour, self.now)));
@@ -99,6 +140,9 @@ impl Judge<'_> {
     }
 
     pub fn budget(&self, policy: &Policy, reason: Reason) -> Option<Blocker> {
+        if !self.behaviour.has_budgets {
+            return None;
+        }
         if let Some((budget, why)) = policy.invalid_budget(self.now) {
             return Some(Blocker::InvalidBudget { budget: budget.clone(), why });
         }
@@ -120,16 +164,18 @@ impl Judge<'_> {
     fn termination(&self, node: &ManagedNode) -> (Want, Vec<Blocker>) {
         let is_forced = node.termination_grace_period.is_some() && Self::termination_due(node) <= Some(self.now);
         let waits = node.state.is_some() && !node.is_instance_terminating && !is_forced;
-        let holding = |pod: &crate::Tenant| match pod.blockers(self.pdbs, self.behaviour, self.now) {
-            none if none.is_empty() => vec![Blocker::Draining { pod: pod.name.clone() }],
-            blockers => blockers,
+        let holding = |pod: &crate::Tenant| {
+            let mut blockers = pod.blockers(self.pdbs, self.behaviour, self.now);
+            blockers.retain(|blocker| !pod.is_evicted_despite(blocker));
+            if blockers.is_empty() { vec![Blocker::Draining { pod: pod.name.clone() }] } else { blockers }
         };
-        let pods = node.tenants.iter().filter(|pod| waits && pod.is_awaited_by_a_drain(self.now));
+        let pods = node.tenants.iter().filter(|pod| waits && !node.is_drained && pod.is_awaited_by_a_drain(self.now));
         let mut blockers: Vec<Blocker> = pods.flat_map(holding).collect();
         // Pods are evicted in order, so those that merely wait their turn are not what holds the drain.
         if !blockers.iter().all(Blocker::passes) {
             blockers.retain(|blocker| !blocker.passes());
         }
+        let waits = waits && !node.has_detached_volumes;
         let attached =
             self.attachments.iter().filter(|attachment| waits && Some(&attachment.node) == node.name.as_ref());
         let stage = if !blockers.is_empty() {

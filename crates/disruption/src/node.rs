@@ -21,6 +21,9 @@ pub struct ManagedNode {
     pub last_pod_event: Option<Timestamp>,
     pub expire_after: Option<String>,
     pub termination_grace_period: Option<String>,
+    /// Its claim says that these two stages of termination are over. Releases before 1.6 do not say.
+    pub is_drained: bool,
+    pub has_detached_volumes: bool,
     /// EC2 has accepted the instance's termination.
     pub is_instance_terminating: bool,
     /// Those of the claim and the Node that are not Karpenter's.
@@ -35,6 +38,18 @@ pub struct ManagedNode {
     pub unplaceable: Option<String>,
     /// What its latest Event says against consolidating it.
     pub unconsolidatable: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+}
+
+/// What only Karpenter's Events show to hold a node.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Hold {
+    Nominated,
+    PoolNotFound,
+    /// It holds the headroom of a CapacityBuffer, and so is not empty.
+    Buffer,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +58,7 @@ pub struct NodeState {
     /// Since when it is NotReady, and the kubelet's words.
     pub unready: Option<(Timestamp, String)>,
     pub do_not_disrupt: bool,
+    pub do_not_consolidate: bool,
 }
 
 /// A VolumeAttachment.

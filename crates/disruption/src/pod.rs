@@ -13,11 +13,13 @@ pub struct Tenant {
     pub name: String,
     /// The value of the annotation `karpenter.sh/do-not-disrupt`.
     pub do_not_disrupt: Option<String>,
+    pub do_not_evict: bool,
     pub started: Option<Timestamp>,
     /// When its grace period ends, if it is being deleted.
     pub deleted: Option<Timestamp>,
     pub grace_seconds: i64,
     pub is_unready: bool,
+    pub is_pending: bool,
     /// It is a mirror pod, or tolerates the taint `karpenter.sh/disrupted`, so Karpenter never evicts it.
     pub stays_through_a_drain: bool,
     /// The PodDisruptionBudgets that select it, by `namespace/name`.
@@ -63,6 +65,18 @@ impl Tenant {
             [pdb] => Some(Blocker::Pdb { pdb: pdb.clone(), pod: pod() }),
             _ => Some(Blocker::SeveralPdbs { pod: pod(), pdbs: self.pdbs.clone() }),
         };
-        pin.into_iter().chain(budget).collect()
+        let older_pin = self.do_not_evict && behaviour.honours_older_annotations;
+        pin.into_iter().chain(older_pin.then(|| Blocker::UnevictablePod { pod: pod() })).chain(budget).collect()
+    }
+
+    /// In a drain the eviction API decides, which lets a pod go that takes nothing from its budget.
+    pub(crate) fn is_evicted_despite(&self, blocker: &Blocker) -> bool {
+        match blocker {
+            Blocker::Pdb { pdb, .. } => {
+                self.is_pending || (self.is_unready && pdb.desired_healthy > 0 && pdb.healthy >= pdb.desired_healthy)
+            }
+            Blocker::SeveralPdbs { .. } => self.is_pending,
+            _ => false,
+        }
     }
 }

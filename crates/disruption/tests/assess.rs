@@ -14,6 +14,9 @@ struct Case {
     headcount: Headcount,
     pdbs: Vec<Pdb>,
     attachments: Vec<Attachment>,
+    sizing: Sizing,
+    is_before_1_0: bool,
+    repairs_nodes: bool,
 }
 
 /// A drifted node with one pod, in a pool of five.
@@ -30,9 +33,15 @@ fn assess(change: impl FnOnce(&mut Case)) -> (Want, String) {
         ..ManagedNode::default()
     };
     change(&mut case);
-    let Case { node, policy, headcount, pdbs, attachments } = &case;
-    let behaviour = &Behaviour { pins_for_a_duration: true };
-    let assessed = Judge { behaviour, policy: Some(policy), headcount, pdbs, attachments, now: ago(0) }.assess(node);
+    let Case { node, policy, headcount, pdbs, attachments, .. } = &case;
+    let behaviour = &Behaviour {
+        pins_for_a_duration: true,
+        honours_older_annotations: case.is_before_1_0,
+        has_budgets: true,
+        repairs_nodes: case.repairs_nodes,
+    };
+    let (policy, sizing) = (Some(policy), case.sizing);
+    let assessed = Judge { behaviour, policy, sizing, headcount, pdbs, attachments, now: ago(0) }.assess(node);
     let kinds =
         assessed.blockers.iter().map(|blocker| format!("{blocker:?}").split([' ', '(']).next().unwrap().to_owned());
     (assessed.want, Vec::from_iter(kinds).join(" "))
@@ -50,7 +59,7 @@ fn guard(case: &mut Case, name: &str, disruptions_allowed: u32) {
 fn block_in_every_way(case: &mut Case) {
     pin(case, "true");
     guard(case, "apps/web", 0);
-    case.node.state = Some(NodeState { do_not_disrupt: true, unready: None });
+    case.node.state = Some(NodeState { do_not_disrupt: true, do_not_consolidate: false, unready: None });
     case.headcount.disrupted = 1;
 }
 
@@ -120,4 +129,71 @@ fn termination_names_its_first_unfinished_stage() {
     let finalized =
         |case: &mut Case| (case.node.state, case.node.other_finalizers) = (None, vec!["example.com/hold".into()]);
     assert_eq!(deleting(finalized), stage(Stage::Finalizers, "Finalizer"));
+}
+
+#[test]
+fn a_static_pool_keeps_empty_nodes_and_needs_a_spare_one_for_drift() {
+    let fixed = |has_spare_node| assess(|case| case.sizing = Sizing::Fixed { has_spare_node }).1;
+    assert_eq!([true, false].map(fixed), ["", "NoSpareNode"]);
+    let empty = |sizing| assess(|case| (case.node.drift, case.node.movable_pods, case.sizing) = (None, 0, sizing)).0;
+    assert_eq!(
+        [Sizing::ByPods, Sizing::Fixed { has_spare_node: true }].map(empty),
+        [Want::Disrupt(Reason::Empty), Want::Keep]
+    );
+}
+
+#[test]
+fn what_only_an_event_shows_holds_it_too() {
+    let held = |hold| assess(|case| case.node.hold = Some(hold)).1;
+    assert_eq!([Hold::Nominated, Hold::PoolNotFound].map(held), ["Nominated", "TypesUnlisted"]);
+    let buffer =
+        assess(|case| (case.node.drift, case.node.movable_pods, case.node.hold) = (None, 0, Some(Hold::Buffer)));
+    assert_ne!(buffer.0, Want::Disrupt(Reason::Empty));
+}
+
+#[test]
+fn the_older_annotations_count_only_before_1_0() {
+    let pinned = |is_before_1_0| {
+        assess(|case| {
+            (case.is_before_1_0, case.node.drift, case.node.tenants[0].do_not_evict) = (is_before_1_0, None, true);
+            case.node.state = Some(NodeState { do_not_consolidate: true, ..NodeState::default() });
+        })
+    };
+    assert_eq!([true, false].map(|old| pinned(old).1), ["UnconsolidatedNode UnevictablePod", ""]);
+}
+
+#[test]
+fn repair_takes_an_unready_node_unless_too_many_are() {
+    let unready = |repairs_nodes, disrupted| {
+        let state = Some(NodeState { unready: Some((ago(25), String::new())), ..NodeState::default() });
+        assess(|case| {
+            (case.repairs_nodes, case.headcount.disrupted, case.node.state) = (repairs_nodes, disrupted, state)
+        })
+        .0
+    };
+    assert_eq!(unready(true, 1), Want::Repair(ago(-5)));
+    assert_eq!([unready(true, 2), unready(false, 1)], [Want::Disrupt(Reason::Drifted); 2]);
+}
+
+#[test]
+fn a_stage_that_the_claim_calls_done_holds_nothing() {
+    let leaving = |is_done| {
+        assess(|case| {
+            (case.node.deleted, case.node.is_drained, case.node.has_detached_volumes) = (Some(ago(60)), true, is_done);
+            case.attachments.push(Attachment { node: "node".into(), ..Attachment::default() });
+        })
+    };
+    assert_eq!([false, true].map(|is_done| leaving(is_done).1), ["Attachment", "Instance"]);
+}
+
+#[test]
+fn a_drain_evicts_a_pod_that_takes_nothing_from_its_budget() {
+    let draining = |is_unready, healthy| {
+        assess(|case| {
+            case.node.deleted = Some(ago(60));
+            (case.node.tenants[0].pdbs, case.node.tenants[0].is_unready) = (vec!["apps/web".into()], is_unready);
+            case.pdbs.push(Pdb { name: "apps/web".into(), healthy, desired_healthy: 2, ..Pdb::default() });
+        })
+    };
+    assert_eq!([draining(true, 2).1, draining(true, 1).1, draining(false, 2).1], ["Draining", "Pdb", "Pdb"]);
 }

@@ -87,7 +87,6 @@ impl Request {
     }
 
     /// The keys that are set, in lower case. `None` is a value that is not known.
-    #[doc(hidden)]
     pub fn context(&self) -> &BTreeMap<String, Option<Vec<String>>> {
         &self.context
     }

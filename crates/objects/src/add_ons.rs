@@ -36,6 +36,7 @@ pub fn cni(daemons: DaemonSet) -> Cni {
     Cni {
         image: plain(container.image.as_ref()),
         manages_interfaces: (runs || would_run) && environment.is_on("ENABLE_IMDS_ONLY_MODE") != Some(true),
+        gives_pods_interfaces: environment.is_on("ENABLE_POD_ENI") == Some(true),
         own_credentials: environment.credentials(&template) != Credentials::NodeRole,
     }
 }

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use karpenter_health_diagnosis::snapshot::{NodeClass, Os, Resolved, UserData};
-use karpenter_scheduling::{Family, NodeSettings};
+use karpenter_health_diagnosis::{
+    snapshot::{Labels, NodeClass, Os, Resolved, UserData},
+    text,
+};
+use karpenter_scheduling::{Family, NodeSettings, Resources};
 use serde_json::Value;
 
 use crate::{
@@ -13,8 +16,8 @@ use crate::{
 };
 
 pub fn describe(class: Value) -> Option<NodeClass> {
-    let (metadata, spec, status) = (&class["metadata"], &class["spec"], &class["status"]);
-    let (typed, user_data) = (field(metadata), spec["userData"].as_str().unwrap_or_default());
+    let (metadata, spec, status) = (&class["metadata"], &without_credentials(&class["spec"]), &class["status"]);
+    let (typed, user_data) = (field(metadata), class["spec"]["userData"].as_str().unwrap_or_default());
     let described = NodeClass {
         name: name(&metadata["name"])?,
         uid: field(&metadata["uid"]),
@@ -25,7 +28,7 @@ pub fn describe(class: Value) -> Option<NodeClass> {
         ami_terms: field(&spec["amiSelectorTerms"]),
         subnet_terms: field(&spec["subnetSelectorTerms"]),
         security_group_terms: field(&spec["securityGroupSelectorTerms"]),
-        tags: field(&spec["tags"]),
+        tags: field::<Labels>(&spec["tags"]).into_iter().map(without_secret_value).collect(),
         associate_public_ip: spec["associatePublicIPAddress"].as_bool(),
         uses_reservations: spec["capacityReservationSelectorTerms"].as_array().is_some_and(|terms| !terms.is_empty()),
         uses_placement_group: spec["placementGroupSelector"].is_object(),
@@ -35,12 +38,18 @@ pub fn describe(class: Value) -> Option<NodeClass> {
         resolved: Resolved {
             subnets: each(&status["subnets"], "/id"),
             zones: each(&status["subnets"], "/zone").into_iter().collect::<BTreeSet<_>>().into_iter().collect(),
+            zone_ids: items(&status["subnets"]).filter_map(|it| name(&it["zone"]).zip(name(&it["zoneID"]))).collect(),
+            reservations: spec["capacityReservationSelectorTerms"].is_array().then(|| {
+                let usable = items(&status["capacityReservations"]).filter(|it| it["state"] != "expiring");
+                usable.map(field).collect()
+            }),
             security_groups: each(&status["securityGroups"], "/id"),
             images: each(&status["amis"], "/id"),
             architectures: architectures(&status["amis"]),
             instance_profile: name(&status["instanceProfile"]),
         },
         deleted: field(&metadata["deletionTimestamp"]),
+        edited: writer::last_edit(&typed),
         written: writer::last_write(&typed),
         owner: writer::owner(&typed),
         ..NodeClass::default()
@@ -48,9 +57,27 @@ pub fn describe(class: Value) -> Option<NodeClass> {
     Some(NodeClass {
         node: node_settings(spec, described.family()),
         user_data: UserData::judge(user_data, described.family()),
-        fingerprints: Some(fingerprint::of_class(spec, described.family_name())),
+        fingerprints: Some(fingerprint::of_class(&class["spec"], described.family_name())),
         ..described
     })
+}
+
+fn without_credentials(value: &Value) -> Value {
+    match value {
+        Value::String(text) => text::without_credentials(text.clone()).into(),
+        Value::Array(items) => items.iter().map(without_credentials).collect(),
+        Value::Object(fields) => {
+            let kept = fields.iter().filter(|(name, _)| *name != "userData");
+            kept.map(|(name, field)| (name.clone(), without_credentials(field))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+/// Policies may test a tag's value, so it is kept unless its key or its shape says that it is a secret.
+fn without_secret_value((key, value): (String, String)) -> (String, String) {
+    let is_secret = text::quote(&format!("{key}={value}"), usize::MAX).contains(text::REDACTED);
+    (key, if is_secret { text::REDACTED.into() } else { value })
 }
 
 /// It is empty if some image does not say, as that one may be of any.
@@ -74,6 +101,9 @@ fn node_settings(spec: &Value, os: Option<Os>) -> NodeSettings {
     // Under a custom image Karpenter takes the last volume for the one that holds pods' data.
     let holds_data = |mapping: &&Value| data_device.is_none_or(|device| mapping["deviceName"] == device);
     let volume = mappings().find(|mapping| mapping["rootVolume"] == true).or_else(|| mappings().rfind(holds_data));
+    let is_no_quantity = |stated: Labels| Resources::parse(&stated).iter().count() < stated.len();
+    let has_an_expression =
+        ["kubeReserved", "systemReserved"].iter().any(|name| is_no_quantity(amounts(&kubelet[name])));
     NodeSettings {
         max_pods: field(&kubelet["maxPods"]),
         pods_per_core: field(&kubelet["podsPerCore"]),
@@ -84,7 +114,7 @@ fn node_settings(spec: &Value, os: Option<Os>) -> NodeSettings {
         family,
         disk: volume.and_then(|volume| name(&volume["ebs"]["volumeSize"])),
         uses_instance_store: spec["instanceStorePolicy"] == "RAID0",
-        is_incomplete: kubelet["maxPods"].is_string() || spec["networkInterfaces"].is_array(),
+        is_incomplete: kubelet["maxPods"].is_string() || has_an_expression || spec["networkInterfaces"].is_array(),
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     writer,
 };
 
-const GLOBAL_SETTINGS: &str = "karpenter-global-settings";
+pub const GLOBAL_SETTINGS: &str = "karpenter-global-settings";
 
 pub fn karpenter_container(containers: &[Container]) -> Option<&Container> {
     containers.iter().find(|container| {

@@ -85,7 +85,10 @@ impl<'a> Environment<'a> {
     fn option(&self, name: &str) -> Option<String> {
         let legacy = || self.fallback.get(OPTIONS.iter().find(|(known, _)| *known == name)?.1).map(String::as_str);
         let value = self.flag(name).or(self.variable(name).flatten()).or_else(legacy)?;
-        (!value.is_empty()).then(|| text::plain(value, 500))
+        // A feature gate may have a word such as `Token` in its name.
+        let is_switch = |gate: &str| gate.split_once('=').is_some_and(|(_, state)| go_bool(state).is_some());
+        let kept = if value.split(',').all(is_switch) { value.into() } else { text::without_credentials(value.into()) };
+        (!kept.is_empty()).then(|| text::plain(&kept, 500))
     }
 
     pub fn is_on(&self, name: &str) -> Option<bool> {

@@ -12,7 +12,6 @@ pub fn describe(pool: Value) -> Option<NodePool> {
     let (metadata, spec, template) = (&pool["metadata"], &pool["spec"], &pool["spec"]["template"]);
     let class = field::<Option<ClassReference>>(&template["spec"]["nodeClassRef"])?;
     let typed = field(metadata);
-    let written = writer::last_write(&typed);
     Some(NodePool {
         name: name(&metadata["name"])?,
         created: field(&metadata["creationTimestamp"]),
@@ -23,11 +22,11 @@ pub fn describe(pool: Value) -> Option<NodePool> {
         limits: amounts(&spec["limits"]),
         usage: amounts(&pool["status"]["resources"]),
         taints: field(&template["spec"]["taints"]),
+        weight: field(&spec["weight"]),
         replicas: spec["replicas"].as_u64(),
         configures_kubelet: template["spec"]["kubelet"].is_object(),
-        // Kubernetes counts changes to the spec as generations.
-        edited: written.as_ref().filter(|_| typed.generation > Some(1)).map(|written| written.time),
-        written,
+        edited: writer::last_edit(&typed),
+        written: writer::last_write(&typed),
         owner: writer::owner(&typed),
         fingerprints: Some(fingerprint::of_pool(template)),
         disruption: field(&spec["disruption"]),

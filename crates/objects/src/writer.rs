@@ -15,6 +15,11 @@ pub fn last_write(metadata: &ObjectMeta) -> Option<Written> {
     last_write_of(metadata, &EDITED_FIELDS)
 }
 
+/// When its spec was last changed, if it ever was. Kubernetes counts those changes as generations.
+pub fn last_edit(metadata: &ObjectMeta) -> Option<jiff::Timestamp> {
+    last_write(metadata).filter(|_| metadata.generation > Some(1)).map(|written| written.time)
+}
+
 pub fn last_write_of(metadata: &ObjectMeta, fields: &[&str]) -> Option<Written> {
     let edits = |entry: &&ManagedFieldsEntry| {
         entry.fields_v1.as_ref().is_some_and(|set| fields.iter().any(|field| set.0[field].is_object()))

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::MicroTime};
-use karpenter_health_api::{Finding, KarpenterHealth, KarpenterHealthStatus};
-use karpenter_health_diagnosis::text::shorten;
+use karpenter_health_api::{Finding, KarpenterHealth};
+use karpenter_health_diagnosis::{History, Verdict, text::shorten};
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 
 const MAX_NOTE_BYTES: usize = 1024;
@@ -11,17 +11,12 @@ const MAX_NOTE_BYTES: usize = 1024;
 pub const NAMESPACE: &str = "default";
 
 /// These are created directly: kube's `Recorder` would merge two findings of one reason into the first one's note.
-pub fn between(
-    object: &KarpenterHealth,
-    before: &KarpenterHealthStatus,
-    after: &KarpenterHealthStatus,
-    instance: &str,
-) -> Vec<Event> {
+pub fn of_changes(object: &KarpenterHealth, history: &History, verdict: &Verdict, instance: &str) -> Vec<Event> {
     let was_announced = |new: &&Finding| {
-        before.findings.iter().any(|old| old.key() == new.key() && old.severity <= new.severity && !old.ignored)
+        history.earlier().any(|old| old.key() == new.key() && old.severity <= new.severity && !old.ignored)
     };
-    let appeared = comparable(after, before).iter().filter(|new| !new.ignored && !was_announced(new));
-    let cleared = comparable(before, after).iter().filter(|old| !old.ignored && !lists(after, old));
+    let appeared = verdict.status.findings.iter().filter(|new| !new.ignored && !was_announced(new));
+    let cleared = verdict.cleared.iter().filter(|old| !old.ignored);
     let event = |kind: &str, reason: &str, note: String| Event {
         metadata: ObjectMeta {
             generate_name: Some(format!("{:.40}-", object.name_any().replace('.', "-"))),
@@ -49,15 +44,4 @@ pub fn between(
         )
     };
     appeared.map(warning).chain(cleared.map(normal)).collect()
-}
-
-fn lists(status: &KarpenterHealthStatus, finding: &Finding) -> bool {
-    status.findings.iter().any(|listed| listed.key() == finding.key())
-}
-
-/// Where the other list is capped, the findings past the last shared one may only have been left off it.
-fn comparable<'a>(status: &'a KarpenterHealthStatus, other: &KarpenterHealthStatus) -> &'a [Finding] {
-    let last_shared =
-        status.findings.iter().rposition(|finding| lists(other, finding)).filter(|_| other.omitted_findings.is_some());
-    last_shared.map_or(&status.findings, |last| &status.findings[..=last])
 }

@@ -23,7 +23,6 @@ use axum::{
 pub use connections::reconnecting_client;
 use liveness::Liveness;
 use metrics::Metrics;
-#[doc(hidden)]
 pub use parsing::parse_leniently;
 use tokio::net::TcpListener;
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use karpenter_health_api::{KarpenterHealthStatus, Source};
+use karpenter_health_api::{Finding, KarpenterHealthStatus, Source};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{family::Family, gauge::Gauge},
@@ -17,6 +17,9 @@ pub struct Metrics(Mutex<BTreeMap<String, Checked>>);
 
 pub struct Checked {
     pub status: KarpenterHealthStatus,
+    /// All of them, also those for which the status has no room.
+    pub findings: Vec<Finding>,
+    pub is_suspended: bool,
     /// None while the object is suspended or stalled.
     pub sources_up: Option<Vec<(Source, bool)>>,
 }
@@ -38,10 +41,11 @@ impl Metrics {
 
     pub fn render(&self) -> String {
         let mut registry = Registry::with_prefix("karpenter_health");
-        let [build, karpenter, conditions, findings, subjects, affected, sources, checks] = [
+        let [build, karpenter, conditions, suspended, counts, subjects, affected, sources, checks] = [
             ("build_info", "1, with the operator's version"),
             ("karpenter_info", "1, with the version of the Karpenter that was found"),
             ("condition", "1 for the status that a condition has, and 0 for the other two"),
+            ("suspended", "1 while spec.suspend is set"),
             ("finding", "The number of findings about the running release"),
             ("finding_info", "1 for each of the first findings that count, with its subject and its pools"),
             ("affected", "The number of pods or nodes that the findings of a reason are about"),
@@ -55,7 +59,8 @@ impl Metrics {
         });
         build.get_or_create(&labels([("version", env!("CARGO_PKG_VERSION"))])).set(1);
         let mut are_up: BTreeMap<Source, bool> = BTreeMap::new();
-        for (name, Checked { status, sources_up }) in self.by_object().iter() {
+        for (name, Checked { status, findings, is_suspended, sources_up }) in self.by_object().iter() {
+            suspended.get_or_create(&labels([("name", name)])).set((*is_suspended).into());
             for (condition, state) in status
                 .conditions
                 .iter()
@@ -68,8 +73,7 @@ impl Metrics {
             if let Some(version) = status.karpenter.as_ref().and_then(|karpenter| karpenter.version.as_ref()) {
                 karpenter.get_or_create(&labels([("name", name), ("version", version)])).set(1);
             }
-            for finding in status
-                .findings
+            for finding in findings
                 .iter()
                 .filter(|finding| finding.target_version.is_none() && !finding.ignored)
                 .take(MAX_SUBJECTS)
@@ -84,7 +88,7 @@ impl Metrics {
                 ]);
                 subjects.get_or_create(&labels).set(1);
             }
-            for finding in status.findings.iter().filter(|finding| finding.target_version.is_none()) {
+            for finding in findings.iter().filter(|finding| finding.target_version.is_none()) {
                 if let Some(count) = finding.count.filter(|_| !finding.ignored) {
                     affected.get_or_create(&labels([("name", name), ("reason", &finding.reason)])).inc_by(count.into());
                 }
@@ -100,7 +104,7 @@ impl Metrics {
                     ("confidence", &confidence),
                     ("ignored", &ignored),
                 ]);
-                findings.get_or_create(&labels).inc();
+                counts.get_or_create(&labels).inc();
             }
             sources_up.iter().for_each(|(source, is_up)| *are_up.entry(*source).or_insert(true) &= is_up);
             if let Some(time) = &status.last_check_time {

@@ -15,7 +15,7 @@ use karpenter_health_api::{
     Finding, InvalidSpec, KarpenterHealth, KarpenterHealthSpec, KarpenterHealthStatus, REQUESTED_AT, Source,
 };
 use karpenter_health_collect::{Collector, WATCH_SECONDS, Watcher};
-use karpenter_health_diagnosis::{History, Snapshot, diagnose, has_symptoms, invalid_spec, suspended};
+use karpenter_health_diagnosis::{History, Snapshot, Verdict, has_symptoms, invalid_spec, judge, suspended};
 use kube::{
     ResourceExt,
     api::{ApiResource, DynamicObject},
@@ -60,6 +60,7 @@ struct Reconciler {
 struct Memory {
     schedule: Option<Schedule>,
     flapping: Flapping,
+    unlisted: Vec<Finding>,
     backoff: Backoff,
     /// When the read began that it was last judged by.
     last_read: Option<Instant>,
@@ -188,23 +189,26 @@ impl Reconciler {
         else {
             return Ok(Action::await_change());
         };
-        let (previous, history) = (object.status.clone().unwrap_or_default(), self.history(&object, &due));
-        let mut status = match &read {
-            Ok(Some(snapshot)) => self.diagnose(snapshot, &object.spec, history).await?,
+        let history = Arc::new(self.history(&object, &due));
+        let mut verdict = match &read {
+            Ok(Some(snapshot)) => self.diagnose(snapshot, &object.spec, history.clone()).await?,
             Ok(None) => suspended(&object.spec, &history, Timestamp::now()),
             Err(why) => invalid_spec(&object.spec, why, &history, Timestamp::now()),
         };
+        let status = &mut verdict.status;
         status.observed_generation = object.metadata.generation;
         status.conditions.iter_mut().for_each(|condition| condition.observed_generation = object.metadata.generation);
         status.last_handled_reconcile_at = triggers.requested_at.clone();
-        self.writer.write(&object, &previous, &status, due.is_interval).await?;
-        Ok(Action::requeue(self.conclude(&object, status, read.ok().flatten().as_deref(), &due, triggers)))
+        self.writer.write(&object, &history, &verdict, due.is_interval).await?;
+        Ok(Action::requeue(self.conclude(&object, verdict, read.ok().flatten().as_deref(), &due, triggers)))
     }
 
     fn history(&self, object: &KarpenterHealth, due: &Due) -> History {
         let (objects, now) = (self.objects(), Instant::now());
-        let flapping = objects.get(&object.uid().unwrap_or_default()).map(|memory| &memory.flapping);
+        let memory = objects.get(&object.uid().unwrap_or_default());
+        let flapping = memory.map(|memory| &memory.flapping);
         History {
+            unlisted: memory.map(|memory| memory.unlisted.clone()).unwrap_or_default(),
             previous: object.status.clone().unwrap_or_default(),
             held: flapping.filter(|_| !due.is_requested).map(|flapping| flapping.held(now)).unwrap_or_default(),
             recent: flapping.map(|flapping| flapping.recent(now)).unwrap_or_default(),
@@ -216,10 +220,10 @@ impl Reconciler {
         &self,
         snapshot: &Arc<Snapshot>,
         spec: &KarpenterHealthSpec,
-        history: History,
-    ) -> Result<KarpenterHealthStatus, Error> {
+        history: Arc<History>,
+    ) -> Result<Verdict, Error> {
         let (snapshot, spec, _turn) = (snapshot.clone(), spec.clone(), self.diagnosing.lock().await);
-        Ok(tokio::task::spawn_blocking(move || diagnose(&snapshot, &spec, &history)).await?)
+        Ok(tokio::task::spawn_blocking(move || judge(&snapshot, &spec, &history)).await?)
     }
 
     /// Takes another object's snapshot if nothing has changed since, and it is recent enough.
@@ -246,7 +250,7 @@ impl Reconciler {
                     }
                 };
                 // A new class beside an old list of subnets looks like a fault, so AWS is asked again before one is announced.
-                if holds_news_from_aws(&self.diagnose(&snapshot, spec, History::default()).await?, object) {
+                if holds_news_from_aws(&self.diagnose(&snapshot, spec, Arc::default()).await?.status, object) {
                     self.collector.confirm_with_aws(Arc::make_mut(&mut snapshot), spec, began).await;
                 }
                 latest.insert(Read { snapshot, began, changes }).clone()
@@ -261,7 +265,7 @@ impl Reconciler {
     fn conclude(
         &self,
         object: &KarpenterHealth,
-        status: KarpenterHealthStatus,
+        Verdict { status, findings, unlisted, .. }: Verdict,
         snapshot: Option<&Snapshot>,
         due: &Due,
         triggers: Triggers,
@@ -277,10 +281,11 @@ impl Reconciler {
         let mut objects = self.objects();
         let memory = objects.entry(object.uid().unwrap_or_default()).or_default();
         memory.flapping.observe(&status.findings, Instant::now());
-        memory.backoff = Backoff::default();
+        (memory.backoff, memory.unlisted) = (Backoff::default(), unlisted);
         let schedule =
             Schedule::after(memory.schedule.as_ref(), due, triggers, object.spec.interval(), sooner, has_failed_reads);
-        self.metrics.by_object().insert(object.name_any(), Checked { status, sources_up });
+        let checked = Checked { status, findings, is_suspended: object.spec.suspend, sources_up };
+        self.metrics.by_object().insert(object.name_any(), checked);
         memory.schedule.insert(schedule).wait()
     }
 }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use crate::{Behaviour, PodNeeds, VolumePlacement, labels};
+use crate::{Behaviour, PodNeeds, VolumePlacement, labels, requirement::Constraints};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ignored {
     /// It asks for a node without a NodePool.
     OptsOut,
+    /// It only prefers one, which Karpenter takes for the same.
+    PrefersOtherNodes,
     MatchesFields,
     RestrictedLabel(String),
     NoValidCapacityType,
@@ -25,16 +27,28 @@ impl PodNeeds {
             let listed = first.get(key).and_then(|allowed| allowed.listed());
             listed.is_some_and(|values| !values.iter().any(|value| is_valid(value)))
         };
-        let mut keys = self.selector.iter().chain(self.terms.iter().flatten()).map(|each| labels::stable(&each.key));
-        let unusable = self.volumes.iter().find_map(|volume| match &volume.placement {
-            VolumePlacement::Unusable(why) => {
-                Some(Ignored::UnusableVolume { claim: volume.claim.clone(), why: why.clone() })
-            }
-            _ => None,
+        let with_heaviest = first.clone().and(&Constraints::of(self.preferences.iter().take(1).flatten()));
+        let validated = self.preferences.iter().filter(|_| behaviour.validates_preferences);
+        let terms = self.terms.iter().chain(validated).flatten();
+        let mut keys = self.selector.iter().chain(terms).map(|each| labels::stable(&each.key));
+        let unusable = self.volumes.iter().find_map(|volume| {
+            let why = match &volume.placement {
+                VolumePlacement::Unusable(why) => why,
+                _ if volume.is_being_deleted && behaviour.ignores_deleted_volumes => {
+                    "has a volume that is being deleted"
+                }
+                _ if volume.is_half_bound && behaviour.ignores_half_bound_claims => {
+                    "names a volume, but is not bound to it"
+                }
+                _ => return None,
+            };
+            Some(Ignored::UnusableVolume { claim: volume.claim.clone(), why: why.into() })
         });
         if lists_none(labels::POOL, &|_| true) {
             Some(Ignored::OptsOut)
-        } else if self.matches_fields {
+        } else if with_heaviest.get(labels::POOL).is_some_and(|allowed| allowed.is_empty()) {
+            Some(Ignored::PrefersOtherNodes)
+        } else if self.matches_fields || (self.prefers_fields && behaviour.validates_preferences) {
             Some(Ignored::MatchesFields)
         } else if let Some(key) = keys.find(|key| is_restricted(key, behaviour)) {
             Some(Ignored::RestrictedLabel(key.into()))
@@ -51,7 +65,7 @@ fn is_restricted(key: &str, behaviour: &Behaviour) -> bool {
     let is_under = |domains: &[&str]| domains.iter().any(|parent| domain.ends_with(parent));
     let is_of_kubernetes = is_under(&["kubernetes.io", "k8s.io"])
         && !is_under(&["node.kubernetes.io", "node-restriction.kubernetes.io", "kops.k8s.io"]);
-    !labels::is_well_known(key)
+    (!labels::is_well_known(key) || behaviour.later_labels.contains(&key))
         && (key == labels::HOSTNAME
             || is_under(&["karpenter.sh", "karpenter.k8s.aws"])
             || (behaviour.restricts_kubernetes_labels && is_of_kubernetes))
@@ -62,6 +76,10 @@ impl Ignored {
     pub fn remedy(&self) -> String {
         match self {
             Self::OptsOut => "Add a node outside Karpenter, or drop that requirement from the pod.".into(),
+            Self::PrefersOtherNodes => format!(
+                "Prefer those nodes by a label of their own in place of {}, or give another preference more weight.",
+                labels::POOL
+            ),
             Self::MatchesFields => "Select the node by a label, with matchExpressions.".into(),
             Self::RestrictedLabel(key) => {
                 format!("Select by another label than {key}: one of your own, or a well-known one.")
@@ -80,6 +98,11 @@ impl fmt::Display for Ignored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OptsOut => write!(f, "it asks for a node without the label {}", labels::POOL),
+            Self::PrefersOtherNodes => write!(
+                f,
+                "its heaviest preference leaves no value for {}, which Karpenter takes for a demand to keep away",
+                labels::POOL
+            ),
             Self::MatchesFields => f.write_str("its node affinity has matchFields"),
             Self::RestrictedLabel(key) => write!(f, "it selects the restricted label {key}"),
             Self::NoValidCapacityType => write!(f, "it asks for no valid value of {}", labels::CAPACITY_TYPE),

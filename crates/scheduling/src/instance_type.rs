@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Resources, labels, requirement::Allowed};
+use crate::{Pool, Resources, labels, requirement::Allowed};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -29,11 +29,13 @@ pub struct InstanceType {
 
 impl InstanceType {
     /// Whether it can have a value of this label that is allowed. A label that is not about types always passes.
-    pub(crate) fn meets(&self, key: &str, allowed: &Allowed, may_be_reserved: bool) -> bool {
+    pub(crate) fn meets(&self, key: &str, allowed: &Allowed, pool: &Pool) -> bool {
         let any = |values: &[String]| values.iter().any(|value| allowed.has(value));
         match key {
             labels::ZONE => any(&self.zones),
-            labels::CAPACITY_TYPE => any(&self.capacity_types) || (may_be_reserved && allowed.has("reserved")),
+            labels::CAPACITY_TYPE => {
+                any(&self.capacity_types) || (allowed.has("reserved") && pool.may_have_reserved(&self.name))
+            }
             "karpenter.k8s.aws/instance-tenancy" => allowed.has("default") || allowed.has("dedicated"),
             _ if Self::describes(key) => self.label(key).map_or(allowed.admits_absence(), |value| allowed.has(&value)),
             _ => true,

@@ -5,7 +5,7 @@ mod sizing;
 use std::cell::OnceCell;
 
 use crate::{
-    Domains, InstanceType, Objection, PodNeeds, Pool, VolumePlacement, labels,
+    Domains, InstanceType, Objection, PodNeeds, Pool, Spread, VolumePlacement, labels,
     requirement::{Conflict, Constraints},
 };
 
@@ -17,13 +17,21 @@ pub enum Fit {
     CannotTell(String),
 }
 
+const LEARNT_MEMORY: &str = "how much memory Karpenter has seen on real nodes";
+
 impl Fit {
+    pub fn turns_on_learnt_memory(&self) -> bool {
+        matches!(self, Self::CannotTell(what) if what == LEARNT_MEMORY)
+    }
+
     /// Smaller is nearer. A pool that the pod's labels and tolerations admit is nearer than any that they do not.
     pub fn distance(&self) -> (usize, usize, usize) {
         let Self::Refused(objections) = self else { return (0, 0, usize::from(*self != Self::Fits)) };
         let count = |counts: fn(&Objection) -> bool| objections.iter().filter(|objection| counts(objection)).count();
         let mismatches = count(|objection| matches!(objection, Objection::Taint(_) | Objection::Label { .. }));
-        (mismatches, count(|objection| !matches!(objection, Objection::Limit { .. })), objections.len() + 1)
+        // Of two pools with one objection each, the one that grows by itself is the nearer.
+        let weight = objections.len() + count(|objection| *objection == Objection::Static) + 1;
+        (mismatches, count(|objection| !matches!(objection, Objection::Limit { .. })), weight)
     }
 }
 
@@ -35,11 +43,23 @@ pub struct Behaviour {
     /// `RESERVED_ENIS`.
     pub reserved_interfaces: u32,
     pub restricts_kubernetes_labels: bool,
+    /// A restricted label or `matchFields` in a mere preference makes it ignore the pod.
+    pub validates_preferences: bool,
+    /// Labels that only a later release knows. This one refuses them as restricted.
+    pub later_labels: Vec<&'static str>,
+    pub sets_gpu_present: bool,
+    /// A volume's zone narrows the domains of a spread, and not only the node.
+    pub narrows_spreads_by_volume: bool,
+    pub reads_spread_policies: bool,
+    pub counts_pod_level_requests: bool,
+    pub stops_at_node_limit: bool,
     pub counts_soft_eviction: bool,
     /// A DaemonSet counts only on the instance types that it selects, rather than on all of the pool's.
     pub counts_daemons_by_type: bool,
     pub checks_daemons_host_ports: bool,
     pub reads_every_volume_term: bool,
+    pub ignores_half_bound_claims: bool,
+    pub ignores_deleted_volumes: bool,
     pub waives_min_values: bool,
     /// NodeOverlays can give instance types more resources.
     pub has_overlays: bool,
@@ -51,10 +71,19 @@ impl Default for Behaviour {
             memory_overhead: 0.075,
             reserved_interfaces: 0,
             restricts_kubernetes_labels: false,
+            validates_preferences: false,
+            later_labels: Vec::new(),
+            sets_gpu_present: false,
+            narrows_spreads_by_volume: false,
+            reads_spread_policies: true,
+            counts_pod_level_requests: true,
+            stops_at_node_limit: true,
             counts_soft_eviction: false,
             counts_daemons_by_type: true,
             checks_daemons_host_ports: true,
             reads_every_volume_term: true,
+            ignores_half_bound_claims: true,
+            ignores_deleted_volumes: true,
             waives_min_values: false,
             has_overlays: false,
         }
@@ -67,7 +96,7 @@ pub struct Surroundings<'a> {
     pub behaviour: &'a Behaviour,
     pub catalogue: Option<&'a [InstanceType]>,
     pub daemons: Option<&'a [PodNeeds]>,
-    pub domains: &'a Domains,
+    pub domains: &'a Domains<'a>,
 }
 
 /// One pool, ready for any number of pods.
@@ -78,6 +107,18 @@ pub struct Judge<'a> {
     /// The daemons that would run on its nodes.
     daemons: Vec<&'a PodNeeds>,
     candidates: OnceCell<Vec<sizing::Candidate<'a>>>,
+}
+
+/// A pod's selector and affinity, ready for any number of pools.
+pub struct Selection<'p> {
+    pod: &'p PodNeeds,
+    choices: Vec<Constraints>,
+}
+
+impl<'p> Selection<'p> {
+    pub fn of(pod: &'p PodNeeds) -> Self {
+        Self { pod, choices: pod.choices() }
+    }
 }
 
 /// What was found against one way of placing a pod.
@@ -130,8 +171,20 @@ impl<'a> Judge<'a> {
         Some(sizes.find(|size| size.instance_type.name == instance_type)?.allocatable(resource))
     }
 
+    /// How many taints and labels stand between the pod and the pool. It costs far less than [`Self::fit`].
+    pub fn mismatches(&self, Selection { pod, choices }: &Selection) -> usize {
+        let of_choice = |choice| self.offer.conflicts(choice).filter(|it| !it.wanted.is_contradiction()).count();
+        let untolerated = self.pool.taints.iter().filter(|taint| !pod.tolerates(taint)).count();
+        untolerated + choices.iter().map(of_choice).min().unwrap_or(0)
+    }
+
     /// Where a pod has several affinity terms, the answer is that of the nearest. Ask [`PodNeeds::why_ignored`] first.
     pub fn fit(&self, pod: &PodNeeds) -> Fit {
+        if let Some(requests) =
+            pod.requests_of_containers.clone().filter(|_| !self.around.behaviour.counts_pod_level_requests)
+        {
+            return self.fit(&PodNeeds { requests, requests_of_containers: None, ..pod.clone() });
+        }
         let tallies = Vec::from_iter(pod.choices().into_iter().map(|choice| self.tally(pod, choice)));
         // Karpenter takes such a term for one that asks for no label, so it may launch for it and never try the next.
         let trap = tallies.iter().find_map(|tally| match &tally.objections[..] {
@@ -147,8 +200,15 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn tally(&self, pod: &PodNeeds, demand: Constraints) -> Tally {
+    fn tally(&self, pod: &PodNeeds, mut demand: Constraints) -> Tally {
         let mut tally = Tally::default();
+        if self.around.behaviour.sets_gpu_present && self.offer.get(labels::GPU_PRESENT).is_none() {
+            tally.doubt(
+                demand.remove(labels::GPU_PRESENT),
+                &format!("which instance types get {}", labels::GPU_PRESENT),
+            );
+        }
+        tally.objections.extend(self.pool.is_static.then_some(Objection::Static));
         let untolerated = self.pool.taints.iter().filter(|taint| !pod.tolerates(taint));
         tally.objections.extend(untolerated.cloned().map(Objection::Taint));
         tally.objections.extend(
@@ -161,22 +221,66 @@ impl<'a> Judge<'a> {
             ),
         );
         tally.objections.extend(demand.contradiction().map(|key| Objection::Contradiction { key: key.into() }));
-        let demand = self.with_volumes(pod, demand.without_conflicts(&self.offer), &mut tally);
-        let both = self.offer.clone().and(&demand);
+        let own = demand.without_conflicts(&self.offer);
+        let demand = self.with_volumes(pod, own.clone(), &mut tally);
 
-        let is_taken = |port: &&String| self.daemons.iter().any(|daemon| daemon.host_ports.contains(port));
+        let is_taken = |port: &&String| self.daemons.iter().any(|daemon| daemon.holds_host_port(port));
         let taken = pod.host_ports.iter().filter(|_| self.around.behaviour.checks_daemons_host_ports).filter(is_taken);
         tally.objections.extend(taken.cloned().map(Objection::HostPort));
         for spread in &pod.spreads {
-            tally.add(self.around.domains.fit(spread, &demand, &both));
+            tally.add(self.spread_fit(pod, spread, &own, &demand));
         }
+        let demand = self.with_neighbours(pod, &own, demand, &mut tally);
+        let both = self.offer.clone().and(&demand);
         tally.doubt(pod.depends_on_other_pods, "where the pods are that its affinity names");
         tally.doubt(pod.has_resource_claims, "which nodes can serve its resource claims");
-        if let Some((key, _)) = demand.iter().find(|(key, _)| labels::is_hidden(key)) {
+        // A pool's zone ids have become zones already.
+        let of_pool = self.pool.requirements.iter().map(|it| it.key.as_str()).filter(|key| *key != labels::ZONE_ID);
+        if let Some(key) = demand.iter().map(|(key, _)| key).chain(of_pool).find(|key| labels::is_hidden(key)) {
             tally.doubt(true, &format!("which values of {key} there are"));
         }
+        let needs_a_reservation = ["on-demand", "spot"].iter().all(|kind| !both.admits(labels::CAPACITY_TYPE, kind));
+        tally.doubt(needs_a_reservation && self.pool.reservations.is_some(), "whether a capacity reservation has room");
         self.size_up(pod, &demand, &both, &mut tally);
         tally
+    }
+
+    /// `own` is what the pod itself demands, and `with_volumes` what its volumes leave of that.
+    fn spread_fit(&self, pod: &PodNeeds, spread: &Spread, own: &Constraints, with_volumes: &Constraints) -> Fit {
+        let behaviour = self.around.behaviour;
+        if (spread.honours_taints || spread.ignores_affinity) && !behaviour.reads_spread_policies {
+            return Fit::CannotTell(format!("how this release, which reads no policy, spreads it over {}", spread.key));
+        }
+        let fit = |domains: &Constraints, node: &Constraints| {
+            self.around.domains.fit(spread, pod, domains, &self.offer.clone().and(node))
+        };
+        let is_refused = |fit: &Fit| matches!(fit, Fit::Refused(_));
+        let whole = fit(if behaviour.narrows_spreads_by_volume { with_volumes } else { own }, with_volumes);
+        if pod.volumes.is_empty() || !is_refused(&whole) || is_refused(&fit(own, own)) {
+            return whole;
+        }
+        let is_narrowed = behaviour.narrows_spreads_by_volume && !is_refused(&fit(own, with_volumes));
+        Fit::Refused(vec![Objection::VolumeAgainstSpread { key: spread.key.clone(), is_narrowed }])
+    }
+
+    fn with_neighbours(
+        &self,
+        pod: &PodNeeds,
+        own: &Constraints,
+        mut demand: Constraints,
+        tally: &mut Tally,
+    ) -> Constraints {
+        for term in &pod.neighbours {
+            match term.demand(own, &self.offer.clone().and(&demand)) {
+                Ok(narrowed) => demand = demand.and(&Constraints::of(&narrowed)),
+                Err(fit) => tally.add(fit),
+            }
+            // A spread picks one domain, without regard to the affinity.
+            let is_also_spread =
+                term.key != labels::HOSTNAME && pod.spreads.iter().any(|spread| spread.key == term.key);
+            tally.doubt(is_also_spread, &format!("whether its spread and its affinity agree on {}", term.key));
+        }
+        demand
     }
 
     fn with_volumes(&self, pod: &PodNeeds, mut demand: Constraints, tally: &mut Tally) -> Constraints {

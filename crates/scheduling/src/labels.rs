@@ -1,6 +1,9 @@
 //! The node labels that Karpenter knows without being told of them.
 
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+/// A label like any other, until Karpenter 1.16 sets it by itself.
+pub const GPU_PRESENT: &str = "nvidia.com/gpu.present";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ARCHITECTURE: &str = "kubernetes.io/arch";
 pub const OS: &str = "kubernetes.io/os";
@@ -12,7 +15,7 @@ pub const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const INSTANCE_PREFIX: &str = "karpenter.k8s.aws/instance-";
 
 /// What follows the prefix in the labels that the catalogue holds, or that a type's name gives.
-const OF_THE_CATALOGUE: [&str; 22] = [
+const OF_THE_CATALOGUE: [&str; 21] = [
     "accelerator-count",
     "accelerator-manufacturer",
     "accelerator-name",
@@ -32,13 +35,12 @@ const OF_THE_CATALOGUE: [&str; 22] = [
     "hypervisor",
     "local-nvme",
     "memory",
-    "nitro-enclaves-supported",
     "size",
     "tenancy",
 ];
 
 /// Their values come from tables inside Karpenter, or from AWS resources that the model is not given.
-const HIDDEN: [&str; 9] = [
+const HIDDEN: [&str; 8] = [
     "karpenter.k8s.aws/capacity-reservation-id",
     "karpenter.k8s.aws/capacity-reservation-interruptible",
     "karpenter.k8s.aws/capacity-reservation-type",
@@ -46,16 +48,16 @@ const HIDDEN: [&str; 9] = [
     "karpenter.k8s.aws/placement-group-id",
     "karpenter.k8s.aws/placement-group-partition",
     "node.kubernetes.io/windows-build",
-    "nvidia.com/gpu.present",
-    "topology.k8s.aws/zone-id",
+    ZONE_ID,
 ];
 
 pub fn is_hidden(key: &str) -> bool {
     HIDDEN.contains(&key)
 }
 
+/// Karpenter's manual lists [`CLASS`] too, and no release has it.
 pub fn is_well_known(key: &str) -> bool {
-    [ZONE, REGION, ARCHITECTURE, OS, INSTANCE_TYPE, CAPACITY_TYPE, POOL, CLASS].contains(&key)
+    [ZONE, REGION, ARCHITECTURE, OS, INSTANCE_TYPE, CAPACITY_TYPE, POOL].contains(&key)
         || key.strip_prefix(INSTANCE_PREFIX).is_some_and(|name| OF_THE_CATALOGUE.contains(&name))
         || is_hidden(key)
 }

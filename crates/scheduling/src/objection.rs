@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    Taint, labels,
+    Neighbours, Taint, labels,
     resources::{STORAGE, show},
 };
 
@@ -30,6 +30,14 @@ pub enum Objection {
         key: String,
         wanted: String,
     },
+    /// The spread could be met but for the pod's volume. `is_narrowed` is that Karpenter then counts its domain alone.
+    VolumeAgainstSpread {
+        key: String,
+        is_narrowed: bool,
+    },
+    Neighbours(Neighbours),
+    /// The pool keeps a fixed number of nodes.
+    Static,
     /// No instance type has all the labels that the pool and the pod ask for.
     NoInstanceType,
     TooLarge(Shortfall),
@@ -80,6 +88,16 @@ impl Objection {
             Self::Spread { key, wanted } => {
                 format!("Let NodePool {pool} offer {wanted} for {key}, or make the pod's spread ScheduleAnyway.")
             }
+            Self::VolumeAgainstSpread { is_narrowed: true, .. } => {
+                "Take minDomains out of the spread, or upgrade to Karpenter 1.9, which counts every domain.".into()
+            }
+            Self::VolumeAgainstSpread { .. } => {
+                "Make the spread ScheduleAnyway, raise its maxSkew, or give the pod a new volume.".into()
+            }
+            Self::Neighbours(term) => term.remedy(pool),
+            Self::Static => {
+                format!("Raise spec.replicas of NodePool {pool}, or let a pool without replicas take the pod.")
+            }
             Self::Contradiction { key } => format!("Make the pod's nodeSelector and node affinity agree on {key}."),
             Self::HostPort(port) => format!("Give the pod another host port than {port}."),
             Self::NoInstanceType => {
@@ -122,6 +140,14 @@ impl fmt::Display for Objection {
             Self::Contradiction { key } => write!(f, "the pod's own requirements contradict each other on {key}"),
             Self::HostPort(port) => write!(f, "a DaemonSet holds host port {port} on every node"),
             Self::Spread { key, wanted } => write!(f, "the pod's spread needs {wanted} for {key}"),
+            Self::VolumeAgainstSpread { key, is_narrowed: true } => {
+                write!(f, "the pod's volume narrows its spread over {key} to fewer domains than its minDomains")
+            }
+            Self::VolumeAgainstSpread { key, .. } => {
+                write!(f, "the pod's volume lies where its spread over {key} is full")
+            }
+            Self::Neighbours(term) => f.write_str(&term.objection()),
+            Self::Static => f.write_str("the pool is static, and launches nothing for a pod"),
             Self::NoInstanceType => f.write_str("no instance type meets the requirements"),
             Self::TooLarge(Shortfall { instance_type, resource, requested, allocatable, for_daemons }) => {
                 let [requested, allocatable, for_daemons] =

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::core::v1::{Container, PodSpec},
+    api::core::v1::{Container, NodeSelectorTerm, PodSpec, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Requirement, Resources, Taint, labels,
+    Neighbours, Requirement, Resources, Taint, labels,
     requirement::{Allowed, Constraints},
     resources::PODS,
 };
 
-/// The parts of a pod's spec that decide where it can run. Preferences never keep a pod waiting, so they are left out.
+/// The parts of a pod's spec that decide where it can run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PodNeeds {
@@ -22,14 +22,24 @@ pub struct PodNeeds {
     /// The terms of its required node affinity, of which one must hold.
     pub terms: Vec<Vec<Requirement>>,
     pub matches_fields: bool,
+    /// The terms of its preferred node affinity, the heaviest first. They matter only to whether Karpenter ignores it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preferences: Vec<Vec<Requirement>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub prefers_fields: bool,
     pub tolerations: Vec<Toleration>,
     /// They include one pod slot.
     pub requests: Resources,
-    /// Each is `port/protocol`.
+    /// What they would be without the pod's own `resources`, if it has those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests_of_containers: Option<Resources>,
+    /// Each is `port/protocol`, with `@address` if it is bound to one.
     pub host_ports: Vec<String>,
     pub volumes: Vec<Volume>,
     pub spreads: Vec<Spread>,
-    /// It must run beside other pods, or away from them by more than a node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub neighbours: Vec<Neighbours>,
+    /// It must run beside other pods, or away from them by more than a node, in a way that `neighbours` does not hold.
     pub depends_on_other_pods: bool,
     pub has_resource_claims: bool,
 }
@@ -49,6 +59,11 @@ pub struct Volume {
     /// The name of its PersistentVolumeClaim.
     pub claim: String,
     pub placement: VolumePlacement,
+    /// The claim names a volume, and is lost or has not finished binding.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_half_bound: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_being_deleted: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +84,12 @@ pub struct Spread {
     pub key: String,
     pub max_skew: u32,
     pub min_domains: u32,
+    /// `nodeTaintsPolicy` is `Honor`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub honours_taints: bool,
+    /// `nodeAffinityPolicy` is `Ignore`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_affinity: bool,
     /// The label selector of the pods that it counts, which are in the pod's namespace.
     pub selector: String,
     /// The matching pods in each domain, if they were counted.
@@ -76,11 +97,15 @@ pub struct Spread {
 }
 
 impl PodNeeds {
-    /// The placement of its volumes and the pods that its spreads count are not in a spec, and are left out.
+    /// The placement of its volumes and the pods that its spreads and affinity name are not in a spec, and are left out.
     pub fn of(pod_name: &str, spec: &PodSpec) -> Self {
         let affinity = spec.affinity.clone().unwrap_or_default();
-        let required = affinity.node_affinity.and_then(|of| of.required_during_scheduling_ignored_during_execution);
-        let terms = required.unwrap_or_default().node_selector_terms;
+        let of_nodes = affinity.node_affinity.unwrap_or_default();
+        let terms =
+            of_nodes.required_during_scheduling_ignored_during_execution.unwrap_or_default().node_selector_terms;
+        let mut preferred = of_nodes.preferred_during_scheduling_ignored_during_execution.unwrap_or_default();
+        preferred.sort_by_key(|term| std::cmp::Reverse(term.weight));
+        let expressions = |term: &NodeSelectorTerm| term.match_expressions.iter().flatten().map(Into::into).collect();
         let beside = affinity.pod_affinity.and_then(|of| of.required_during_scheduling_ignored_during_execution);
         let apart = affinity.pod_anti_affinity.and_then(|of| of.required_during_scheduling_ignored_during_execution);
         let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
@@ -96,7 +121,9 @@ impl PodNeeds {
                 .flatten()
                 .map(|(key, value)| Requirement::one_of(key, [value]))
                 .collect(),
-            terms: terms.iter().map(|term| term.match_expressions.iter().flatten().map(Into::into).collect()).collect(),
+            terms: terms.iter().map(expressions).collect(),
+            preferences: preferred.iter().map(|term| expressions(&term.preference)).collect(),
+            prefers_fields: preferred.iter().any(|term| term.preference.match_fields.is_some()),
             matches_fields: terms.iter().any(|term| term.match_fields.is_some()),
             tolerations: (spec.tolerations.iter().flatten().cloned())
                 .map(|stated| Toleration {
@@ -106,24 +133,32 @@ impl PodNeeds {
                     effect: stated.effect.unwrap_or_default(),
                 })
                 .collect(),
-            requests: requests(spec),
+            requests: requests(spec, spec.resources.as_ref()),
+            requests_of_containers: spec.resources.as_ref().map(|_| requests(spec, None)),
             host_ports: ports
                 .filter_map(|port| {
-                    let number = port.host_port.filter(|number| *number != 0)?;
-                    Some(format!("{number}/{}", port.protocol.as_deref().unwrap_or("TCP")))
+                    // The API server fills this in for a pod, and not for a template.
+                    let implied = (spec.host_network == Some(true)).then_some(port.container_port);
+                    let number = port.host_port.filter(|number| *number != 0).or(implied)?;
+                    let address = port.host_ip.as_deref().filter(|address| !["", "0.0.0.0", "::"].contains(address));
+                    let address = address.map(|address| format!("@{address}")).unwrap_or_default();
+                    Some(format!("{number}/{}{address}", port.protocol.as_deref().unwrap_or("TCP")))
                 })
                 .collect(),
-            volumes: claims.map(|claim| Volume { claim, placement: VolumePlacement::NotRead }).collect(),
+            volumes: claims.map(|claim| Volume { claim, ..Volume::default() }).collect(),
             spreads: spreads
                 .filter(|spread| spread.when_unsatisfiable == "DoNotSchedule")
                 .map(|spread| Spread {
                     key: labels::stable(&spread.topology_key).into(),
                     max_skew: spread.max_skew.unsigned_abs(),
                     min_domains: spread.min_domains.unwrap_or(1).unsigned_abs(),
+                    honours_taints: spread.node_taints_policy.as_deref() == Some("Honor"),
+                    ignores_affinity: spread.node_affinity_policy.as_deref() == Some("Ignore"),
                     selector: String::new(),
                     counts: None,
                 })
                 .collect(),
+            neighbours: Vec::new(),
             depends_on_other_pods: beside.is_some_and(|terms| !terms.is_empty())
                 || apart.iter().flatten().any(|term| term.topology_key != labels::HOSTNAME),
             has_resource_claims: spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()),
@@ -140,12 +175,14 @@ impl PodNeeds {
         named(&choices[0]).filter(|name| choices.iter().all(|choice| named(choice).as_ref() == Some(name)))
     }
 
-    /// Whether it asks for a node group, or for a node without a NodePool.
-    pub fn asks_for_other_nodes(&self) -> bool {
+    /// Whether it asks for a node group, or for a node without a NodePool. After a move from node groups a pool may
+    /// carry their labels, which `a_pool_offers` says.
+    pub fn asks_for_other_nodes(&self, a_pool_offers: impl Fn(&Requirement) -> bool) -> bool {
         let is_for_others = |demand: &Requirement| match demand.operator.as_str() {
             "DoesNotExist" => demand.key == "karpenter.sh/nodepool",
             "In" | "Exists" => {
                 ["eks.amazonaws.com/", "alpha.eksctl.io/nodegroup"].iter().any(|start| demand.key.starts_with(start))
+                    && !a_pool_offers(demand)
             }
             _ => false,
         };
@@ -164,7 +201,7 @@ impl PodNeeds {
     /// Whether an empty node with these labels, taints and allocatable resources could take it.
     pub fn fits_on(&self, labels: &BTreeMap<String, String>, taints: &[Taint], allocatable: &Resources) -> bool {
         self.selects(labels)
-            && taints.iter().all(|taint| self.tolerates(taint))
+            && self.tolerates_all(taints)
             && self.requests.iter().all(|(resource, asked)| asked <= allocatable.get(resource))
     }
 
@@ -174,14 +211,40 @@ impl PodNeeds {
         if self.terms.is_empty() { vec![with(&[])] } else { self.terms.iter().map(|term| with(term)).collect() }
     }
 
+    /// Whether one of its host ports clashes with this one. Two that are bound to different addresses do not.
+    pub(crate) fn holds_host_port(&self, port: &str) -> bool {
+        let clashes = |own: &String| match (own.split_once('@'), port.split_once('@')) {
+            (Some((own, _)), None) => own == port,
+            (None, Some((port, _))) => own == port,
+            _ => own == port,
+        };
+        self.host_ports.iter().any(clashes)
+    }
+
+    pub fn tolerates_all(&self, taints: &[Taint]) -> bool {
+        taints.iter().all(|taint| self.tolerates(taint))
+    }
+
     /// A taint that only prefers is the last thing that Karpenter relaxes, so it keeps no pod away.
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         let covers = |toleration: &Toleration| {
             (toleration.effect.is_empty() || toleration.effect == taint.effect)
                 && (toleration.key.is_empty() || toleration.key == taint.key)
-                && (toleration.operator == "Exists" || toleration.value == taint.value)
+                && toleration.admits(&taint.value)
         };
         taint.effect == "PreferNoSchedule" || self.tolerations.iter().any(covers)
+    }
+}
+
+impl Toleration {
+    fn admits(&self, value: &str) -> bool {
+        let numbers = || value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
+        match self.operator.as_str() {
+            "Exists" => true,
+            "Gt" => numbers().is_some_and(|(taint, bound)| taint > bound),
+            "Lt" => numbers().is_some_and(|(taint, bound)| taint < bound),
+            _ => self.value == value,
+        }
     }
 }
 
@@ -198,7 +261,7 @@ fn requests_of(container: &Container) -> Resources {
 }
 
 /// An init container runs beside the sidecars before it, and the main containers beside all of them.
-fn requests(spec: &PodSpec) -> Resources {
+fn requests(spec: &PodSpec, of_pod: Option<&ResourceRequirements>) -> Resources {
     let (mut running, mut peak) = (Resources::default(), Resources::default());
     for container in spec.init_containers.iter().flatten() {
         let mut meanwhile = requests_of(container);
@@ -210,7 +273,7 @@ fn requests(spec: &PodSpec) -> Resources {
     }
     spec.containers.iter().for_each(|container| running.add(&requests_of(container)));
     peak.raise_to(&running);
-    peak.replace_with(&amounts(spec.resources.as_ref().and_then(|of_pod| of_pod.requests.as_ref())));
+    peak.replace_with(&amounts(of_pod.and_then(|of_pod| of_pod.requests.as_ref())));
     peak.add(&amounts(spec.overhead.as_ref()));
     peak.with(PODS, 1)
 }

@@ -19,8 +19,20 @@ pub struct Pool {
     pub usage: Resources,
     /// The zones of the class's subnets. None while the class has resolved none.
     pub zones: Option<Vec<String>>,
+    /// The id of each of those zones, by its name, as far as that is known.
+    pub zone_ids: BTreeMap<String, String>,
     pub uses_reservations: bool,
+    /// Those that its class has resolved, if it uses any and they were read.
+    pub reservations: Option<Vec<Reservation>>,
+    pub is_static: bool,
     pub node: NodeSettings,
+}
+
+/// A capacity reservation that is not expiring.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Reservation {
+    pub instance_type: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,8 +53,16 @@ impl Pool {
 
     /// What its class allows, which Karpenter tests as part of each instance type.
     pub(crate) fn class_constraints(&self) -> Constraints {
-        let zones = self.zones.as_ref().map(|zones| Requirement::one_of(labels::ZONE, zones));
+        let stated = Constraints::of(self.requirements.iter().filter(|requirement| requirement.key == labels::ZONE_ID));
+        let is_admitted = |zone: &&String| self.zone_ids.get(*zone).is_none_or(|id| stated.admits(labels::ZONE_ID, id));
+        let zones =
+            self.zones.as_ref().map(|zones| Requirement::one_of(labels::ZONE, zones.iter().filter(is_admitted)));
         Constraints::of(zones.iter().chain(&self.node.family.requirements()))
+    }
+
+    pub(crate) fn may_have_reserved(&self, instance_type: &str) -> bool {
+        let is_it = |reservation: &Reservation| reservation.instance_type == instance_type;
+        self.uses_reservations && self.reservations.as_ref().is_none_or(|known| known.iter().any(is_it))
     }
 
     /// How much more of each limited resource it may have.

@@ -104,7 +104,11 @@ impl Allowed {
 
     /// Two negative requirements never conflict, since a node without the label meets both.
     fn conflicts_with(&self, other: &Self) -> bool {
-        self.and(other).is_empty() && !(self.admits_absence() && other.admits_absence())
+        let shares_no_value = match (self.listed(), other.listed()) {
+            (Some(listed), _) | (_, Some(listed)) => !listed.iter().any(|value| self.has(value) && other.has(value)),
+            _ => self.and(other).is_empty(),
+        };
+        shares_no_value && !(self.admits_absence() && other.admits_absence())
     }
 }
 
@@ -152,6 +156,11 @@ impl Constraints {
     pub fn and(mut self, other: &Self) -> Self {
         other.iter().for_each(|(key, allowed)| self.narrow(key, allowed));
         self
+    }
+
+    /// Returns whether it had the label.
+    pub fn remove(&mut self, key: &str) -> bool {
+        self.0.remove(key).is_some()
     }
 
     pub fn get(&self, key: &str) -> Option<&Allowed> {

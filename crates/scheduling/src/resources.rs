@@ -47,6 +47,11 @@ impl Resources {
         Self(quantities.into_iter().filter_map(|(name, text)| Some((name.clone(), parse(text)?))).collect())
     }
 
+    /// A thousandth of a CPU, a byte and a slot.
+    pub(crate) fn smallest_pod() -> Self {
+        Self([(CPU.into(), 1)].into()).with(MEMORY, 1).with(PODS, 1)
+    }
+
     /// Adds whole units of a resource.
     pub fn with(mut self, resource: &str, count: u32) -> Self {
         if count > 0 {
@@ -59,11 +64,11 @@ impl Resources {
         self.0.get(resource).copied()
     }
 
-    pub(crate) fn get(&self, resource: &str) -> i64 {
+    pub fn get(&self, resource: &str) -> i64 {
         self.find(resource).unwrap_or(0)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         self.0.iter().map(|(name, amount)| (name.as_str(), *amount))
     }
 

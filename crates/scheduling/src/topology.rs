@@ -2,25 +2,39 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Fit, Objection, Pool, Spread, labels, requirement::Constraints};
+use crate::{Fit, Objection, PodNeeds, Pool, Requirement, Spread, Taint, labels, requirement::Constraints};
 
 /// The values of each label that some pool offers. Karpenter spreads over all of them, whichever pool a pod can use.
 #[derive(Debug, Default)]
-pub struct Domains(BTreeMap<String, BTreeSet<String>>);
+pub struct Domains<'a> {
+    /// By label and value, the taints of each pool that offers it.
+    offered: BTreeMap<String, BTreeMap<String, Vec<&'a [Taint]>>>,
+    /// By label, how many pools list its values. The instance types decide those of the others.
+    listed_by: BTreeMap<String, usize>,
+    pools: usize,
+}
 
-impl Domains {
-    pub fn of<'a>(pools: impl IntoIterator<Item = &'a Pool>) -> Self {
+impl<'a> Domains<'a> {
+    pub fn of(pools: impl IntoIterator<Item = &'a Pool>) -> Self {
         let mut domains = Self::default();
+        let bought = Constraints::of(&[Requirement::one_of(labels::CAPACITY_TYPE, ["on-demand", "spot"])]);
         for pool in pools {
-            for (key, allowed) in pool.constraints().and(&pool.class_constraints()).iter() {
-                domains.0.entry(key.into()).or_default().extend(allowed.listed().into_iter().flatten().cloned());
+            let mut offer = pool.constraints().and(&pool.class_constraints());
+            if offer.get(labels::CAPACITY_TYPE).is_none_or(|allowed| allowed.listed().is_none()) {
+                offer = offer.and(&bought);
             }
+            for (key, values) in offer.iter().filter_map(|(key, allowed)| Some((key, allowed.listed()?))) {
+                *domains.listed_by.entry(key.into()).or_default() += 1;
+                let of_key = domains.offered.entry(key.into()).or_default();
+                values.iter().for_each(|value| of_key.entry(value.clone()).or_default().push(&pool.taints));
+            }
+            domains.pools += 1;
         }
         domains
     }
 
     /// Whether a new node that meets `offer` can take the next pod of this spread.
-    pub(crate) fn fit(&self, spread: &Spread, demand: &Constraints, offer: &Constraints) -> Fit {
+    pub(crate) fn fit(&self, spread: &Spread, pod: &PodNeeds, demand: &Constraints, offer: &Constraints) -> Fit {
         let key = spread.key.as_str();
         // Each new node is an empty domain of its own.
         if key == labels::HOSTNAME {
@@ -32,7 +46,12 @@ impl Domains {
             return refused("a value".into());
         }
         let counted = spread.counts.iter().flat_map(BTreeMap::keys);
-        let all = self.0.get(key).into_iter().flatten().chain(counted);
+        if key != labels::ZONE && labels::is_well_known(key) && self.listed_by.get(key) != Some(&self.pools) {
+            return unknown();
+        }
+        let counts_pool = |taints: &&[Taint]| !spread.honours_taints || pod.tolerates_all(taints);
+        let offered = self.offered.get(key).into_iter().flatten().filter(|(_, pools)| pools.iter().any(counts_pool));
+        let all = offered.map(|(domain, _)| domain).chain(counted);
         let eligible: BTreeSet<&String> = all.filter(|domain| demand.admits(key, domain)).collect();
         let has_enough = eligible.len() >= spread.min_domains as usize;
         let Some(counts) = &spread.counts else {

@@ -177,7 +177,8 @@ fn a_daemon_counts_by_type_only_on_newer_releases() {
 fn a_volume_ties_its_pod_to_a_zone() {
     let in_zones = |zones: &[&str], reads_every_volume_term| {
         let terms = zones.iter().map(|zone| vec![requirement("topology.ebs.csi.aws.com/zone", "In", &[zone])]);
-        let volume = Volume { claim: "data".into(), placement: VolumePlacement::Within(terms.collect()) };
+        let volume =
+            Volume { claim: "data".into(), placement: VolumePlacement::Within(terms.collect()), ..Volume::default() };
         let world = World { behaviour: Behaviour { reads_every_volume_term, ..Behaviour::default() }, ..world() };
         world.says(&PodNeeds { volumes: vec![volume], ..pod(json!({})) })
     };
@@ -232,4 +233,148 @@ fn a_pod_that_contradicts_itself_is_refused_and_casts_doubt_on_its_other_terms()
     assert!(world().says(&with_terms(&[&contradiction("team"), &fitting]))[0].starts_with("cannot tell"));
     // Karpenter sees that no zone is left, and tries the next term.
     assert_eq!(world().says(&with_terms(&[&contradiction(ZONE), &fitting])), [""; 0]);
+}
+
+fn spread_over_zones(counts: [u32; 2], min_domains: u32) -> PodNeeds {
+    let counts = Some(["a", "b"].map(String::from).into_iter().zip(counts).collect());
+    let spread = Spread { key: ZONE.into(), max_skew: 1, min_domains, counts, ..Spread::default() };
+    PodNeeds { spreads: vec![spread], ..pod(json!({})) }
+}
+
+#[test]
+fn a_volume_narrows_a_spread_only_in_older_releases() {
+    let says = |narrows, counts, min_domains| {
+        let mut world = world();
+        world.behaviour.narrows_spreads_by_volume = narrows;
+        let placement = VolumePlacement::Within(vec![vec![Requirement::one_of(ZONE, ["a"])]]);
+        let volumes = vec![Volume { claim: "data".into(), placement, ..Volume::default() }];
+        world.says(&PodNeeds { volumes, ..spread_over_zones(counts, min_domains) }).concat()
+    };
+    assert!(says(false, [1, 0], 1).contains("volume lies where") && says(true, [1, 0], 1).is_empty());
+    assert!(says(true, [1, 1], 2).contains("minDomains") && says(false, [1, 1], 2).is_empty());
+}
+
+#[test]
+fn a_spread_that_honours_taints_leaves_out_a_tainted_pools_zone() {
+    let mut world = world();
+    let taints = vec![Taint { key: "gpu".into(), value: String::new(), effect: "NoSchedule".into() }];
+    world.other_pools.push(Pool { zones: Some(vec!["c".into()]), taints, ..Pool::default() });
+    let mut pod = spread_over_zones([1, 1], 1);
+    assert!(!world.fits(&pod));
+    pod.spreads[0].honours_taints = true;
+    assert!(world.fits(&pod));
+}
+
+#[test]
+fn a_spread_over_values_that_only_the_types_have_is_never_refused() {
+    let over = |key: &str| {
+        let mut pod = spread_over_zones([0, 0], 1);
+        (pod.spreads[0].key, pod.spreads[0].counts) = (key.into(), Some(Default::default()));
+        world().says(&pod).concat()
+    };
+    assert!(
+        over("karpenter.sh/capacity-type").is_empty() && over("topology.k8s.aws/zone-id").starts_with("cannot tell")
+    );
+}
+
+#[test]
+fn a_pool_is_held_to_the_zones_of_its_ids() {
+    let mut world = world();
+    world.pool.zone_ids = [("a".into(), "az1".into()), ("b".into(), "az2".into())].into();
+    world.pool.requirements.push(Requirement::one_of("topology.k8s.aws/zone-id", ["az1"]));
+    assert_eq!(["a", "b"].map(|zone| world.fits(&pod(json!({"nodeSelector": {ZONE: zone}})))), [true, false]);
+}
+
+#[test]
+fn only_a_reserved_type_can_be_reserved_and_its_room_is_hidden() {
+    let says = |types: &[&str]| {
+        let mut world = world();
+        let reservations = types.iter().map(|name| Reservation { instance_type: (*name).into() });
+        (world.pool.uses_reservations, world.pool.reservations) = (true, Some(reservations.collect()));
+        world.says(&pod(json!({"nodeSelector": {"karpenter.sh/capacity-type": "reserved"}}))).concat()
+    };
+    assert!(says(&[]).starts_with("no instance type") && says(&["m5.large"]).starts_with("cannot tell"));
+}
+
+#[test]
+fn host_ports_follow_the_hosts_network_and_their_addresses() {
+    let with_port =
+        |port: Value, on_host| pod(json!({"hostNetwork": on_host, "containers": [{"name": "a", "ports": [port]}]}));
+    let bound = |address| with_port(json!({"containerPort": 80, "hostPort": 80, "hostIP": address}), false);
+    let mut world = world();
+    world.daemons = vec![bound("127.0.0.1")];
+    let pods = [bound("127.0.0.2"), bound("127.0.0.1"), with_port(json!({"containerPort": 80}), true)];
+    assert_eq!(pods.map(|pod| world.fits(&pod)), [true, false, false]);
+}
+
+#[test]
+fn a_toleration_may_compare_numbers() {
+    let mut world = world();
+    world.pool.taints = vec![Taint { key: "tier".into(), value: "5".into(), effect: "NoSchedule".into() }];
+    let tolerates =
+        |operator| world.fits(&pod(json!({"tolerations": [{"key": "tier", "operator": operator, "value": "3"}]})));
+    assert_eq!(["Gt", "Lt"].map(tolerates), [true, false]);
+}
+
+#[test]
+fn an_older_release_knows_no_pod_level_request_node_limit_or_later_label() {
+    let (mut world, tenancy) = (world(), "karpenter.k8s.aws/instance-tenancy");
+    world.pool.limits = Resources::parse(
+        &[("nodes".to_owned(), "0".to_owned())].into_iter().collect::<std::collections::BTreeMap<_, _>>(),
+    );
+    let large = pod(json!({"resources": {"requests": {"cpu": "64"}}, "nodeSelector": {tenancy: "default"}}));
+    assert!(!world.fits(&large) && !world.fits(&pod(json!({}))) && large.why_ignored(&world.behaviour).is_none());
+    (world.behaviour.counts_pod_level_requests, world.behaviour.stops_at_node_limit) = (false, false);
+    world.behaviour.later_labels = vec![tenancy];
+    assert!(world.fits(&large) && large.why_ignored(&world.behaviour).is_some());
+}
+
+#[test]
+fn newer_releases_ignore_a_pod_whose_volume_is_half_bound_or_going() {
+    let older = Behaviour { ignores_half_bound_claims: false, ignores_deleted_volumes: false, ..Behaviour::default() };
+    for volume in
+        [Volume { is_half_bound: true, ..Volume::default() }, Volume { is_being_deleted: true, ..Volume::default() }]
+    {
+        let pod = PodNeeds { volumes: vec![volume], ..pod(json!({})) };
+        assert!(matches!(pod.why_ignored(&Behaviour::default()), Some(Ignored::UnusableVolume { .. })));
+        assert_eq!(pod.why_ignored(&older), None);
+    }
+}
+
+fn neighbours(key: &str, is_wanted: bool, domains: &[&str]) -> Neighbours {
+    let domains = Some(domains.iter().map(ToString::to_string).collect());
+    Neighbours { key: key.into(), is_wanted, selector: "app=db".into(), domains, ..Neighbours::default() }
+}
+
+fn among(terms: impl IntoIterator<Item = Neighbours>) -> String {
+    world().says(&PodNeeds { neighbours: terms.into_iter().collect(), ..pod(json!({})) }).concat()
+}
+
+#[test]
+fn affinity_needs_a_domain_of_the_pool_that_has_such_a_pod() {
+    assert_eq!(among([neighbours(ZONE, true, &["b", "c"])]), "");
+    assert!(among([neighbours(ZONE, true, &["c"])]).contains("beside pods with app=db, which run only in c"));
+    assert!(among([neighbours(ZONE, true, &[])]).contains("none runs"));
+    assert!(among([neighbours("rack", true, &["r1"])]).contains("rack"));
+}
+
+#[test]
+fn the_first_pod_of_a_group_goes_anywhere_and_a_new_node_has_no_neighbour() {
+    for key in [ZONE, "kubernetes.io/hostname"] {
+        assert_eq!(among([Neighbours { selects_itself: true, ..neighbours(key, true, &[]) }]), "");
+        assert!(among([Neighbours { selects_itself: true, ..neighbours(key, true, &["c"]) }]).contains("only in c"));
+    }
+}
+
+#[test]
+fn anti_affinity_needs_a_domain_without_such_a_pod() {
+    assert_eq!(among([neighbours(ZONE, false, &["a", "c"])]), "");
+    assert!(among([neighbours(ZONE, false, &["a", "b"])]).contains("away from pods with app=db"));
+    assert!(among([neighbours(ZONE, true, &["a"]), neighbours(ZONE, false, &["a"])]).contains("away from"));
+}
+
+#[test]
+fn neighbours_that_are_unread_or_still_waiting_leave_a_doubt() {
+    assert!(among([Neighbours { domains: None, ..neighbours(ZONE, false, &[]) }]).starts_with("cannot tell"));
+    assert!(among([Neighbours { has_waiting_pods: true, ..neighbours(ZONE, true, &[]) }]).starts_with("cannot tell"));
 }

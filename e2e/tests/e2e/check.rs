@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::expect;
 
 /// The objects that people would apply for the present world after `edit`.
-fn manifests(rig: &Rig, edit: impl FnOnce(&mut World)) -> String {
+pub fn manifests(rig: &Rig, edit: impl FnOnce(&mut World)) -> String {
     let world = rig.world().clone().with(edit);
     let mut scene = rig.scene();
     scene.world = &world;

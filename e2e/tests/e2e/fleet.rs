@@ -46,3 +46,22 @@ fn an_unreachable_cluster_costs_only_its_line() -> Result<()> {
     assert!(line_of("rig").contains("Healthy") && line_of("gone").contains("Unknown"), "{}", output.stdout);
     Ok(())
 }
+
+#[test]
+fn a_credential_plugin_that_hangs_costs_only_its_line() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    let mut config: Value = serde_json::from_str(&fs::read_to_string(rig.cluster.product_kubeconfig())?)?;
+    // It ends with its parent, so that the test leaves no process behind.
+    let hang = "exec 2>/dev/null; while kill -0 $PPID; do /bin/sleep 1; done";
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", hang]});
+    let context = json!({"name": "sso", "context": {"cluster": config["clusters"][0]["name"], "user": "sso"}});
+    config["users"] = json!([config["users"][0], {"name": "sso", "user": {"exec": plugin}}]);
+    config["contexts"] = json!([context, config["contexts"][0]]);
+    let file = rig.folder().join("hung.kubeconfig");
+    fs::write(&file, config.to_string())?;
+
+    let output = process::run(rig.product()?.env("KUBECONFIG", file).args(["diagnose", "--all-contexts"]))?;
+    assert_eq!(output.code, 3, "{output:#?}");
+    assert!(output.stdout.contains("Healthy") && output.stdout.contains("credential plugin"), "{}", output.stdout);
+    Ok(())
+}

@@ -105,7 +105,7 @@ fn the_service_account_suffices_for_the_reads_that_only_a_fault_needs() -> Resul
 }
 
 #[test]
-fn the_rights_for_a_waiting_pod_suffice_and_an_install_without_them_stays_ready() -> Result<()> {
+fn the_rights_for_a_waiting_pod_suffice_and_an_install_without_them_is_unknown() -> Result<()> {
     let rig = Rig::shared(&World::default())?;
     release(&rig, &[])?;
     let (spec, objects) = volume_in(&rig, "us-west-2a");
@@ -127,7 +127,7 @@ fn the_rights_for_a_waiting_pod_suffice_and_an_install_without_them_stays_ready(
     wait::until("the rights to be gone", || {
         let status = diagnose()?;
         let (ready, unchecked) = (status.condition("Ready"), status.json["unchecked"].to_string());
-        ensure!((ready.status.as_str(), ready.reason.as_str()) == ("True", "PartiallyChecked"), "{status:?}");
+        ensure!((ready.status.as_str(), ready.reason.as_str()) == ("Unknown", "SourceUnavailable"), "{status:?}");
         ensure!(
             unchecked.contains("list daemonsets") && unchecked.contains("get persistentvolumeclaims"),
             "{unchecked}"
@@ -150,30 +150,6 @@ fn the_rights_for_a_node_that_does_not_leave_suffice() -> Result<()> {
     assert!(answer.starts_with("Leaving") && answer.contains("default/guard"), "{answer}");
     assert_eq!(forbidden_requests(&rig)?, [""; 0]);
     Ok(())
-}
-
-#[test]
-fn a_crd_that_helm_left_at_the_first_release_still_gets_its_status() -> Result<()> {
-    const PATH: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/karpenterhealths.karpenterhealth.io";
-    const STATUS: &str = "/0/schema/openAPIV3Schema/properties/status/properties";
-    let mut rig = Rig::shared(&World::default())?;
-    let _operator = rig.watch(json!({"interval": "2s"}))?;
-    let current = rig.cluster.get(PATH)?["spec"]["versions"].take();
-    let mut old = current.clone();
-    for (place, added) in
-        [("findings/items", ["pools", "count", "changed"]), ("karpenter", ["clusterName", "region", "account"])]
-    {
-        let fields =
-            old.pointer_mut(&format!("{STATUS}/{place}/properties")).and_then(Value::as_object_mut).context(place)?;
-        added.into_iter().try_for_each(|field| fields.remove(field).map(drop).context(field))?;
-    }
-    rig.cluster.patch(PATH, &json!({"spec": {"versions": old}}))?;
-
-    rig.change(|world| world.point_pool_at("retired"))?;
-    let status = rig.wait_for_errors(&["NodeClassNotFound"])?.json;
-    assert_eq!([&status["findings"][0]["pools"], &status["karpenter"]["clusterName"]], [&Value::Null; 2]);
-    rig.cluster.patch(PATH, &json!({"spec": {"versions": current}}))?;
-    rig.wait_for("the pools", |status| status.json["findings"][0]["pools"] == json!(["default"])).map(drop)
 }
 
 #[test]
@@ -229,6 +205,31 @@ fn the_service_account_reads_no_secret_and_changes_nothing_but_its_own() -> Resu
         "patch karpenterhealths",
     ] {
         assert!(!may(request)?, "{request}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_viewer_and_a_pull_requests_job_do_their_work_and_can_write_nothing() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    let group = format!("system:serviceaccounts:{NAME}");
+    release(&rig, &[&format!("--set=rbac.pullRequestGroups={{{group}}},rbac.viewerGroups={{on-call}}")])?;
+    rig.kubectl(&["create", "serviceaccount", "job", "--namespace", NAME])?;
+    rig.cluster.plant([waiting_pod(&rig, json!({}))])?;
+    let mut job = rig.product()?;
+    job.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, "job")?);
+    let edit = |world: &mut World| world.edit_pool(json!({"template": {"metadata": {"labels": {"a": "b"}}}}));
+    process::run_with_input(job.args(["check", "-f", "-"]), crate::check::manifests(&rig, edit))?.success()?;
+    assert_eq!(forbidden_requests(&rig)?, [""; 0]);
+
+    rig.kubectl(&["get", "karpenterhealths", "--as=someone", "--as-group=on-call"])?;
+    for role in ["viewer", "pull-request"] {
+        let rules =
+            rig.cluster.get(&format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{NAME}-{role}"))?["rules"].take();
+        let mut verbs =
+            rules.as_array().context("it has no rules")?.iter().filter_map(|rule| rule["verbs"].as_array()).flatten();
+        assert!(verbs.all(|verb| ["get", "list", "watch"].iter().any(|read| verb == read)), "{rules}");
+        assert!(["secrets", "pods/log", "*"].iter().all(|word| !rules.to_string().contains(word)), "{rules}");
     }
     Ok(())
 }

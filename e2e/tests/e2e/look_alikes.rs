@@ -56,8 +56,7 @@ fn a_role_in_the_class_of_a_private_cluster() -> Result<()> {
 fn a_class_that_names_the_controllers_role() -> Result<()> {
     let status =
         diagnosis_of(|world| (world.node_class["role"], world.claim) = (json!(CONTROLLER_ROLE), Claim::Absent))?;
-    let causes = ["CniPermissionsMissing", "NodeRoleNotAuthorized", "NodeRolePermissionsMissing", "PassRoleDenied"];
-    assert_eq!(status.errors(), causes, "{status:?}");
+    assert_eq!(status.errors(), ["NodeClassInvalid"], "{status:?}");
     Ok(())
 }
 

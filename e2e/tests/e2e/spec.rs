@@ -100,3 +100,10 @@ fn the_schema_refuses_a_malformed_spec_and_one_that_cannot_work_stalls() -> Resu
     assert_eq!(status.condition("Stalled"), Default::default());
     Ok(())
 }
+
+#[test]
+fn a_wrong_deployment_is_refused_with_the_right_one() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    expect::refusal(&rig.run(&["diagnose", "--deployment", "karpentr"])?, &["kube-system/karpenter"]);
+    Ok(())
+}

@@ -31,8 +31,10 @@ pub fn volume_in(rig: &Rig, zone: &str) -> (Value, [Value; 2]) {
     let term =
         json!({"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}]});
     let volume = json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}});
+    let bound = json!({"annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+    let claim = json!({"metadata": bound, "spec": {"volumeName": "disk"}});
     let objects = [
-        rig.scene().object("v1", "PersistentVolumeClaim", "default/data", json!({"spec": {"volumeName": "disk"}})),
+        rig.scene().object("v1", "PersistentVolumeClaim", "default/data", claim),
         rig.scene().object("v1", "PersistentVolume", "disk", volume),
     ];
     (json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}), objects)
@@ -87,6 +89,31 @@ fn a_spread_is_judged_by_where_its_pods_run() -> Result<()> {
 }
 
 #[test]
+fn anti_affinity_is_judged_by_where_the_other_pods_run() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    let zone = rig.ids.instances[0].zone.clone();
+    let nodes = rig.cluster.list("/api/v1/nodes")?;
+    let node = nodes.iter().find(|node| node["metadata"]["labels"][ZONE] == zone).map(|node| &node["metadata"]["name"]);
+    let labels = json!({"app": "db"});
+    let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": labels}, "namespaces": ["data"]});
+    let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let running = json!({
+        "metadata": {"labels": labels},
+        "spec": {"nodeName": node, "containers": [{"name": "db"}]},
+        "status": {"phase": "Running"},
+    });
+    rig.cluster.plant([
+        waiting_pod(&rig, json!({"affinity": apart, "nodeSelector": {ZONE: zone}})),
+        rig.scene().object("v1", "Pod", "default/db", running.clone()),
+    ])?;
+    assert_eq!(rig.diagnose(&[])?.warnings(), [""; 0]);
+
+    rig.cluster.plant([rig.scene().object("v1", "Pod", "data/db", running)])?;
+    expect::mentions(rig.diagnose(&[])?.finding("TopologyUnsatisfiable")?, &["app=db", &zone]);
+    Ok(())
+}
+
+#[test]
 fn a_pod_that_has_a_node_and_no_address_is_explained_by_its_events() -> Result<()> {
     let rig = Rig::shared(&World::default())?;
     let pod = json!({"spec": {"nodeName": "any", "containers": [{"name": "web"}]}, "status": {"phase": "Pending"}});
@@ -113,12 +140,48 @@ fn without_a_waiting_pod_the_instance_types_are_not_read() -> Result<()> {
 }
 
 #[test]
-fn an_iam_policy_that_lacks_the_instance_types_keeps_its_ready() -> Result<()> {
+fn an_iam_policy_that_lacks_the_instance_types_leaves_ready_unknown() -> Result<()> {
     let rig = Rig::shared(&World::default())?;
     rig.cluster.plant([waiting_pod(&rig, json!({}))])?;
     rig.aws.set_faults(&[("ec2:DescribeInstanceType*", Fault::Deny)])?;
     let status = rig.diagnose(&[])?;
-    expect::condition(&status, "Ready", "True", "PartiallyChecked");
+    expect::condition(&status, "Ready", "Unknown", "SourceUnavailable");
     assert!(status.json["unchecked"].to_string().contains("ec2:DescribeInstanceTypes"), "{status:?}");
+    Ok(())
+}
+
+#[test]
+fn a_command_reads_the_instance_types_once() -> Result<()> {
+    let rig = Rig::shared(&World::default())?;
+    rig.cluster.plant([waiting_pod(&rig, json!({}))])?;
+    assert_eq!(rig.diagnose(&[])?.errors(), [STALLED]);
+    rig.aws.forget_calls()?;
+    assert_eq!(rig.diagnose(&[])?.errors(), [STALLED]);
+    assert!(rig.aws.calls()?.iter().all(|call| !call.name.contains("InstanceType")));
+    Ok(())
+}
+
+#[test]
+fn karpenters_last_word_counts_from_an_event_or_the_log() -> Result<()> {
+    const REPELLED: &str = "unsatisfiable topology constraint for pod anti-affinity, key=zone";
+    let rig = Rig::shared(&World::default())?;
+    let event = |reason: &str, minutes| {
+        let event = json!({
+            "involvedObject": {"kind": "Pod", "namespace": "default", "name": "web"},
+            "source": {"component": "karpenter"},
+            "reason": reason,
+            "message": format!("Failed to schedule pod, {REPELLED}"),
+            "lastTimestamp": rig.scene().ago(SignedDuration::from_mins(minutes)),
+        });
+        rig.scene().object("v1", "Event", &format!("default/web.{minutes}"), event)
+    };
+    rig.cluster.plant([waiting_pod(&rig, json!({})), event("FailedScheduling", 4)])?;
+    assert_eq!(rig.diagnose(&[])?.warnings(), ["TopologyUnsatisfiable"]);
+    rig.cluster.plant([event("Nominated", 2)])?;
+    assert_eq!(rig.diagnose(&[])?.errors(), [STALLED]);
+    let pod = json!({"namespace": "default", "name": "web"});
+    rig.log(&json!({"level": "ERROR", "message": "could not schedule pod", "Pod": pod, "error": REPELLED}).to_string());
+    let status = rig.diagnose(&[])?;
+    assert_eq!((status.errors(), status.warnings()), (vec![], vec!["TopologyUnsatisfiable"]));
     Ok(())
 }

@@ -53,15 +53,13 @@ fn a_snapshot_gives_the_same_answers_as_the_cluster() -> Result<()> {
 }
 
 #[test]
-fn it_reads_only_what_its_object_needs() -> Result<()> {
-    let rig = Rig::shared(&World::default())?;
-    let node = hold_the_node(&rig)?;
+fn it_promises_nothing_that_the_verdict_rules_out() -> Result<()> {
+    let mut rig = Rig::shared(&World::default())?;
     rig.cluster.plant([waiting_pod(&rig, json!({}))])?;
-    answer(&rig, &["node", &node])?;
-    assert!(rig.aws.calls()?.is_empty());
     assert_eq!(answer(&rig, &["pod/web"])?.1["verdict"], "Fits");
-    assert!(rig.aws.calls()?.iter().all(|call| call.name.starts_with("ec2:DescribeInstanceType")));
-    assert!(rig.cluster.kubelet.requests().is_empty());
+    rig.change_cluster(|world| world.controller.pods.clear())?;
+    let (_, said) = answer(&rig, &["pod/web"])?;
+    assert_eq!([&said["verdict"], &said["reason"]], ["Unschedulable", "ControllerScaledToZero"], "{said:#}");
     Ok(())
 }
 

@@ -2,7 +2,9 @@
 
 mod add_ons;
 mod controller;
+mod others;
 mod provisioning;
+mod rbac;
 
 use karpenter_health_objects::fields::string;
 use serde::de::DeserializeOwned;
@@ -31,6 +33,17 @@ impl<'o> Object<'o> {
     /// `namespace/name`, where `usual` stands in for a namespace that is not stated.
     pub fn key(self, usual: &str) -> String {
         format!("{}/{}", self.0["metadata"]["namespace"].as_str().unwrap_or(usual), self.name())
+    }
+
+    fn namespace(self) -> Option<&'o str> {
+        self.0["metadata"]["namespace"].as_str()
+    }
+
+    /// `Kind/name`, or `Kind/namespace/name`.
+    fn subject(self) -> String {
+        let name = self.name();
+        let parts = [Some(self.kind()), self.namespace(), Some(name.as_str()).filter(|name| !name.is_empty())];
+        Vec::from_iter(parts.into_iter().flatten()).join("/")
     }
 
     /// Only a plan can delete an object, and marks it so.
@@ -64,18 +77,12 @@ impl Draft<'_> {
         // What a plan deletes goes first, as it may create a successor.
         objects.sort_by_key(|object| (!object.is_deleted(), ORDER.iter().position(|kind| *kind == object.kind())));
         let has_controller = objects.iter().any(|object| self.as_controller(*object).is_some());
+        let rights = Vec::from_iter(objects.extract_if(.., |object| object.group_and_version().0 == rbac::GROUP));
         for object in objects {
             let bears = match (object.group_and_version().0, object.kind()) {
                 ("apiextensions.k8s.io", "CustomResourceDefinition") => self.apply_crd(object),
                 ("karpenter.sh", "NodePool") => self.apply_pool(object),
                 ("karpenter.k8s.aws", "EC2NodeClass") => self.apply_class(object),
-                ("karpenter.sh" | "karpenter.k8s.aws", kind) if kind != "NodeClaim" => {
-                    self.leave_unjudged(
-                        format!("{kind}/{}", object.name()),
-                        &format!("{kind}/{} is of a kind that is not judged", object.name()),
-                    );
-                    true
-                }
                 ("", "ConfigMap") => self.apply_config_map(object, has_controller),
                 ("", "ServiceAccount") => self.apply_service_account(object),
                 ("", "Service") => self.apply_service(object),
@@ -84,8 +91,11 @@ impl Draft<'_> {
                 ("" | "apps" | "batch", _) => self.apply_workload(object),
                 _ => false,
             };
-            self.outcome.passed_over += usize::from(!bears);
+            if !bears && !self.apply_other(object) {
+                self.outcome.passed_over += 1;
+            }
         }
+        self.apply_rbac(&rights);
     }
 
     /// The controller's namespace, for the objects of its chart that state none.

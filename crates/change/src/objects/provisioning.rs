@@ -4,7 +4,7 @@ use karpenter_health_diagnosis::{
     Fact, Subject,
     difference::Refusal,
     karpenter::crds::{self, NODE_CLAIMS, NODE_CLASSES, NODE_POOLS},
-    snapshot::{Claims, Crd, Fleet, NodeClass, NodePool},
+    snapshot::{Claims, Crd, Fleet, NodeClass, NodePool, Resolved},
     text::list,
 };
 use karpenter_health_objects::{
@@ -88,9 +88,12 @@ impl Draft<'_> {
         };
         let new = class::describe(stored).filter(|_| !object.is_deleted()).map(|new| {
             let unborn = NodeClass { created: self.before.taken_at, ..NodeClass::default() };
-            let NodeClass { uid, created, conditions, resolved, deleted, written, owner, .. } =
+            let NodeClass { uid, created, conditions, resolved, deleted, edited, written, owner, .. } =
                 old.clone().unwrap_or(unborn);
-            let mut new = NodeClass { uid, created, conditions, resolved, deleted, written, owner, ..new };
+            // Which reservations a new selector would find is not read.
+            let reservations = resolved.reservations.filter(|_| new.uses_reservations);
+            let resolved = Resolved { reservations, ..resolved };
+            let mut new = NodeClass { uid, created, conditions, resolved, deleted, edited, written, owner, ..new };
             if old.as_ref() != Some(&new) {
                 new.written = self.written_now();
             }

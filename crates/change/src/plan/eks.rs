@@ -13,6 +13,9 @@ const ASSOCIATION: &str = "aws_eks_pod_identity_association";
 const OF_AN_ASSOCIATION: &[&str] =
     &["cluster_name", "namespace", "service_account", "role_arn", "target_role_arn", "policy", "disable_session_tags"];
 
+/// These decide whether nodes reach the cluster's API.
+const PLACEMENT: [&str; 2] = ["vpc_config/0/security_group_ids", "vpc_config/0/subnet_ids"];
+
 pub const KINDS: &[Kind] = &[
     Kind {
         types: &["aws_eks_cluster"],
@@ -22,6 +25,8 @@ pub const KINDS: &[Kind] = &[
             "vpc_config/0/endpoint_private_access",
             "vpc_config/0/endpoint_public_access",
             "vpc_config/0/public_access_cidrs",
+            PLACEMENT[0],
+            PLACEMENT[1],
         ],
         apply: cluster,
     },
@@ -36,7 +41,7 @@ pub const KINDS: &[Kind] = &[
 
 impl Draft<'_> {
     /// A name that is not known yet may be this cluster's.
-    fn is_of_this_cluster(&self, state: State, attribute: &str) -> bool {
+    pub(super) fn is_of_this_cluster(&self, state: State, attribute: &str) -> bool {
         state.text(attribute).is_none_or(|name| self.after.aws.cluster_name.as_deref().is_none_or(|own| own == name))
     }
 
@@ -180,6 +185,13 @@ fn cluster(planner: &mut Planner, state: State) -> bool {
             Eks,
         );
         return true;
+    }
+    if state.is_new && state.change.alters(&PLACEMENT) {
+        planner.unjudged::<()>(
+            state,
+            "it changes the subnets or security groups through which nodes reach the API",
+            Eks,
+        );
     }
     let aws = planner.aws();
     let (Fact::Present(cluster), true) = (&mut aws.cluster, state.is_new) else { return true };

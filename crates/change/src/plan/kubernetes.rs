@@ -3,12 +3,15 @@
 use karpenter_health_diagnosis::Fact;
 use serde_json::{Value, json};
 
-use super::{ResourceChange, State, resource::names_karpenter};
+use super::{ResourceChange, State};
 use crate::{
     Draft,
+    concerns::names_karpenter,
     input::documents,
     objects::{DELETED, may_bear},
 };
+
+const NOT_JUDGED: &str = "it names Karpenter or what that rests on, and is of a type that is not judged";
 
 pub(super) fn is_its(change: &ResourceChange) -> bool {
     ["kubernetes_", "kubectl_", "helm_"].iter().any(|start| change.kind().starts_with(start))
@@ -62,6 +65,21 @@ fn may_matter(object: &Value) -> bool {
     }
 }
 
+pub(super) fn applies_what_may_matter(change: &ResourceChange) -> bool {
+    change.kind().ends_with("_manifest")
+        && change.states().any(|state| objects_of(state).is_none_or(|objects| objects.iter().any(may_matter)))
+}
+
+/// Such a resource owns only the keys that it names, and the roles of `aws-auth` are under another.
+fn owns_other_keys_of_aws_auth(change: &ResourceChange) -> bool {
+    let leaves_the_roles = |state: State| {
+        state.text("metadata/0/name") == Some("aws-auth")
+            && state.get("data/mapRoles").is_null()
+            && !state.is_unknown("data/mapRoles")
+    };
+    change.kind().ends_with("config_map_v1_data") && change.states().all(leaves_the_roles)
+}
+
 impl Draft<'_> {
     /// Returns the objects that the plans apply, and those that they delete, marked as such.
     pub(crate) fn apply_kubernetes_half_of_plans(&mut self) -> Vec<Value> {
@@ -72,9 +90,10 @@ impl Draft<'_> {
                 (change.old_state().and_then(objects_of), change.new_state().map(|state| (state, objects_of(state))));
             let is_manifest = change.kind().ends_with("_manifest");
             let doubt = match &new {
-                _ if !change.changes_something() => None,
-                _ if change.kind() == "helm_release" => is_karpenters_release(change)
-                    .then_some("Helm would render it; give the output of `helm template` to judge it"),
+                _ if !change.changes_something() || owns_other_keys_of_aws_auth(change) => None,
+                _ if change.kind() == "helm_release" => (is_karpenters_release(change)
+                    || self.concern_of_resource(change).is_some())
+                .then_some("Helm would render it; give the output of `helm template` to judge it"),
                 Some((state, objects))
                     if state.is_unknown(body_of(change.kind())) || (is_manifest && objects.is_none()) =>
                 {
@@ -84,20 +103,12 @@ impl Draft<'_> {
                         .map_or(is_manifest || change.is_named_for_karpenter(), |known| known.iter().any(may_matter));
                     matters.then_some("what it applies is known only after apply, or is not valid YAML")
                 }
-                Some((_, None)) => change
-                    .is_named_for_karpenter()
-                    .then_some("it is named for Karpenter, and is of a type that is not judged"),
+                Some((_, None)) => self.concern_of_resource(change).map(|_| NOT_JUDGED),
+                None if old.is_none() => self.concern_of_resource(change).map(|_| NOT_JUDGED),
                 _ => {
-                    for state in change.states() {
-                        self.sensitive.note(state.values(), state.sensitive());
-                        // The provider marks every body as sensitive, and shows it here without the fields that are.
-                        state
-                            .text("yaml_body_parsed")
-                            .filter(|_| state.sensitive()["yaml_body_parsed"] != true)
-                            .into_iter()
-                            .for_each(|text| self.sensitive.note_as_open(text));
-                    }
-                    deleted.extend(old.into_iter().flatten());
+                    let stays = change.old_state().is_some_and(|state| *state.get("apply_only") == true);
+                    let old = old.into_iter().flatten().filter(|_| !stays);
+                    deleted.extend(old.map(|object| (change, object)));
                     applied.extend(new.into_iter().flat_map(|(_, objects)| objects).flatten());
                     continue;
                 }
@@ -109,9 +120,29 @@ impl Draft<'_> {
                 None => self.outcome.passed_over += 1,
             }
         }
-        deleted.retain(|old| !applied.iter().any(|new| same_object(old, new)));
+        let (made_again, deleted): (Vec<_>, Vec<_>) =
+            deleted.into_iter().partition(|(_, old)| applied.iter().any(|new| same_object(old, new)));
+        for (change, object) in made_again.iter().filter(|(change, _)| change.does("delete")) {
+            self.destroy_before_making_again(change, object);
+        }
+        let mut deleted = Vec::from_iter(deleted.into_iter().map(|(_, object)| object));
         deleted.iter_mut().for_each(|object| object["metadata"]["deletionTimestamp"] = DELETED.into());
         [applied, deleted].concat()
+    }
+
+    /// A pool's claims are owned by its uid, and go with it.
+    fn destroy_before_making_again(&mut self, change: &ResourceChange, object: &Value) {
+        let why = match object["kind"].as_str() {
+            Some("NodePool") => {
+                return self.pools_made_again.extend(object["metadata"]["name"].as_str().map(Into::into));
+            }
+            Some("EC2NodeClass") => "it destroys a class and makes it again, which waits until the class has no node",
+            Some("CustomResourceDefinition") if self.concern_of_resource(change).is_some() => {
+                "it destroys a CRD and makes it again, which deletes every object of that kind"
+            }
+            _ => return,
+        };
+        self.leave_unjudged(&change.address, &format!("{} could not be judged: {why}", change.address));
     }
 
     /// Every alias then resolves to other images.
@@ -140,8 +171,5 @@ fn is_karpenters_release(change: &ResourceChange) -> bool {
             .filter_map(|attribute| state.text(attribute))
             .any(|name| names_karpenter(name) || name.contains("aws-vpc-cni") || name.contains("pod-identity-agent"))
     };
-    // A chart of any name may hold pools and classes.
-    let holds_pools =
-        |state: State| ["NodePool", "EC2NodeClass"].iter().any(|kind| state.get("values").to_string().contains(kind));
-    change.is_named_for_karpenter() || change.states().any(|state| names(state) || holds_pools(state))
+    change.states().any(names)
 }

@@ -8,9 +8,12 @@ mod groups;
 mod iam;
 mod kubernetes;
 mod network;
+mod order;
+mod others;
 mod queue;
 mod resource;
 
+use iam_policy::Arn;
 use karpenter_health_api::Source;
 use karpenter_health_diagnosis::{Fact, Facts, Gap, snapshot::Document};
 use resource::State;
@@ -56,9 +59,17 @@ impl Planner<'_, '_> {
 impl<'a> Draft<'a> {
     /// The changes in the cluster's region, or in none.
     fn resource_changes(&self) -> Vec<&'a ResourceChange> {
+        let account = self.before.aws.cluster.peek().and_then(|cluster| Some(Arn::parse(&cluster.arn)?.account));
         let is_here = |change: &&ResourceChange| {
+            // Before version 6 of the provider a resource has no `region`. A target's `arn` is another resource's.
+            let has_own_arn = change.kind() != "aws_cloudwatch_event_target";
+            let arn = change.old_state().filter(|_| has_own_arn).and_then(|state| Arn::parse(state.text("arn")?));
             let stated = change.states().find_map(|state| state.text("region"));
-            stated.zip(self.before.aws.region.as_deref()).is_none_or(|(stated, own)| stated == own)
+            let region = stated.or(arn.as_ref().map(|arn| arn.region.as_str()).filter(|region| !region.is_empty()));
+            // A role in another account may be the target of an association, and a network may be shared.
+            let queue = arn.as_ref().filter(|_| change.kind() == "aws_sqs_queue");
+            region.zip(self.before.aws.region.as_deref()).is_none_or(|(region, own)| region == own)
+                && queue.zip(account.as_ref()).is_none_or(|(queue, own)| queue.account == *own)
         };
         self.proposal.resources.iter().filter(|change| change.changes_something()).filter(is_here).collect()
     }
@@ -78,7 +89,7 @@ impl<'a> Draft<'a> {
         changes.retain(|change| !kubernetes::is_its(change));
         self.outcome.passed_over += self.proposal.resources.iter().filter(|change| !kubernetes::is_its(change)).count();
         let mut planner = Planner { draft: self, policies };
-        let mut bearing = std::collections::BTreeMap::new();
+        let mut bearing = std::collections::BTreeSet::new();
         for kind in KINDS.into_iter().flatten() {
             let own = changes.extract_if(.., |change| kind.types.contains(&change.kind()));
             let mut states =
@@ -86,22 +97,19 @@ impl<'a> Draft<'a> {
             states.sort_by_key(|state| state.is_new);
             for state in states {
                 if (kind.apply)(&mut planner, state) {
-                    bearing.insert(state.address(), state.change);
+                    bearing.insert(state.address());
                 }
             }
         }
-        for change in
-            changes.into_iter().filter(|change| change.is_named_for_karpenter() && change.kind().starts_with("aws_"))
-        {
-            self.leave_unjudged(
-                &change.address,
-                &format!("{} is named for Karpenter, and is of a type that is not judged", change.address),
-            );
-        }
+        self.doubt_the_order(&bearing);
+        self.doubt_deferred_changes();
         self.outcome.passed_over -= bearing.len();
-        for (address, change) in bearing {
-            self.count_as_judged(address);
-            change.states().for_each(|state| self.sensitive.note(state.values(), state.sensitive()));
+        bearing.into_iter().for_each(|address| self.count_as_judged(address));
+        for change in changes {
+            if let Some(concern) = self.concern_of_resource(change) {
+                self.leave_unjudged(&change.address, &concern.message(&change.address));
+                self.outcome.passed_over -= 1;
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ const SERVICES: [&str; 12] = [
     "ssm",
     "sts",
 ];
-const TARGETS: [&str; 7] = [
+const TARGETS: [&str; 10] = [
     "nat_gateway_id",
     "gateway_id",
     "transit_gateway_id",
@@ -33,6 +33,9 @@ const TARGETS: [&str; 7] = [
     "vpc_endpoint_id",
     "egress_only_gateway_id",
     "network_interface_id",
+    "core_network_arn",
+    "local_gateway_id",
+    "carrier_gateway_id",
 ];
 
 pub const KINDS: &[Kind] = &[

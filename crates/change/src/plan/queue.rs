@@ -95,7 +95,9 @@ fn target(planner: &mut Planner, state: State) -> bool {
 fn rule(planner: &mut Planner, state: State) -> bool {
     let (Fact::Present(rules), Some(name)) = (&mut planner.aws().queue_rules, state.text("name")) else { return false };
     let feeds_it = rules.iter().any(|known| known == name);
-    let is_off = state.text("state") == Some("DISABLED") || *state.get("is_enabled") == false;
+    // Whichever of the two attributes is not in use keeps its old value in a plan.
+    let is_set_by_state = state.change.alters(&["state"]) && state.text("state").is_some();
+    let is_off = state.text("state") == Some("DISABLED") || (!is_set_by_state && *state.get("is_enabled") == false);
     if if state.is_new { is_off } else { state.change.new_state().is_none() } {
         rules.retain(|known| known != name);
     } else if feeds_it && state.is_superseded() && state.change.alters(&["event_pattern"]) {

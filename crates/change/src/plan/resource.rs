@@ -3,6 +3,8 @@
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
+use crate::{concerns::names_karpenter, sensitive};
+
 /// Also what a state file parses as, so that it can be told apart.
 #[derive(Deserialize)]
 pub struct Plan {
@@ -11,8 +13,16 @@ pub struct Plan {
     planned_values: Option<IgnoredAny>,
     #[serde(default)]
     pub resource_changes: Vec<ResourceChange>,
+    /// Terraform plans these only in a later round.
+    #[serde(default)]
+    pub deferred_changes: Vec<DeferredChange>,
     #[serde(default)]
     pub errored: bool,
+}
+
+#[derive(Deserialize)]
+pub struct DeferredChange {
+    pub resource_change: ResourceChange,
 }
 
 impl Plan {
@@ -21,18 +31,18 @@ impl Plan {
     }
 
     pub fn is_a_plan(&self) -> bool {
-        self.planned_values.is_some() || !self.resource_changes.is_empty()
+        self.planned_values.is_some() || !self.resource_changes.is_empty() || !self.deferred_changes.is_empty()
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct ResourceChange {
     pub address: String,
     r#type: String,
     change: Change,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Change {
     actions: Vec<String>,
@@ -52,12 +62,43 @@ impl ResourceChange {
         self.change.actions.iter().any(|own| own == action)
     }
 
+    /// The old resource is destroyed only after the new one was made.
+    pub fn destroys_last(&self) -> bool {
+        self.change.actions == ["create", "delete"]
+    }
+
     pub fn changes_something(&self) -> bool {
         ["create", "update", "delete"].iter().any(|action| self.does(action))
     }
 
     pub fn is_named_for_karpenter(&self) -> bool {
         names_karpenter(&self.address)
+    }
+
+    pub fn holds_sensitive_values(&self) -> bool {
+        self.changes_something() && *self != self.without_sensitive_values()
+    }
+
+    pub fn without_sensitive_values(&self) -> Self {
+        let mut masked = self.clone();
+        let Change { before, after, before_sensitive, after_sensitive, .. } = &mut masked.change;
+        for (values, marks) in [(before, &*before_sensitive), (after, &*after_sensitive)] {
+            sensitive::mask(values, marks);
+            // The kubectl provider marks every body as sensitive, and gives it again without the fields that are.
+            if let Some(open) = values.get("yaml_body_parsed").filter(|open| open.is_string()).cloned()
+                && marks["yaml_body"] == true
+            {
+                values["yaml_body"] = open;
+            }
+        }
+        masked
+    }
+
+    /// Whether it is an update of nothing but tags and descriptions.
+    pub fn only_relabels(&self) -> bool {
+        let attributes = self.states().filter_map(|state| state.values().as_object()).flat_map(|values| values.keys());
+        let others = attributes.map(String::as_str).filter(|name| !["tags", "tags_all", "description"].contains(name));
+        !self.alters(&Vec::from_iter(others)) && !self.new_state().is_some_and(State::has_unknown_parts)
     }
 
     pub fn old_state(&self) -> Option<State<'_>> {
@@ -85,11 +126,6 @@ impl ResourceChange {
     }
 }
 
-/// Our own name has Karpenter's in it.
-pub fn names_karpenter(text: &str) -> bool {
-    text.to_lowercase().replace(['-', '_'], "").replace("karpenterhealth", "").contains("karpenter")
-}
-
 /// A resource as it is, or as it will be. An attribute's path has its steps separated by `/`.
 #[derive(Clone, Copy)]
 pub struct State<'p> {
@@ -104,10 +140,6 @@ impl<'p> State<'p> {
 
     pub fn values(self) -> &'p Value {
         if self.is_new { &self.change.change.after } else { &self.change.change.before }
-    }
-
-    pub fn sensitive(self) -> &'p Value {
-        if self.is_new { &self.change.change.after_sensitive } else { &self.change.change.before_sensitive }
     }
 
     /// It is the old state of a resource that stays.
@@ -134,15 +166,12 @@ impl<'p> State<'p> {
 
     /// Whether it, or any part of it, is known only after apply.
     pub fn is_unknown(self, path: &str) -> bool {
-        fn holds_true(marks: &Value) -> bool {
-            match marks {
-                Value::Array(items) => items.iter().any(holds_true),
-                Value::Object(fields) => fields.values().any(holds_true),
-                mark => *mark == true,
-            }
-        }
         self.is_wholly_unknown(path)
             || (self.is_new && self.change.change.after_unknown.pointer(&format!("/{path}")).is_some_and(holds_true))
+    }
+
+    fn has_unknown_parts(self) -> bool {
+        self.is_new && holds_true(&self.change.change.after_unknown)
     }
 
     /// That is also how a plan shows an optional attribute of a new resource that nobody has set.
@@ -159,5 +188,13 @@ impl<'p> State<'p> {
     /// The first of these that is known only after apply.
     pub fn first_unknown<'n>(self, paths: &[&'n str]) -> Option<&'n str> {
         paths.iter().copied().find(|path| self.is_unknown(path))
+    }
+}
+
+fn holds_true(marks: &Value) -> bool {
+    match marks {
+        Value::Array(items) => items.iter().any(holds_true),
+        Value::Object(fields) => fields.values().any(holds_true),
+        mark => *mark == true,
     }
 }

@@ -46,17 +46,19 @@ fn what_is_no_proposal_is_refused_with_its_line_and_the_right_command() {
         (r#"{"version": 4, "terraform_version": "1.9.0", "resources": []}"#.into(), ["state", "show -json"]),
         (r#"{"format_version": "1.2", "resource_changes": [{"#.into(), ["line 1", "cut short"]),
         ("replicas: 2\n".into(), ["not a Kubernetes object", "helm template"]),
+        (String::new(), ["empty", "may have failed"]),
+        ("---\n# Source: nothing\n".into(), ["empty", "may have failed"]),
         (bomb, ["aliases", "line"]),
         ("[".repeat(100_000), ["nested", "line"]),
     ] {
-        let refusal = Proposal::default().add(text.as_bytes(), false).unwrap_err().to_string();
+        let refusal = Proposal::default().add(text.as_bytes(), None).unwrap_err().to_string();
         assert!(words.iter().all(|word| refusal.contains(word)) && !refusal.contains("PLANTED"), "{refusal}");
     }
 }
 
 #[test]
 fn other_kinds_and_a_folders_other_files_are_passed_over() {
-    assert!(Proposal::default().add(b"replicas: 2\n", true).is_ok());
-    let outcome = check(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "karpenter"}}));
+    assert!(Proposal::default().add(b"replicas: 2\n", Some("shop/values.yaml")).is_ok());
+    let outcome = check(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "shop"}, "data": {}}));
     assert_eq!((outcome.judged.len(), outcome.passed_over), (0, 1));
 }

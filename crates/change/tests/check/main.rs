@@ -3,6 +3,8 @@
 mod input;
 mod objects;
 mod plans;
+mod secrets;
+mod unjudged;
 
 use karpenter_health_change::{Draft, Outcome, Proposal};
 use karpenter_health_diagnosis::{
@@ -38,7 +40,7 @@ fn object(api_version: &str, kind: &str, mut spec: Value, patch: Value) -> Value
 
 fn proposal(text: &str) -> Proposal {
     let mut proposal = Proposal::default();
-    proposal.add(text.as_bytes(), false).unwrap();
+    proposal.add(text.as_bytes(), None).unwrap();
     proposal
 }
 

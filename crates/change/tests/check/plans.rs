@@ -5,7 +5,7 @@ use karpenter_health_diagnosis::fixture::{ACCOUNT, CONTROLLER_ROLE, role_arn};
 use crate::*;
 
 /// A null is the side on which the resource does not exist.
-fn change(kind: &str, before: Value, after: Value) -> Value {
+pub fn change(kind: &str, before: Value, after: Value) -> Value {
     let action = if before.is_null() {
         "create"
     } else if after.is_null() {
@@ -16,13 +16,13 @@ fn change(kind: &str, before: Value, after: Value) -> Value {
     json!({"address": format!("{kind}.it"), "type": kind, "change": {"actions": [action], "before": before, "after": after}})
 }
 
-fn update(kind: &str, before: Value, patch: Value) -> Value {
+pub fn update(kind: &str, before: Value, patch: Value) -> Value {
     let mut after = before.clone();
     json_patch::merge(&mut after, &patch);
     change(kind, before, after)
 }
 
-fn delete(kind: &str, before: Value) -> Value {
+pub fn delete(kind: &str, before: Value) -> Value {
     change(kind, before, Value::Null)
 }
 
@@ -31,11 +31,11 @@ fn marked(mut change: Value, marks: &str, attribute: &str) -> Value {
     change
 }
 
-fn plan_for(world: Snapshot, changes: &[Value]) -> Outcome {
+pub fn plan_for(world: Snapshot, changes: &[Value]) -> Outcome {
     check_text(world, &json!({"format_version": "1.2", "planned_values": {}, "resource_changes": changes}).to_string())
 }
 
-fn plan(change: Value) -> Outcome {
+pub fn plan(change: Value) -> Outcome {
     plan_for(cluster(), &[change])
 }
 
@@ -178,4 +178,97 @@ fn a_sensitive_value_is_judged_and_not_shown() {
     let outcome = plan(marked(deny, "after_sensitive", "policy"));
     adds(&outcome, &["ControllerPolicyDenies"]);
     assert!(!json!(outcome).to_string().contains("PLANTED"), "{outcome:#?}");
+}
+
+fn replace(kind: &str, values: Value, actions: [&str; 2]) -> Value {
+    let mut change = change(kind, values.clone(), values);
+    change["change"]["actions"] = json!(actions);
+    change
+}
+
+#[test]
+fn a_pool_that_is_destroyed_and_made_again_loses_every_node() {
+    let body = json!({"yaml_body": pool(json!({})).to_string()});
+    let outcome = plan(replace("kubectl_manifest", body.clone(), ["delete", "create"]));
+    assert_eq!((outcome.replaced[0].nodes, &*outcome.replaced[0].why), (12, "The pool is destroyed and made again"));
+    assert!(plan(update("kubectl_manifest", body, json!({"wait": true}))).replaced.is_empty());
+}
+
+#[test]
+fn a_manifest_that_is_only_applied_stays_when_its_resource_goes() {
+    let outcome =
+        plan(delete("kubectl_manifest", json!({"yaml_body": pool(json!({})).to_string(), "apply_only": true})));
+    assert!(outcome.replaced.is_empty(), "{outcome:#?}");
+}
+
+#[test]
+fn an_attachment_that_may_be_destroyed_last_is_unjudged() {
+    let kind = "aws_iam_role_policy_attachment";
+    let values = json!({"role": "karpenter-controller", "policy_arn": format!("arn:aws:iam::{ACCOUNT}:policy/main")});
+    let mut renamed = change(kind, Value::Null, values.clone());
+    renamed["address"] = json!(format!("{kind}.new"));
+    let is_doubted = |outcome: Outcome| outcome.unjudged.iter().any(|it| it.message.contains("moved block"));
+    assert!(is_doubted(plan_for(cluster(), &[delete(kind, values.clone()), renamed])));
+    assert!(is_doubted(plan(replace(kind, values.clone(), ["create", "delete"]))));
+    assert!(!is_doubted(plan(replace(kind, values, ["delete", "create"]))));
+}
+
+#[test]
+fn a_deferred_change_is_unjudged_if_it_may_matter() {
+    let deferred = |change: Value| {
+        let plan =
+            json!({"format_version": "1.2", "complete": false, "deferred_changes": [{"resource_change": change}]});
+        check_text(cluster(), &plan.to_string())
+    };
+    leaves_unjudged(&deferred(delete("kubernetes_manifest", json!({"manifest": pool(json!({}))}))), "defers");
+    adds(&deferred(delete("aws_s3_bucket", json!({"bucket": "invoices"}))), &[]);
+}
+
+#[test]
+fn the_clusters_own_groups_are_unjudged() {
+    let cluster = json!({"name": "demo", "vpc_config": [{"security_group_ids": ["sg-1"]}]});
+    let outcome = plan(update("aws_eks_cluster", cluster, json!({"vpc_config": [{"security_group_ids": ["sg-2"]}]})));
+    leaves_unjudged(&outcome, "security groups");
+}
+
+#[test]
+fn a_namesake_in_another_region_or_account_is_not_the_queue() {
+    for home in [format!("eu-west-1:{ACCOUNT}"), "us-west-2:999999999999".into()] {
+        adds(&plan(delete("aws_sqs_queue", json!({"name": "demo", "arn": format!("arn:aws:sqs:{home}:demo")}))), &[]);
+    }
+    let own = json!({"name": "demo", "arn": format!("arn:aws:sqs:us-west-2:{ACCOUNT}:demo")});
+    adds(&plan(delete("aws_sqs_queue", own)), &["InterruptionQueueNotFound"]);
+}
+
+#[test]
+fn a_rule_that_is_enabled_by_its_state_is_on() {
+    let off = json!({"name": "spot", "state": "DISABLED", "is_enabled": false});
+    adds(&plan(update("aws_cloudwatch_event_rule", off, json!({"state": "ENABLED"}))), &[]);
+}
+
+#[test]
+fn a_resource_that_owns_only_the_users_of_aws_auth_leaves_its_roles() {
+    let users = json!({"metadata": [{"name": "aws-auth", "namespace": "kube-system"}], "data": {"mapUsers": "[]"}});
+    let outcome = plan(update("kubernetes_config_map_v1_data", users, json!({"data": {"mapUsers": "[{}]"}})));
+    assert!(outcome.judged.is_empty() && outcome.passed_over == 1, "{outcome:#?}");
+}
+
+#[test]
+fn running_pods_keep_irsa_when_a_plan_moves_to_pod_identity() {
+    let for_pod_identity = cluster().aws.roles.edit(CONTROLLER_ROLE).trust.clone();
+    let mut world = cluster();
+    world.use_irsa();
+    let role =
+        json!({"name": "karpenter-controller", "assume_role_policy": world.aws.roles.edit(CONTROLLER_ROLE).trust});
+    let association = json!({
+        "cluster_name": "demo",
+        "namespace": "kube-system",
+        "service_account": "karpenter",
+        "role_arn": CONTROLLER_ROLE,
+    });
+    let changes = [
+        update("aws_iam_role", role, json!({"assume_role_policy": for_pod_identity})),
+        change("aws_eks_pod_identity_association", Value::Null, association),
+    ];
+    adds(&plan_for(world, &changes), &["IrsaTrustMismatch"]);
 }

@@ -27,6 +27,10 @@ pub fn render_answer(answer: &Answer) -> String {
         blockers.map(|blocker| (blocker.subject.clone(), vec![blocker.message.clone()])).collect(),
     );
     report.lines.push(String::new());
+    let of_karpenter =
+        answer.karpenter_says.iter().map(|said| format!("Karpenter, at {:.0}: {}", said.time, said.message));
+    let of_scheduler = answer.scheduler_says.iter().map(|words| format!("kube-scheduler: {words}"));
+    report.section("Said", of_karpenter.chain(of_scheduler));
     report.section("Fix", answer.fix.lines().map(Into::into));
     report.section(
         "Expires",

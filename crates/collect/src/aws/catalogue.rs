@@ -1,4 +1,5 @@
-//! The region's instance types. They take some twenty calls in a row, so the read outlives the check that starts it.
+//! The region's instance types. They take some twenty calls, so the read is made in parts at once, and outlives
+//! the check that starts it.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,7 +10,7 @@ use std::{
 use aws_sdk_ec2::types::{ArchitectureType, EbsOptimizedSupport, EphemeralNvmeSupport, InstanceTypeInfo, LocationType};
 use futures::{
     FutureExt,
-    future::{BoxFuture, Shared},
+    future::{BoxFuture, Shared, try_join_all},
 };
 use karpenter_health_api::Source;
 use karpenter_health_diagnosis::{Fact, Gap};
@@ -17,15 +18,18 @@ use karpenter_scheduling::{InstanceType, Resources};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
+    catalogue_cache::CacheFile,
     instances::filter,
     session::{Failure, Session, whole},
 };
 
 /// As long as Karpenter keeps its own.
-const KEEP_TIME: Duration = Duration::from_secs(12 * 3600);
+pub(super) const KEEP_TIME: Duration = Duration::from_secs(12 * 3600);
 const RETRY_TIME: Duration = Duration::from_secs(120);
 const READ_TIME: Duration = Duration::from_secs(90);
 const WAIT_TIME: Duration = Duration::from_secs(12);
+/// The first letters of the names in each part. EC2 has a few pages of each.
+const PARTS: [&str; 4] = ["c", "m", "r", "abdefghijklnopqstuvwxyz"];
 const ACTIONS: &str = "ec2:DescribeInstanceTypes or ec2:DescribeInstanceTypeOfferings";
 
 type Read = Shared<BoxFuture<'static, Result<Arc<Vec<InstanceType>>, Failure>>>;
@@ -63,14 +67,23 @@ impl Session<'_> {
         if self.cluster.daemon_sets == Fact::NotRead { Fact::NotRead } else { self.catalogue().await }
     }
 
-    /// Without it a pod's size is not judged, and all else is. So a failure leaves the verdict partly checked.
     pub async fn catalogue(&self) -> Fact<Arc<Vec<InstanceType>>> {
         if self.spec.skips(Source::Ec2) {
-            return Fact::NotRead;
+            return Fact::Unreadable(Gap::skipped(Source::Ec2, "ec2 is in skipSources"));
+        }
+        let file = match self.cache_folder {
+            Some(folder) => self.caller().await.peek().and_then(|caller| CacheFile::new(folder, caller, &self.region)),
+            None => None,
+        };
+        if let Some(types) = file.as_ref().and_then(CacheFile::load) {
+            return Fact::Present(Arc::new(types));
         }
         let (began, read) = self.clients.catalogue.current_read();
         let message = match timeout_at(self.deadline.min(began + WAIT_TIME), read).await {
-            Ok(Ok(types)) => return Fact::Present(types),
+            Ok(Ok(types)) => {
+                file.inspect(|file| file.store(&types));
+                return Fact::Present(types);
+            }
             Ok(Err(Failure::Of(what))) => format!("{ACTIONS} {what}"),
             Ok(Err(Failure::NoCredentials(message))) => message,
             Ok(Err(Failure::Throttled)) => format!("{ACTIONS} was throttled"),
@@ -78,12 +91,14 @@ impl Session<'_> {
             Ok(Err(Failure::Absent)) => format!("{ACTIONS} gave no answer"),
             Err(_) => "The instance types are still being read".into(),
         };
-        Fact::Unreadable(Gap::out_of_sight(Source::Ec2, message))
+        Fact::Unreadable(Gap::failed(Source::Ec2, message))
     }
 }
 
 async fn read(ec2: aws_sdk_ec2::Client) -> Result<Arc<Vec<InstanceType>>, Failure> {
-    let (mut types, mut zones) = tokio::try_join!(instance_types(&ec2), zones_by_type(&ec2))?;
+    let parts = try_join_all(PARTS.map(|letters| instance_types(&ec2, letters)));
+    let (parts, mut zones) = tokio::try_join!(parts, zones_by_type(&ec2))?;
+    let mut types = Vec::from_iter(parts.into_iter().flatten());
     types.iter_mut().for_each(|described| described.zones = zones.remove(&described.name).unwrap_or_default());
     types.retain(|described| !described.zones.is_empty());
     types.sort_by(|a, b| a.name.cmp(&b.name));
@@ -91,8 +106,10 @@ async fn read(ec2: aws_sdk_ec2::Client) -> Result<Arc<Vec<InstanceType>>, Failur
     whole(Some(Arc::new(types)).filter(|types| !types.is_empty()))
 }
 
-async fn instance_types(ec2: &aws_sdk_ec2::Client) -> Result<Vec<InstanceType>, Failure> {
+async fn instance_types(ec2: &aws_sdk_ec2::Client, letters: &str) -> Result<Vec<InstanceType>, Failure> {
+    let patterns = Vec::from_iter(letters.chars().map(|letter| format!("{letter}*")));
     let request = (ec2.describe_instance_types())
+        .filters(filter("instance-type", patterns.iter().map(String::as_str)))
         .filters(filter("supported-virtualization-type", ["hvm"]))
         .filters(filter("processor-info.supported-architecture", ["x86_64", "arm64"]));
     let (mut pages, mut types) = (request.max_results(100).into_paginator().send(), Vec::new());
@@ -187,7 +204,6 @@ fn traits(info: &InstanceTypeInfo) -> BTreeMap<String, String> {
         info.instance_storage_info().filter(|disks| disks.nvme_support != Some(EphemeralNvmeSupport::Unsupported));
     let ebs = info.ebs_info().filter(|ebs| ebs.ebs_optimized_support == Some(EbsOptimizedSupport::Default));
     let encrypts = info.network_info().is_some_and(|network| network.encryption_in_transit_supported == Some(true));
-    let has_enclaves = info.nitro_enclaves_support().is_some_and(|support| support.as_str() == "supported");
     let labels = [
         ("accelerator-count", label(accelerators)),
         ("accelerator-manufacturer", label(accelerator_maker)),
@@ -202,7 +218,6 @@ fn traits(info: &InstanceTypeInfo) -> BTreeMap<String, String> {
         ("gpu-name", label(gpu.and_then(|gpu| gpu.name()))),
         ("hypervisor", label(Some(info.hypervisor().map_or("", |hypervisor| hypervisor.as_str())))),
         ("local-nvme", label(nvme.and_then(|disks| disks.total_size_in_gb))),
-        ("nitro-enclaves-supported", label(Some(has_enclaves))),
     ];
     labels.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }

@@ -12,7 +12,7 @@ use karpenter_scheduling::InstanceType;
 use tokio::time::Instant;
 
 use super::{Account, session::Session};
-use crate::{CHECK_TIME, Focus};
+use crate::CHECK_TIME;
 
 impl Account {
     async fn further_session<'a>(
@@ -68,7 +68,7 @@ impl Account {
                     images.map(|image| (image.id.clone(), image.architecture.into())).unzip();
             }
         }
-        self.read(changed, spec, &Focus::Change, Instant::now() + CHECK_TIME).await;
+        self.read(&changed.kubernetes, spec, Instant::now() + CHECK_TIME).await.put_into(changed);
         changed.aws.roles.0.extend(named.roles.iter().cloned().zip(roles));
     }
 }

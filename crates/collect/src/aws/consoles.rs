@@ -9,9 +9,8 @@ use aws_sdk_ec2::error::ProvideErrorMetadata;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use jiff::Timestamp;
-use karpenter_health_api::Source;
 use karpenter_health_diagnosis::{
-    Fact, Facts, Gap,
+    Fact, Facts,
     snapshot::{BootFailure, Console, Kubernetes, NodeClaim},
     time::{GRACE, within},
 };
@@ -85,12 +84,7 @@ impl Session<'_> {
             let failure = BootFailure::in_console(&String::from_utf8_lossy(&output));
             Ok(Console { instance: claim.instance_id.clone().unwrap_or_default(), launched: claim.created, failure })
         });
-        // The policy of 0.1 does not grant this, and no verdict rests on a console.
-        let console = match read.await {
-            Fact::Unreadable(gap) => Fact::Unreadable(Gap::out_of_sight(Source::Ec2, gap.message)),
-            console => console,
-        };
-        (claim.class.clone(), console)
+        (claim.class.clone(), read.await)
     }
 }
 

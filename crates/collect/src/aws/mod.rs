@@ -2,6 +2,7 @@
 //! so all of them start together and a check takes as long as its longest chain.
 
 mod catalogue;
+mod catalogue_cache;
 mod change;
 mod consoles;
 mod eks;
@@ -18,6 +19,7 @@ mod session;
 
 use std::{
     collections::{BTreeSet, HashMap},
+    path::PathBuf,
     sync::{Arc, PoisonError},
     time::Duration,
 };
@@ -34,13 +36,27 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::Focus;
-
 #[derive(Default)]
 pub struct Account {
     memory: memory::Memory,
     consoles: consoles::Remembered,
     by_region: Mutex<HashMap<String, Arc<Clients>>>,
+    pub cache_folder: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Read {
+    aws: Aws,
+    /// The reads that failed, and whose last good value stands in for them.
+    reused: Vec<Gap>,
+}
+
+impl Read {
+    pub fn put_into(self, snapshot: &mut Snapshot) {
+        snapshot.reused.extend(BTreeSet::from_iter(self.reused));
+        snapshot.aws = self.aws;
+        distrust_another_account(snapshot);
+    }
 }
 
 impl Account {
@@ -60,28 +76,20 @@ impl Account {
         self.memory.postponed_read()
     }
 
-    pub async fn read(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec, focus: &Focus, deadline: Instant) {
-        let cluster = &snapshot.kubernetes;
-        if cluster.controller.peek().is_none() || matches!(focus, Focus::Node(_)) {
-            return;
+    pub async fn read(&self, cluster: &Kubernetes, spec: &KarpenterHealthSpec, deadline: Instant) -> Read {
+        if cluster.controller.peek().is_none() {
+            return Read::default();
         }
         let Some(session) = self.session(cluster, spec, deadline).await else {
             let gap = Gap::failed(Source::Eks, "The region is not known; set it in the spec, or with --region");
-            snapshot.aws =
-                Aws { cluster: Fact::Unreadable(gap.clone()), subnets: Fact::Unreadable(gap), ..Aws::default() };
-            return;
+            let aws = Aws { cluster: Fact::Unreadable(gap.clone()), subnets: Fact::Unreadable(gap), ..Aws::default() };
+            return Read { aws, reused: Vec::new() };
         };
-        let aws = match focus {
-            Focus::Pod(_) => Aws { catalogue: session.catalogue_if_needed().await, ..Aws::default() },
-            _ => {
-                let (aws, consoles) = tokio::join!(session.everything(), session.consoles(&self.consoles));
-                Aws { consoles, ..aws }
-            }
-        };
-        let reused = session.reused.into_inner().unwrap_or_else(PoisonError::into_inner);
-        snapshot.reused.extend(reused.into_iter().collect::<BTreeSet<_>>());
-        snapshot.aws = aws;
-        distrust_another_account(snapshot);
+        let (aws, consoles) = tokio::join!(session.everything(), session.consoles(&self.consoles));
+        Read {
+            aws: Aws { consoles, ..aws },
+            reused: session.reused.into_inner().unwrap_or_else(PoisonError::into_inner),
+        }
     }
 
     /// None if the region is not known.
@@ -98,6 +106,7 @@ impl Account {
         Some(Session {
             clients: known[&region].clone(),
             memory: &self.memory,
+            cache_folder: self.cache_folder.as_deref(),
             spec,
             cluster,
             region,

@@ -62,6 +62,7 @@ impl Clients {
 pub struct Session<'a> {
     pub clients: Arc<Clients>,
     pub memory: &'a Memory,
+    pub cache_folder: Option<&'a std::path::Path>,
     pub spec: &'a KarpenterHealthSpec,
     pub cluster: &'a Kubernetes,
     pub region: String,

@@ -37,7 +37,7 @@ pub struct Collection {
     url: String,
     resource: String,
     namespace: Option<String>,
-    is_optional: bool,
+    is_beyond_the_chart: bool,
 }
 
 impl Collection {
@@ -49,19 +49,19 @@ impl Collection {
             url: format!("/{root}/{api}/{scope}{resource}"),
             resource: resource.into(),
             namespace: namespace.map(Into::into),
-            is_optional: false,
+            is_beyond_the_chart: false,
         }
     }
 
-    /// For a read that an install may lack the right to, since 0.1 did without it.
-    pub fn optional(self) -> Self {
-        Self { is_optional: true, ..self }
+    /// For an object whose name the chart cannot know, so that no install may read it unless somebody has granted that.
+    pub fn beyond_the_chart_if(self, is_beyond_the_chart: bool) -> Self {
+        Self { is_beyond_the_chart, ..self }
     }
 
     fn failure(&self, verb: &str, error: &kube::Error) -> Gap {
         let what = format!("{verb} {}", self.resource);
         match error {
-            kube::Error::Api(status) if status.code == 403 && self.is_optional => {
+            kube::Error::Api(status) if status.code == 403 && self.is_beyond_the_chart => {
                 let place = self.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
                 Gap::out_of_sight(Source::Kubernetes, format!("{what}{place} is forbidden; grant it with RBAC"))
             }
@@ -96,8 +96,17 @@ impl<'a> Api<'a> {
 
     /// Records something that the snapshot lacks, although the fact that it belongs to was read.
     pub fn leave_out(&self, gap: Gap) {
-        let gap = Gap::out_of_sight(gap.source, gap.message);
         self.left_out.lock().unwrap_or_else(PoisonError::into_inner).insert(gap);
+    }
+
+    /// For a read that has no fact of its own in the snapshot.
+    pub fn noting_gap<T>(&self, read: Fact<T>) -> Option<T> {
+        match read {
+            Fact::Present(value) => return Some(value),
+            Fact::Unreadable(gap) => self.leave_out(gap),
+            Fact::Absent | Fact::NotRead => {}
+        }
+        None
     }
 
     pub fn reach_limit(&self, most: usize, of_what: &str) {
@@ -131,11 +140,7 @@ impl<'a> Api<'a> {
         mut each: impl FnMut(T),
     ) -> Fact<()> {
         loop {
-            let read = async {
-                let request = Request::new(&from.url).list(&params).map_err(kube::Error::BuildRequest)?;
-                self.client.request::<Page<T>>(request).await
-            };
-            let page = match self.send("list", from, read).await {
+            let page = match self.page(from, &params).await {
                 Ok(Some(page)) => page,
                 other => return other.map(|_| None).into(),
             };
@@ -145,6 +150,20 @@ impl<'a> Api<'a> {
                 return Fact::Present(());
             }
         }
+    }
+
+    /// As many items as the limit in `params` allows.
+    pub async fn first_page<T: DeserializeOwned>(&self, from: &Collection, params: ListParams) -> Fact<Vec<T>> {
+        let page: Fact<Page<T>> = self.page(from, &params).await.into();
+        page.map(|page| page.items.into_iter().filter_map(Lenient::whole).collect())
+    }
+
+    async fn page<T: DeserializeOwned>(&self, from: &Collection, params: &ListParams) -> Result<Option<Page<T>>, Gap> {
+        let read = async {
+            let request = Request::new(&from.url).list(params).map_err(kube::Error::BuildRequest)?;
+            self.client.request::<Page<T>>(request).await
+        };
+        self.send("list", from, read).await
     }
 
     /// What `keep` makes of the items.

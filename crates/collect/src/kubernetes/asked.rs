@@ -10,7 +10,7 @@ use kube::{ResourceExt, api::ListParams};
 
 use super::{
     api::{Api, Collection},
-    pending, pods, spreads, time,
+    pending, pods, quote, spreads, time,
 };
 
 /// Of pods with a node, and as many again of those without.
@@ -48,7 +48,7 @@ async fn list(api: &Api<'_>, all: &Collection, fields: String) -> Fact<Vec<Asked
 fn describe(pod: &v1::Pod) -> Option<AskedPod> {
     let name = format!("{}/{}", pod.namespace()?, pod.name_any());
     if let Some(node) = &pod.spec.as_ref()?.node_name {
-        return Some(AskedPod { name, state: PodState::Scheduled(node.clone()), needs: PodNeeds::default() });
+        return Some(AskedPod { name, state: PodState::Scheduled(node.clone()), ..AskedPod::default() });
     }
     let needs = spreads::needs_of(pod)?;
     let state = match (pending::not_for_karpenter(pod, &needs), pods::unschedulable(pod)) {
@@ -56,5 +56,6 @@ fn describe(pod: &v1::Pod) -> Option<AskedPod> {
         (_, Some(given_up)) => PodState::Unschedulable(time(given_up.last_transition_time.as_ref())),
         _ => PodState::Untried,
     };
-    Some(AskedPod { name, state, needs })
+    let scheduler_says = pods::unschedulable(pod).and_then(|given_up| given_up.message.as_ref());
+    Some(AskedPod { name, state, scheduler_says: scheduler_says.map(|words| quote(Some(words))), needs })
 }

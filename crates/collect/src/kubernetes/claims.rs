@@ -8,6 +8,7 @@ use karpenter_health_diagnosis::{
     Fact, Facts,
     karpenter::crds::NODE_CLAIMS,
     snapshot::{ClaimCount, Claims, Condition, Crd, Labels, Launches, NodeClaim, condition},
+    time::{EVIDENCE_WINDOW, within},
 };
 use karpenter_health_objects::fields::{ClassReference, redacted};
 use kube::api::ListParams;
@@ -90,6 +91,8 @@ fn describe_node(Claim { metadata, spec, status }: &Claim) -> Option<ManagedNode
         last_pod_event: status.last_pod_event_time,
         expire_after: spec.expire_after.clone(),
         termination_grace_period: spec.termination_grace_period.clone(),
+        is_drained: held("Drained").is_some(),
+        has_detached_volumes: held("VolumesDetached").is_some(),
         is_instance_terminating: held("InstanceTerminating").is_some(),
         other_finalizers: others_than_karpenters(&metadata.finalizers).collect(),
         ..ManagedNode::default()
@@ -127,6 +130,8 @@ fn add(claims: &mut Claims, Claim { mut metadata, spec, status }: Claim) {
         let last = claims.last_registration.entry(pool.clone()).or_insert(joined);
         *last = joined.max(*last);
     }
+    let lately = reached("Initialized").filter(|time| within(*time, Timestamp::now(), EVIDENCE_WINDOW));
+    claims.lately_initialized.extend(lately.map(|time| (metadata.name.clone(), time)));
     if reached("Initialized").is_none() {
         claims.unfinished.push(NodeClaim {
             name: metadata.name,

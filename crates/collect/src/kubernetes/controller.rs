@@ -4,12 +4,12 @@ use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{self, ConfigMap},
 };
-use karpenter_health_api::KarpenterHealthSpec;
+use karpenter_health_api::{ControllerRef, KarpenterHealthSpec};
 use karpenter_health_diagnosis::{
     Fact, Facts,
     snapshot::{Controller, Labels, Pod},
 };
-use karpenter_health_objects::controller::{config_map_names, describe, karpenter_container};
+use karpenter_health_objects::controller::{GLOBAL_SETTINGS, config_map_names, describe, karpenter_container};
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
@@ -25,10 +25,23 @@ pub enum DiscoveryError {
     Ambiguous(Vec<String>),
     #[error("Deployment {0} is not a Karpenter controller")]
     NotKarpenter(String),
+    #[error("no Deployment of that name or in that namespace runs Karpenter, but {0} does")]
+    Elsewhere(String),
 }
 
 pub async fn discover(api: &Api<'_>, spec: &KarpenterHealthSpec) -> Result<Fact<Controller>, DiscoveryError> {
     let wanted = spec.controller.clone().unwrap_or_default();
+    let found = search(api, &wanted).await?;
+    if found.is_absent()
+        && (wanted.name.is_some() || wanted.namespace.is_some())
+        && let Fact::Present(other) = search(api, &ControllerRef::default()).await?
+    {
+        return Err(DiscoveryError::Elsewhere(format!("{}/{}", other.namespace, other.name)));
+    }
+    Ok(found)
+}
+
+async fn search(api: &Api<'_>, wanted: &ControllerRef) -> Result<Fact<Controller>, DiscoveryError> {
     let deployments = Collection::new("apps/v1", "deployments", wanted.namespace.as_deref());
     let key =
         |deployment: &Deployment| format!("{}/{}", deployment.namespace().unwrap_or_default(), deployment.name_any());
@@ -69,8 +82,9 @@ async fn config_maps(api: &Api<'_>, deployment: &Deployment) -> Facts<Labels> {
 }
 
 pub async fn read_config_maps(api: &Api<'_>, namespace: Option<&str>, names: Vec<String>) -> Facts<Labels> {
-    let (all, mut maps) = (Collection::new("v1", "configmaps", namespace).optional(), Facts::default());
+    let mut maps = Facts::default();
     for name in names {
+        let all = Collection::new("v1", "configmaps", namespace).beyond_the_chart_if(name != GLOBAL_SETTINGS);
         let map = api.get(&all, &name).await.map(|map: ConfigMap| map.data.unwrap_or_default());
         map.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
         maps.set(name, map);

@@ -18,7 +18,6 @@ use super::{
 };
 
 const MAX_KINDS: usize = 200;
-const MAX_PODS: usize = 20;
 
 pub async fn read(api: &Api<'_>) -> Fact<Vec<Event>> {
     let all = |namespace| Collection::new("v1", "events", Some(namespace));
@@ -46,26 +45,10 @@ pub async fn failed_sandboxes(api: &Api<'_>, pods: &BTreeMap<String, String>) ->
         .concat()
 }
 
-/// Why Karpenter refuses these pods, each of which is named `namespace/name`.
-pub async fn refusals(api: &Api<'_>, mut pods: Vec<&str>) -> Vec<Event> {
-    if pods.len() > MAX_PODS {
-        api.reach_limit(MAX_PODS, "waiting pods' Events");
-        pods.truncate(MAX_PODS);
-    }
-    let read = async |key: &str| {
-        let (namespace, name) = key.split_once('/').unwrap_or_default();
-        let events = of_pod(api, namespace, name, "reason=FailedScheduling,source=karpenter").await;
-        Vec::from_iter(events.into_iter().take(1).map(|event| Event { object: format!("Pod/{key}"), ..event }))
-    };
-    join_all(pods.into_iter().map(read)).await.concat()
-}
-
 /// The newest comes first.
 async fn of_pod(api: &Api<'_>, namespace: &str, name: &str, fields: &str) -> Vec<Event> {
-    let all = Collection::new("v1", "events", Some(namespace)).optional();
-    let events = list(api, all, &format!("{fields},involvedObject.name={name}")).await;
-    events.gap().into_iter().for_each(|gap| api.leave_out(gap.clone()));
-    events.peek().cloned().unwrap_or_default()
+    let all = Collection::new("v1", "events", Some(namespace));
+    api.noting_gap(list(api, all, &format!("{fields},involvedObject.name={name}")).await).unwrap_or_default()
 }
 
 async fn list(api: &Api<'_>, all: Collection, fields: &str) -> Fact<Vec<Event>> {
@@ -78,11 +61,15 @@ async fn list(api: &Api<'_>, all: Collection, fields: &str) -> Fact<Vec<Event>> 
     scanned.map(|()| latest.newest_first())
 }
 
+pub fn last_seen(event: &v1::Event) -> Timestamp {
+    let in_series = event.series.as_ref().and_then(|series| series.last_observed_time.as_ref());
+    let precise = in_series.or(event.event_time.as_ref()).map(|time| time.0);
+    time(event.last_timestamp.as_ref()).max(precise.unwrap_or_default())
+}
+
 fn describe(event: v1::Event, now: Timestamp) -> Option<Event> {
+    let (last_seen, series) = (last_seen(&event), event.series.as_ref());
     let (kind, name) = (event.involved_object.kind?, event.involved_object.name?);
-    let series = event.series.as_ref();
-    let precise = series.and_then(|series| series.last_observed_time.as_ref()).or(event.event_time.as_ref());
-    let last_seen = time(event.last_timestamp.as_ref()).max(precise.map(|time| time.0).unwrap_or_default());
     let is_relevant = ["NodeClaim", "NodePool", "EC2NodeClass", "Pod"].contains(&kind.as_str());
     (is_relevant && within(last_seen, now, EVIDENCE_WINDOW)).then(|| Event {
         reason: quote(event.reason.as_ref()),

@@ -25,7 +25,8 @@ use super::{
     quote, tenants,
 };
 
-const EXAMINED_PER_POOL: u32 = 20;
+/// Lost nodes that are looked up by name.
+const MAX_CONFIRMED: usize = 20;
 const MAX_EXAMINED: usize = 200;
 const EXAMPLES: usize = 3;
 /// Checks can come every two seconds, so a list is used again for this long for each node that it holds.
@@ -74,9 +75,11 @@ pub struct NodeMemory(Mutex<Option<(Instant, Arc<Nodes>)>>);
 
 fn describe(Node { metadata, status }: Node) -> (String, Described) {
     let unready = condition(&status.conditions, "Ready").filter(|ready| !ready.is_true());
+    let has = |annotation: &str| metadata.annotations.get(annotation).is_some_and(|value| value == "true");
     let state = NodeState {
         unready: unready.map(|ready| (ready.last_transition_time, quote(Some(&ready.message)))),
-        do_not_disrupt: metadata.annotations.get("karpenter.sh/do-not-disrupt").is_some_and(|value| value == "true"),
+        do_not_disrupt: has("karpenter.sh/do-not-disrupt"),
+        do_not_consolidate: has("karpenter.sh/do-not-consolidate"),
     };
     let other_finalizers = others_than_karpenters(&metadata.finalizers).collect();
     (metadata.name, Described { state, deleted: metadata.deletion_timestamp, other_finalizers })
@@ -155,7 +158,7 @@ pub async fn read(api: &Api<'_>, mut managed: Vec<ManagedNode>, focus: &Focus, m
 async fn confirm_lost_nodes(api: &Api<'_>, managed: &mut [ManagedNode], now: Timestamp) -> Option<Fact<Fleet>> {
     let all = Collection::new("v1", "nodes", None);
     let mut lost = Vec::from_iter(managed.iter_mut().filter(|node| Trouble::of(node, now) == Some(Trouble::LostNode)));
-    lost.truncate(EXAMINED_PER_POOL as usize);
+    lost.truncate(MAX_CONFIRMED);
     let names = Vec::from_iter(lost.iter().map(|node| node.name.clone().unwrap_or_default()));
     let reads = join_all(names.iter().map(|name| api.get::<Node>(&all, name))).await;
     for (node, read) in lost.into_iter().zip(reads) {
@@ -194,11 +197,14 @@ fn keep_troubled(api: &Api<'_>, fleet: &mut Fleet, mut managed: Vec<ManagedNode>
         let trouble = Trouble::of(&node, now)?;
         let count = fleet.troubled.entry(node.pool.clone()).or_default().entry(trouble).or_default();
         *count += 1;
-        (*count <= EXAMINED_PER_POOL).then_some((*count, node))
+        Some((*count, node))
     };
     let mut kept = Vec::from_iter(managed.into_iter().filter_map(with_rank));
     kept.sort_by_key(|(rank, _)| *rank);
-    if kept.get(MAX_EXAMINED).is_some_and(|(rank, _)| *rank == 1) {
+    // Each drifted node has blockers of its own. For the other kinds of trouble one node stands for the rest.
+    let says_more =
+        |(rank, node): &(u32, ManagedNode)| *rank == 1 || Trouble::of(node, now) == Some(Trouble::LongDrifted);
+    if kept.iter().skip(MAX_EXAMINED).any(says_more) {
         api.reach_limit(MAX_EXAMINED, "of the nodes that do not leave");
     }
     fleet.nodes = kept.into_iter().take(MAX_EXAMINED).map(|(_, node)| node).collect();
@@ -208,7 +214,7 @@ fn keep_troubled(api: &Api<'_>, fleet: &mut Fleet, mut managed: Vec<ManagedNode>
 fn a_budget_counts_initialized_nodes_and_those_that_use_it_up() {
     use karpenter_health_diagnosis::fixture::{ago, healthy};
     let node = healthy().managed_node().clone();
-    let unready = Some(NodeState { unready: Some((ago(1), String::new())), do_not_disrupt: false });
+    let unready = Some(NodeState { unready: Some((ago(1), String::new())), ..NodeState::default() });
     let managed = [
         ManagedNode { state: unready, name: Some("unready".into()), ..node.clone() },
         ManagedNode { deleted: Some(ago(90)), name: Some("stuck".into()), ..node.clone() },

@@ -11,6 +11,7 @@ use karpenter_health_diagnosis::{
 
 use super::api::{Api, Collection};
 
+const USUAL_NAME: &str = "karpenter-leader-election";
 /// Karpenter renews its Lease every two seconds.
 const RENEWAL_TIME: Duration = Duration::from_millis(2500);
 
@@ -20,8 +21,10 @@ pub async fn read(api: &Api<'_>, controller: &Controller) -> Fact<Lease> {
         return Fact::Absent;
     }
     let namespace = settings.lease_namespace.as_ref().unwrap_or(&controller.namespace);
-    let leases = Collection::new("coordination.k8s.io/v1", "leases", Some(namespace)).optional();
-    api.get(&leases, settings.lease_name.as_deref().unwrap_or("karpenter-leader-election")).await.map(describe)
+    let name = settings.lease_name.as_deref().unwrap_or(USUAL_NAME);
+    let is_unusual = name != USUAL_NAME || *namespace != controller.namespace;
+    let leases = Collection::new("coordination.k8s.io/v1", "leases", Some(namespace)).beyond_the_chart_if(is_unusual);
+    api.get(&leases, name).await.map(describe)
 }
 
 fn describe(lease: v1::Lease) -> Lease {

@@ -8,19 +8,24 @@ mod claim_memory;
 mod claims;
 mod controller;
 mod crds;
+mod daemons;
 mod events;
 mod fleet;
 mod item_stream;
 mod lease;
+mod neighbours;
 mod nodes;
 mod pending;
 mod pods;
+pub mod refusals;
 mod resources;
 mod spreads;
 mod tenants;
 #[cfg(test)]
 mod tests;
 mod volumes;
+
+use std::collections::HashSet;
 
 use api::Api;
 pub use api::{failure, innermost_cause};
@@ -32,7 +37,7 @@ use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_diagnosis::{
     Fact, Facts, Gap,
     karpenter::crds::{NODE_CLASSES, NODE_POOLS},
-    snapshot::{CNI_ACCOUNT, Claims, Controller, Kubernetes, Pod, PodState},
+    snapshot::{CNI_ACCOUNT, Claims, Controller, Kubernetes, Pod},
 };
 use karpenter_health_objects::{
     class,
@@ -49,9 +54,9 @@ pub enum Focus {
     Change,
     /// Also all that `why` and `check` could be asked about.
     Everything,
-    /// Only what `why` needs for this pod, which is named `namespace/name`.
+    /// As `Trouble`, with this pod, which is named `namespace/name`.
     Pod(String),
-    /// Only what it needs for this Node or NodeClaim.
+    /// As `Trouble`, with this Node or NodeClaim in place of the troubled ones.
     Node(String),
 }
 
@@ -64,64 +69,20 @@ pub async fn read(
 ) -> Result<(Kubernetes, Vec<Gap>), DiscoveryError> {
     let api = Api::new(client);
     let mut cluster = match focus {
-        Focus::Trouble | Focus::Everything => read_all(&api, spec, focus, memory).await?,
-        Focus::Change => read_all(&api, spec, &Focus::Trouble, memory).await?,
-        Focus::Pod(_) | Focus::Node(_) => read_for_one(&api, spec, focus, memory).await?,
+        Focus::Change | Focus::Pod(_) => read_all(&api, spec, &Focus::Trouble, memory).await?,
+        _ => read_all(&api, spec, focus, memory).await?,
     };
-    if *focus == Focus::Everything {
-        // The list of every pod has a deadline of its own, and costs the verdict nothing if it fails.
+    if let Focus::Everything | Focus::Pod(_) = focus {
+        // These pods have a deadline of their own, and cost the verdict nothing if they cannot be read.
         let of_pods = Api::new(client);
-        let (pods, daemon_sets) = asked::read(&of_pods, None).await;
+        let wanted = if let Focus::Pod(name) = focus { Some(name.as_str()) } else { None };
+        let (pods, daemon_sets) = asked::read(&of_pods, wanted).await;
         (cluster.asked_pods, cluster.asked_pods_lack) = (pods, of_pods.into_left_out());
         if daemon_sets != Fact::NotRead {
             cluster.daemon_sets = daemon_sets;
         }
     }
     Ok((cluster, api.into_left_out()))
-}
-
-/// Adds what Karpenter says of the pods whose size was to be judged, for when the instance types cannot be read.
-pub async fn read_refusals(client: &kube::Client, cluster: &mut Kubernetes) -> Vec<Gap> {
-    let waiting = cluster.pending_pods.peek().into_iter().flatten().map(|pod| pod.name.as_str());
-    let asked =
-        cluster.asked_pods.peek().into_iter().flatten().filter(|pod| matches!(pod.state, PodState::Unschedulable(_)));
-    let pods = if cluster.pending_pods == Fact::NotRead {
-        asked.map(|pod| pod.name.as_str()).collect()
-    } else {
-        waiting.collect()
-    };
-    let api = Api::new(client);
-    let refusals = events::refusals(&api, pods).await;
-    match &mut cluster.events {
-        Fact::Present(events) => events.extend(refusals),
-        events @ Fact::NotRead => *events = Fact::Present(refusals),
-        _ => {}
-    }
-    api.into_left_out()
-}
-
-async fn read_for_one(
-    api: &Api<'_>,
-    spec: &KarpenterHealthSpec,
-    focus: &Focus,
-    memory: &NodeMemory,
-) -> Result<Kubernetes, DiscoveryError> {
-    let (controller, crds) = tokio::join!(controller::discover(api, spec), crds::read(api));
-    let (pools, (claims, managed)) =
-        tokio::join!(resources::list(api, &crds, NODE_POOLS, pool::describe), claims::read(api, &crds));
-    let mut cluster = Kubernetes { controller: controller?, pools, claims, ..Kubernetes::default() };
-    if let Focus::Pod(name) = focus {
-        // The nodes tell the region.
-        (cluster.classes, cluster.nodes, (cluster.asked_pods, cluster.daemon_sets)) = tokio::join!(
-            resources::list(api, &crds, NODE_CLASSES, class::describe),
-            nodes::outside_karpenter(api),
-            asked::read(api, Some(name))
-        );
-    } else {
-        fleet::Read { fleet: cluster.fleet, pdbs: cluster.pdbs, attachments: cluster.attachments } =
-            read_fleet(api, &cluster.claims, managed, focus, memory).await;
-    }
-    Ok(Kubernetes { crds, ..cluster })
 }
 
 async fn read_fleet(
@@ -183,6 +144,8 @@ async fn read_all(
     );
     let (pods, lease, service_accounts, controller) = of_controller?;
     let (crds, admission_webhooks, services, classes, pools, (claims, managed)) = of_crds;
+    let karpenters = HashSet::<_>::from_iter(managed.iter().filter_map(|node| node.name.as_ref()));
+    let crowded_daemons = pending.crowded_daemons.into_iter().filter(|it| karpenters.contains(&it.node)).collect();
     let ((nodes, daemons), failed_probes, failed_sandboxes, lease, fleet::Read { fleet, pdbs, attachments }) = tokio::join!(
         nodes::with_their_daemons(api, &pods, &claims, others),
         events::failed_probes(api, &controller, &pods),
@@ -210,6 +173,7 @@ async fn read_all(
         pools,
         claims,
         pending_pods: pending.pods,
+        crowded_daemons,
         events,
         fleet,
         pdbs,

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use k8s_openapi::api::{apps::v1::DaemonSet, core::v1};
+use k8s_openapi::api::core::v1;
+use karpenter_health_api::Source;
 use karpenter_health_diagnosis::{
-    Fact, Subject,
-    snapshot::PendingPod,
+    Fact, Gap, Subject,
+    snapshot::{CrowdedDaemon, MAX_PENDING_PODS, PendingPod},
     time::{GRACE, within},
 };
 use karpenter_scheduling::PodNeeds;
@@ -14,11 +15,13 @@ use kube::{ResourceExt, api::ListParams};
 
 use super::{
     api::{Api, Collection},
+    daemons, neighbours,
     pods::unschedulable,
     spreads, time, volumes,
 };
 
-const MAX_KINDS: usize = 300;
+/// So many workloads are told apart. As many further kinds of pod are each kept under one workload's name.
+const MAX_WORKLOADS: usize = MAX_PENDING_PODS / 2;
 
 /// The namespaces in which a pod without an address is looked into.
 const MAX_NAMESPACES: usize = 5;
@@ -29,12 +32,16 @@ pub struct Read {
     pub daemon_sets: Fact<Vec<PodNeeds>>,
     /// By namespace, a pod that has long had a node and no address.
     pub without_address: BTreeMap<String, String>,
+    /// On any node, whether or not it is Karpenter's.
+    pub crowded_daemons: Vec<CrowdedDaemon>,
 }
 
 pub async fn read(api: &Api<'_>) -> Read {
     let (mut workloads, mut without_address, now) = (Workloads::default(), BTreeMap::new(), Timestamp::now());
+    let mut crowded_daemons = Vec::new();
     let add = |pod: v1::Pod| {
         workloads.add(&pod);
+        crowded_daemons.extend(daemons::crowded_out(&pod));
         if lacks_an_address(&pod, now) && without_address.len() < MAX_NAMESPACES {
             without_address.insert(pod.namespace().unwrap_or_default(), pod.name_any());
         }
@@ -42,13 +49,14 @@ pub async fn read(api: &Api<'_>) -> Read {
     let params = ListParams::default().fields("status.phase=Pending");
     let scanned = api.scan_cache(&Collection::new("v1", "pods", None), params, add).await;
     if workloads.has_dropped_some {
-        api.reach_limit(MAX_KINDS, "kinds of pending pod, those that have waited longest,");
+        let message = format!("Only {MAX_PENDING_PODS} kinds of pending pod were examined");
+        api.leave_out(Gap::failed(Source::Kubernetes, message));
     }
     let mut pending = workloads.oldest_first();
     let lasting = pending.iter_mut().filter(|pod| scanned.peek().is_some() && !within(pod.since, now, GRACE));
     let daemon_sets =
         complete(api, lasting.filter_map(|pod| Some((pod.name.as_str(), pod.needs.as_mut()?))).collect()).await;
-    Read { pods: scanned.map(|()| pending), daemon_sets, without_address }
+    Read { pods: scanned.map(|()| pending), daemon_sets, without_address, crowded_daemons }
 }
 
 /// Adds what these pods' specs do not hold, and returns what each DaemonSet needs. Each is named `namespace/name`.
@@ -61,19 +69,15 @@ pub async fn complete(api: &Api<'_>, pods: Vec<(&str, &mut PodNeeds)>) -> Fact<V
     let of_pods = async {
         volumes::place(api, &mut pods).await;
         spreads::count(api, &mut pods).await;
+        neighbours::locate(api, &mut pods).await;
     };
-    tokio::join!(of_pods, daemon_sets(api)).1
+    tokio::join!(of_pods, daemons::needs(api)).1
 }
 
 fn lacks_an_address(pod: &v1::Pod, now: Timestamp) -> bool {
     pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some() && spec.host_network != Some(true))
         && pod.status.as_ref().is_some_and(|status| status.pod_ip.is_none())
         && !within(time(pod.metadata.creation_timestamp.as_ref()), now, GRACE)
-}
-
-async fn daemon_sets(api: &Api<'_>) -> Fact<Vec<PodNeeds>> {
-    let needs = |daemons: DaemonSet| Some(PodNeeds::of(&daemons.name_any(), &daemons.spec?.template.spec?));
-    api.list(&Collection::new("apps/v1", "daemonsets", None).optional(), ListParams::default().limit(50), needs).await
 }
 
 /// Why no new node of Karpenter's would help this pod, if none would.
@@ -88,7 +92,8 @@ pub fn not_for_karpenter(pod: &v1::Pod, needs: &PodNeeds) -> Option<&'static str
         ),
         (gates.is_some_and(|gates| !gates.is_empty()), "it has a scheduling gate"),
         (nominated.is_some_and(|node| !node.is_empty()), "the scheduler is making room for it on a node"),
-        (needs.asks_for_other_nodes(), "it asks for a node group, or for a node without a NodePool"),
+        // Whether a pool carries a node group's label is for the model to say.
+        (needs.asks_for_other_nodes(|_| true), "it asks for a node without a NodePool"),
     ];
     reasons.into_iter().find_map(|(applies, why)| applies.then_some(why))
 }
@@ -110,6 +115,7 @@ fn describe(pod: &v1::Pod) -> Option<PendingPod> {
         others: 0,
         workload: workload_of(pod),
         needs: Some(needs),
+        is_supposed: false,
     })
 }
 
@@ -138,31 +144,24 @@ impl Workloads {
     fn add(&mut self, pod: &v1::Pod) {
         let Some(waiting) = describe(pod) else { return };
         let owner = pod.owner_references().first().map_or("", |owner| &owner.name);
-        self.merge(format!("{}/{owner}", pod.namespace().unwrap_or_default()), waiting);
-        if self.pods.len() > MAX_KINDS {
-            self.make_room();
+        let mut kind = waiting.needs.clone();
+        // Each replica's ephemeral volumes are named after it, and are alike all the same.
+        let own = format!("{}-", pod.name_any());
+        let volumes = kind.iter_mut().flat_map(|needs| &mut needs.volumes);
+        volumes.filter(|volume| volume.claim.starts_with(&own)).for_each(|volume| volume.claim.clear());
+        let mut key = (format!("{}/{owner}", pod.namespace().unwrap_or_default()), kind);
+        // Pods with equal needs get equal answers, so they are merged across workloads before any is dropped.
+        if self.pods.len() >= MAX_WORKLOADS && !self.pods.contains_key(&key) {
+            key.0.clear();
         }
-    }
-
-    fn merge(&mut self, workload: String, pod: PendingPod) {
-        let key = (workload, pod.needs.clone());
-        let merged = match self.pods.remove(&key) {
-            Some(known) => {
-                let others = known.others + pod.others + 1;
-                PendingPod { others, ..if pod.since < known.since { pod } else { known } }
+        let has_room = self.pods.len() < MAX_PENDING_PODS;
+        match self.pods.get_mut(&key) {
+            Some(known) if (waiting.since, &waiting.name) < (known.since, &known.name) => {
+                *known = PendingPod { others: known.others + 1, ..waiting };
             }
-            None => pod,
-        };
-        self.pods.insert(key, merged);
-    }
-
-    /// Pods with equal needs get equal answers, so they are merged across workloads before any is dropped.
-    fn make_room(&mut self) {
-        let apart: Vec<_> = self.pods.extract_if(|(workload, _), _| !workload.is_empty()).collect();
-        apart.into_iter().for_each(|(_, pod)| self.merge(String::new(), pod));
-        if self.pods.len() > MAX_KINDS {
-            let youngest = self.pods.iter().max_by_key(|(_, pod)| (pod.since, &pod.name)).map(|(key, _)| key.clone());
-            self.has_dropped_some |= youngest.and_then(|key| self.pods.remove(&key)).is_some();
+            Some(known) => known.others += 1,
+            None if has_room => drop(self.pods.insert(key, waiting)),
+            None => self.has_dropped_some = true,
         }
     }
 
@@ -203,30 +202,36 @@ mod tests {
 
     #[test]
     fn many_older_workloads_of_one_kind_hide_no_other_kind() {
-        let alike = (0..2 * MAX_KINDS).map(|number| pod(&format!("job{number}"), 60, json!({})));
+        let alike = (0..MAX_PENDING_PODS).map(|number| pod(&format!("job{number}"), 60, json!({})));
         let other = pod("train", 6, json!({"nodeSelector": {"karpenter.sh/nodepool": "gpu"}}));
-        let workloads = fold([other].into_iter().chain(alike));
+        let workloads = fold(alike.chain([other]));
         assert!(!workloads.has_dropped_some);
         assert_eq!(workloads.oldest_first().pop().unwrap().pool.unwrap(), "gpu");
     }
 
     #[test]
-    fn past_the_limit_the_youngest_kind_goes_and_that_is_said() {
-        let unlike =
-            (0..=MAX_KINDS as i64).map(|age| pod("job", age, json!({"nodeSelector": {"rack": age.to_string()}})));
+    fn past_the_limit_a_kind_is_left_out_and_that_is_said() {
+        let unlike = (0..=MAX_PENDING_PODS as i64)
+            .map(|age| pod("job", age, json!({"nodeSelector": {"rack": age.to_string()}})));
         let workloads = fold(unlike);
         assert!(workloads.has_dropped_some);
-        assert_eq!(workloads.oldest_first().pop().unwrap().name, "shop/job-1");
+        assert_eq!(workloads.pods.len(), MAX_PENDING_PODS);
     }
 
     #[test]
     fn a_pod_is_for_other_nodes_only_if_every_term_is() {
-        let term = |key| json!({"matchExpressions": [{"key": key, "operator": "Exists"}]});
+        let term = |operator| json!({"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": operator}]});
         let waits = |terms: Value| {
             let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
             describe(&pod("web", 1, json!({"affinity": {"nodeAffinity": required}}))).is_some()
         };
-        assert!(!waits(json!([term("eks.amazonaws.com/nodegroup")])));
-        assert!(waits(json!([term("eks.amazonaws.com/nodegroup"), term("karpenter.sh/nodepool")])));
+        assert!(!waits(json!([term("DoesNotExist")])));
+        assert!(waits(json!([term("DoesNotExist"), term("Exists")])));
+    }
+
+    #[test]
+    fn replicas_with_an_ephemeral_volume_are_one_kind() {
+        let scratch = json!({"volumes": [{"name": "scratch", "ephemeral": {}}]});
+        assert_eq!(fold([7, 8].map(|minutes| pod("ci", minutes, scratch.clone()))).pods.len(), 1);
     }
 }

@@ -2,30 +2,49 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 use karpenter_health_diagnosis::snapshot::Labels;
-use karpenter_scheduling::PodNeeds;
+use karpenter_scheduling::{PodNeeds, Taint};
 use kube::{ResourceExt, api::ListParams, core::Selector};
 use serde::Deserialize;
 
 use super::api::{Api, Collection};
 
-const MAX_SPREADS: usize = 20;
+pub const AT_ONCE: usize = 20;
 
 #[derive(Deserialize)]
-struct Node {
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    name: String,
+pub struct Node {
+    pub metadata: Metadata,
     #[serde(default)]
-    labels: Labels,
+    pub spec: Spec,
 }
 
-/// What a pod needs, with the selector of each of its spreads.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    taints: Vec<Taint>,
+}
+
+#[derive(Deserialize)]
+pub struct Metadata {
+    pub name: String,
+    #[serde(default)]
+    pub labels: Labels,
+}
+
+/// The pods that a selector matches.
+#[derive(Default)]
+pub struct Placed {
+    pub by_node: BTreeMap<String, u32>,
+    pub has_waiting_pods: bool,
+}
+
+pub fn nodes() -> Collection {
+    Collection::new("v1", "nodes", None)
+}
+
+/// What a pod needs, with the selector of each of its spreads and terms of affinity.
 pub fn needs_of(pod: &v1::Pod) -> Option<PodNeeds> {
     let spec = pod.spec.as_ref()?;
     let mut needs = PodNeeds::of(&pod.name_any(), spec);
@@ -40,6 +59,9 @@ pub fn needs_of(pod: &v1::Pod) -> Option<PodNeeds> {
             .filter_map(|key| Some(format!("{key}={}", pod.labels().get(key)?)));
         spread.selector = Vec::from_iter(selector.iter().map(ToString::to_string).chain(own)).join(",");
     }
+    if let Some(terms) = super::neighbours::terms_of(pod) {
+        (needs.neighbours, needs.depends_on_other_pods) = (terms, false);
+    }
     Some(needs)
 }
 
@@ -53,26 +75,25 @@ pub async fn count(api: &Api<'_>, pods: &mut [(String, &mut PodNeeds)]) {
             (0..needs.spreads.len()).filter(|spread| is_countable(&needs.spreads[*spread])).map(|spread| (pod, spread)),
         );
     }
-    wanted.truncate(MAX_SPREADS);
     let mut reads = Vec::new();
     for (pod, spread) in &wanted {
         let (namespace, needs) = &pods[*pod];
-        reads.push(pods_by_node(api, namespace, &needs.spreads[*spread].selector));
+        reads.push(pods_by_node(api, Some(namespace), &needs.spreads[*spread].selector));
     }
-    let by_node = join_all(reads).await;
+    let by_node = stream::iter(reads).buffered(AT_ONCE).collect::<Vec<_>>().await;
     let mut counts = vec![BTreeMap::<String, u32>::new(); wanted.len()];
-    let add = |Node { metadata: node }| {
+    let add = |Node { metadata: node, spec }| {
         for (((pod, spread), by_node), counts) in wanted.iter().zip(&by_node).zip(&mut counts) {
-            let needs = &pods[*pod].1;
-            if let Some(domain) = node.labels.get(&needs.spreads[*spread].key).filter(|_| needs.selects(&node.labels)) {
+            let (needs, spread) = (&pods[*pod].1, &pods[*pod].1.spreads[*spread]);
+            let counts_here = (spread.ignores_affinity || needs.selects(&node.labels))
+                && (!spread.honours_taints || needs.tolerates_all(&spec.taints));
+            if let Some(domain) = node.labels.get(&spread.key).filter(|_| counts_here) {
                 *counts.entry(domain.clone()).or_default() +=
-                    by_node.as_ref().and_then(|counts| counts.get(&node.name)).unwrap_or(&0);
+                    by_node.as_ref().and_then(|placed| placed.by_node.get(&node.name)).unwrap_or(&0);
             }
         }
     };
-    if wanted.is_empty()
-        || api.scan_cache(&Collection::new("v1", "nodes", None), ListParams::default(), add).await.peek().is_none()
-    {
+    if wanted.is_empty() || api.noting_gap(api.scan_cache(&nodes(), ListParams::default(), add).await).is_none() {
         return;
     }
     for (((pod, spread), by_node), counts) in wanted.into_iter().zip(by_node).zip(counts) {
@@ -80,15 +101,13 @@ pub async fn count(api: &Api<'_>, pods: &mut [(String, &mut PodNeeds)]) {
     }
 }
 
-async fn pods_by_node(api: &Api<'_>, namespace: &str, selector: &str) -> Option<BTreeMap<String, u32>> {
-    let mut counts = BTreeMap::<String, u32>::new();
-    let add = |pod: v1::Pod| {
-        if let Some(node) =
-            pod.spec.and_then(|spec| spec.node_name).filter(|_| pod.metadata.deletion_timestamp.is_none())
-        {
-            *counts.entry(node).or_default() += 1;
-        }
+pub async fn pods_by_node(api: &Api<'_>, namespace: Option<&str>, selector: &str) -> Option<Placed> {
+    let mut placed = Placed::default();
+    let add = |pod: v1::Pod| match pod.spec.and_then(|spec| spec.node_name) {
+        _ if pod.metadata.deletion_timestamp.is_some() => {}
+        Some(node) => *placed.by_node.entry(node).or_default() += 1,
+        None => placed.has_waiting_pods = true,
     };
     let params = ListParams::default().labels(selector).fields("status.phase!=Failed,status.phase!=Succeeded");
-    api.scan_cache(&Collection::new("v1", "pods", Some(namespace)), params, add).await.peek().map(|()| counts)
+    api.noting_gap(api.scan_cache(&Collection::new("v1", "pods", namespace), params, add).await).map(|()| placed)
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::{core::v1, policy::v1::PodDisruptionBudget, storage::v1::VolumeAttachment};
-use karpenter_disruption::{Attachment, ManagedNode, Pdb, Tenant};
+use karpenter_disruption::{Attachment, Hold, ManagedNode, Pdb, Tenant};
 use karpenter_health_diagnosis::{
     Fact,
-    time::{minutes, within},
+    time::{GRACE, minutes, within},
 };
 use kube::{
     ResourceExt,
@@ -27,6 +27,9 @@ const LISTED_ONE_BY_ONE: usize = 200;
 /// By namespace.
 type Budgets = BTreeMap<String, Vec<(Selector, Pdb)>>;
 
+/// When and what Karpenter last said, by claim and reason.
+type Remarks = HashMap<(String, String), (Timestamp, String)>;
+
 /// Fills the nodes in, and returns whether their pods could be read, with the budgets and attachments that concern them.
 pub async fn examine(api: &Api<'_>, nodes: Vec<&mut ManagedNode>) -> (Fact<()>, Fact<Vec<Pdb>>, Fact<Vec<Attachment>>) {
     let mut nodes: HashMap<String, &mut ManagedNode> =
@@ -44,6 +47,7 @@ pub async fn examine(api: &Api<'_>, nodes: Vec<&mut ManagedNode>) -> (Fact<()>, 
         node.unplaceable =
             said("DisruptionBlocked").filter(|words| words.to_lowercase().contains("not all pods would schedule"));
         node.unconsolidatable = said("Unconsolidatable");
+        node.hold = hold_on(node, &remarks);
     }
     let (all, nodes) = (Collection::new("v1", "pods", None), std::sync::Mutex::new(nodes));
     let add = |pod: v1::Pod| {
@@ -65,6 +69,18 @@ pub async fn examine(api: &Api<'_>, nodes: Vec<&mut ManagedNode>) -> (Fact<()>, 
         budgets.into_values().flatten().map(|(_, pdb)| pdb).filter(|pdb| named.contains(&pdb.name)).collect()
     });
     (scanned.into_iter().find(|read| read.peek().is_none()).unwrap_or(Fact::Present(())), pdbs, attachments)
+}
+
+fn hold_on(node: &ManagedNode, remarks: &Remarks) -> Option<Hold> {
+    // Karpenter repeats this Event every two minutes for as long as it holds.
+    let blocked = remarks.get(&(node.claim.clone(), "DisruptionBlocked".to_owned()));
+    match blocked.filter(|(seen, _)| within(*seen, Timestamp::now(), GRACE)).map(|(_, words)| words.to_lowercase()) {
+        Some(words) if words.contains("nominated for a pending pod") => Some(Hold::Nominated),
+        Some(words) if words.contains("nodepool") && words.contains("not found") && node.unplaceable.is_none() => {
+            Some(Hold::PoolNotFound)
+        }
+        _ => node.unconsolidatable.as_ref().filter(|words| words.contains("has buffer pods")).map(|_| Hold::Buffer),
+    }
 }
 
 /// A pod that could not hold the node is only counted.
@@ -92,6 +108,8 @@ fn move_in(node: &mut ManagedNode, pod: &v1::Pod, budgets: Option<&Budgets>) {
     let tenant = Tenant {
         name: format!("{namespace}/{}", pod.name_any()),
         do_not_disrupt: pod.annotations().get("karpenter.sh/do-not-disrupt").cloned(),
+        do_not_evict: pod.annotations().get("karpenter.sh/do-not-evict").is_some_and(|value| value == "true"),
+        is_pending: status.phase.as_deref() == Some("Pending"),
         started: status.start_time.map(|time| time.0),
         deleted,
         grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
@@ -100,7 +118,8 @@ fn move_in(node: &mut ManagedNode, pod: &v1::Pod, budgets: Option<&Budgets>) {
         pdbs: selecting.iter().map(|pdb| pdb.name.clone()).collect(),
     };
     let is_guarded = selecting.len() > 1 || selecting.iter().any(|pdb| pdb.disruptions_allowed == 0);
-    if is_guarded || tenant.do_not_disrupt.is_some() || (node.deleted.is_some() && !tenant.stays_through_a_drain) {
+    let is_pinned = tenant.do_not_disrupt.is_some() || tenant.do_not_evict;
+    if is_guarded || is_pinned || (node.deleted.is_some() && !tenant.stays_through_a_drain) {
         node.tenants.push(tenant);
     }
 }
@@ -121,7 +140,7 @@ async fn budgets(api: &Api<'_>) -> Fact<Budgets> {
         };
         budgets.entry(namespace).or_default().push((selector, pdb));
     };
-    let all = Collection::new("policy/v1", "poddisruptionbudgets", None).optional();
+    let all = Collection::new("policy/v1", "poddisruptionbudgets", None);
     api.scan_cache(&all, ListParams::default(), add).await.map(|()| budgets)
 }
 
@@ -141,15 +160,12 @@ async fn attachments(api: &Api<'_>, nodes: &HashMap<String, &mut ManagedNode>) -
             kept.extend(volume.map(|volume| Attachment { name, node: attachment.spec.node_name, volume }));
         }
     };
-    let all = Collection::new("storage.k8s.io/v1", "volumeattachments", None).optional();
+    let all = Collection::new("storage.k8s.io/v1", "volumeattachments", None);
     api.scan_cache(&all, ListParams::default(), add).await.map(|()| kept)
 }
 
 /// The latest Event of each claim and reason. Events only add to what objects show, so a failed read is no gap.
-async fn remarks(
-    api: &Api<'_>,
-    nodes: &HashMap<String, &mut ManagedNode>,
-) -> HashMap<(String, String), (Timestamp, String)> {
+async fn remarks(api: &Api<'_>, nodes: &HashMap<String, &mut ManagedNode>) -> Remarks {
     let claims: std::collections::HashSet<&String> = nodes.values().map(|node| &node.claim).collect();
     let only = claims.iter().next().filter(|_| claims.len() == 1).map(|claim| format!(",involvedObject.name={claim}"));
     let fields = format!("type=Normal,involvedObject.kind=NodeClaim{}", only.unwrap_or_default());

@@ -1,6 +1,6 @@
 //! Where the volumes of waiting pods can be attached.
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim},
     storage::v1::StorageClass,
@@ -10,10 +10,11 @@ use karpenter_scheduling::{
     PodNeeds, Requirement, Volume,
     VolumePlacement::{self, Unusable, Within},
 };
+use kube::ResourceExt;
 
 use super::api::{Api, Collection};
 
-const MAX_VOLUMES: usize = 50;
+const AT_ONCE: usize = 50;
 
 /// Each pod comes with its namespace.
 pub async fn place(api: &Api<'_>, pods: &mut [(String, &mut PodNeeds)]) {
@@ -21,37 +22,39 @@ pub async fn place(api: &Api<'_>, pods: &mut [(String, &mut PodNeeds)]) {
     for (namespace, needs) in pods {
         volumes.extend(needs.volumes.iter_mut().map(|volume| (namespace.clone(), volume)));
     }
-    if volumes.len() > MAX_VOLUMES {
-        api.reach_limit(MAX_VOLUMES, "volumes of pending pods");
-        volumes.truncate(MAX_VOLUMES);
-    }
     let mut reads = Vec::new();
     for (namespace, volume) in volumes {
         reads.push(async move {
-            match placement(api, &namespace, &volume.claim).await {
+            match placement(api, &namespace, volume).await {
                 Ok(placement) => volume.placement = placement,
                 Err(gap) => api.leave_out(gap),
             }
         });
     }
-    join_all(reads).await;
+    stream::iter(reads).buffer_unordered(AT_ONCE).count().await;
 }
 
-async fn placement(api: &Api<'_>, namespace: &str, name: &str) -> Result<VolumePlacement, Gap> {
-    let claims = Collection::new("v1", "persistentvolumeclaims", Some(namespace)).optional();
-    let Some(claim) = found::<PersistentVolumeClaim>(api.get(&claims, name).await)? else {
+/// It also notes in `used` what only some releases mind.
+async fn placement(api: &Api<'_>, namespace: &str, used: &mut Volume) -> Result<VolumePlacement, Gap> {
+    let claims = Collection::new("v1", "persistentvolumeclaims", Some(namespace));
+    let Some(claim) = found::<PersistentVolumeClaim>(api.get(&claims, &used.claim).await)? else {
         return Ok(Unusable("does not exist".into()));
     };
     if claim.metadata.deletion_timestamp.is_some() {
         return Ok(Unusable("is being deleted".into()));
     }
+    let is_lost = claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost");
+    let is_bound = claim.annotations().contains_key("pv.kubernetes.io/bind-completed") && !is_lost;
     let spec = claim.spec.unwrap_or_default();
     let [volume, class] = [spec.volume_name, spec.storage_class_name].map(|name| name.filter(|name| !name.is_empty()));
     Ok(if let Some(name) = volume {
-        let volume = found(api.get(&Collection::new("v1", "persistentvolumes", None).optional(), &name).await)?;
+        let volume =
+            found::<PersistentVolume>(api.get(&Collection::new("v1", "persistentvolumes", None), &name).await)?;
+        used.is_half_bound = !is_bound;
+        used.is_being_deleted = volume.as_ref().is_some_and(|volume| volume.metadata.deletion_timestamp.is_some());
         volume.map_or(Unusable(format!("is bound to {name}, which does not exist")), of_volume)
     } else if let Some(name) = class {
-        let classes = Collection::new("storage.k8s.io/v1", "storageclasses", None).optional();
+        let classes = Collection::new("storage.k8s.io/v1", "storageclasses", None);
         let class = found(api.get(&classes, &name).await)?;
         class.map_or(Unusable(format!("names the StorageClass {name}, which does not exist")), of_class)
     } else {

@@ -6,12 +6,14 @@ mod reach;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
+
 pub use explain::explains;
 pub use outcome::Outcome;
 pub use reach::pools_reached;
 
 use crate::{
-    Area, Rule, Unknown,
+    Area, Rule, Subject, Unknown,
     cause::Cause,
     model::Context,
     rule::Proof,
@@ -22,6 +24,8 @@ use crate::{
 #[derive(Default)]
 pub struct Correlation {
     pub causes: Vec<Cause>,
+    /// The place of each among those.
+    places: HashMap<(&'static str, Subject), usize>,
     /// What each rule could not tell.
     pub unknowns: Vec<(&'static Rule, Unknown)>,
 }
@@ -107,8 +111,8 @@ impl Correlation {
     /// Causes with one reason and subject are one finding.
     fn add(&mut self, rule: &'static Rule, area: Area, cause: Cause) {
         let mut cause = Cause { reason: rule.reason, area, ..cause };
-        let is_same = |known: &&mut Cause| known.reason == cause.reason && known.subject == cause.subject;
-        let Some(known) = self.causes.iter_mut().find(is_same) else { return self.causes.push(cause) };
+        let place = *self.places.entry((cause.reason, cause.subject.clone())).or_insert(self.causes.len());
+        let Some(known) = self.causes.get_mut(place) else { return self.causes.push(cause) };
         if cause.severity < known.severity {
             std::mem::swap(known, &mut cause);
         }
@@ -120,6 +124,11 @@ impl Correlation {
                 known.effects.push(effect);
             }
         }
+    }
+
+    /// The cause here with the same reason and subject.
+    pub fn twin_of(&self, cause: &Cause) -> Option<&Cause> {
+        self.causes.get(*self.places.get(&(cause.reason, cause.subject.clone()))?)
     }
 
     pub fn explains(&self, cx: &Context, symptom: &Symptom) -> bool {

@@ -6,6 +6,7 @@ use karpenter_health_api::Version;
 /// The first twelve digits of each, from the chart's `values.yaml`.
 #[rustfmt::skip]
 const DIGESTS: &[(&str, &str)] = &[
+    ("1.0.0", "1eb1073b9f4e"),
     ("1.0.1", "fc54495b35df"), ("1.0.2", "dd095cdcf857"), ("1.0.3", "93bf4f78b0c4"), ("1.0.4", "32258259250f"),
     ("1.0.5", "f2df98735b23"), ("1.0.6", "25ec56d5bc71"), ("1.0.7", "1c64c64ec89b"), ("1.0.8", "9ea26ba59f3b"),
     ("1.0.9", "80b2d0bf045e"), ("1.0.10", "b1e3a8da44c2"), ("1.0.11", "b97f6f2fd650"), ("1.0.12", "328db799fc75"),

@@ -3,6 +3,7 @@
 pub mod ami;
 pub mod calls;
 pub(crate) mod cni;
+pub mod commits;
 pub mod crds;
 pub(crate) mod defects;
 mod digests;

@@ -49,12 +49,10 @@ pub(crate) fn oldest_kubernetes(karpenter: Version) -> Option<Version> {
 }
 
 /// The release that an image runs, by its digest or else by its tag. A mirror may retag by date or build number.
-#[doc(hidden)]
 pub fn of_image(image: &str) -> Option<Version> {
     digests::release_of(image).or_else(|| image_version(image).filter(|version| *version < since(3, 0)))
 }
 
-#[doc(hidden)]
 pub fn reads_settings_from_a_config_map(karpenter: Version) -> bool {
     karpenter < since(0, 33)
 }
@@ -177,9 +175,22 @@ pub(crate) fn reserves_capacity_by_default(karpenter: Version) -> bool {
     karpenter >= since(1, 6)
 }
 
-pub(crate) fn disruption_behaviour(karpenter: Version) -> karpenter_disruption::Behaviour {
-    karpenter_disruption::Behaviour { pins_for_a_duration: karpenter >= since(1, 12) }
+pub(crate) fn disruption_behaviour(karpenter: Version, settings: &Settings) -> karpenter_disruption::Behaviour {
+    karpenter_disruption::Behaviour {
+        pins_for_a_duration: karpenter >= since(1, 12),
+        honours_older_annotations: karpenter < since(1, 0),
+        has_budgets: karpenter >= since(0, 34),
+        repairs_nodes: karpenter >= since(1, 1) && settings.gate("NodeRepair") == Some(true),
+    }
 }
+
+/// The release from which each of these is a well-known label.
+const LABELS: [(Version, &str); 4] = [
+    (since(1, 1), "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz"),
+    (since(1, 3), "karpenter.k8s.aws/capacity-reservation-id"),
+    (since(1, 7), "karpenter.k8s.aws/instance-capability-flex"),
+    (since(1, 9), "karpenter.k8s.aws/instance-tenancy"),
+];
 
 pub(crate) fn scheduling_behaviour(karpenter: Version, settings: &Settings) -> Behaviour {
     let overhead = settings.memory_overhead.as_ref().and_then(|share| share.parse().ok());
@@ -187,10 +198,19 @@ pub(crate) fn scheduling_behaviour(karpenter: Version, settings: &Settings) -> B
         memory_overhead: overhead.unwrap_or(Behaviour::default().memory_overhead),
         reserved_interfaces: settings.reserved_interfaces,
         restricts_kubernetes_labels: karpenter < since(1, 9),
+        validates_preferences: karpenter < since(1, 5),
+        later_labels: LABELS.iter().filter(|(from, _)| karpenter < *from).map(|(_, label)| *label).collect(),
+        sets_gpu_present: karpenter >= since(1, 16),
+        narrows_spreads_by_volume: karpenter < since(1, 9),
+        reads_spread_policies: karpenter >= since(1, 3),
+        counts_pod_level_requests: karpenter >= since(1, 8),
+        stops_at_node_limit: karpenter >= since(1, 11),
         counts_soft_eviction: karpenter < since(1, 9),
         counts_daemons_by_type: karpenter >= since(1, 14),
         checks_daemons_host_ports: karpenter >= since(1, 4),
         reads_every_volume_term: karpenter >= since(1, 12),
+        ignores_half_bound_claims: karpenter >= since(1, 7),
+        ignores_deleted_volumes: karpenter >= since(1, 10),
         waives_min_values: karpenter >= since(1, 6) && settings.min_values_policy.as_deref() == Some("BestEffort"),
         has_overlays: settings.gate("NodeOverlay") == Some(true),
     }

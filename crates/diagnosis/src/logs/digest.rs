@@ -8,9 +8,11 @@ use jiff::Timestamp;
 use super::{
     LogEntry,
     record::{Line, Message, Record, is_routine},
+    refusals::Refusals,
 };
 use crate::{
     Subject,
+    snapshot::PodRefusal,
     symptom::{Sign, Symptom, classify},
     text,
 };
@@ -28,6 +30,7 @@ pub struct Digest {
     entries: HashMap<Key, LogEntry>,
     /// Spares a flood of one error from being classified line by line.
     by_shape: HashMap<u64, Classified>,
+    refusals: Refusals,
     last_drop: Option<Timestamp>,
     open: Option<Record>,
     errors: u64,
@@ -75,13 +78,17 @@ impl Digest {
         entries
     }
 
+    /// `pod` is `namespace/name`.
+    pub fn refusal_of(&self, pod: &str) -> Option<PodRefusal> {
+        self.refusals.of(pod)
+    }
+
     pub fn forget_before(&mut self, time: Timestamp) {
         self.entries.retain(|_, entry| entry.last_seen >= time);
         self.entries.values_mut().for_each(|entry| entry.last_seen_about.retain(|(_, last)| *last >= time));
     }
 
     /// Whether an error was dropped since this time, for lack of room.
-    #[doc(hidden)]
     pub fn has_dropped_since(&self, time: Timestamp) -> bool {
         self.last_drop >= Some(time)
     }
@@ -93,7 +100,10 @@ impl Digest {
 
     fn close(&mut self) {
         let Some(record) = self.open.take() else { return };
-        let message = record.message();
+        let mut message = record.message();
+        if let Some((pod, words)) = message.refusal.take() {
+            self.refusals.note(pod, &words, record.time);
+        }
         let Some(key) = self.key(&message) else { return };
         if self.entries.len() == MAX_ENTRIES && !self.entries.contains_key(&key) {
             self.last_drop = Some(record.time);
@@ -111,6 +121,7 @@ impl Digest {
         let resumed = !crate::time::within(entry.last_seen, record.time, crate::time::minutes(2));
         self.errors += 1;
         entry.count += 1;
+        entry.is_cut |= record.is_cut();
         entry.last_seen = entry.last_seen.max(record.time);
         entry.order = self.errors;
         entry.note(message.about, record.time);

@@ -3,6 +3,7 @@
 mod digest;
 mod lines;
 mod record;
+mod refusals;
 mod skim;
 #[cfg(test)]
 mod tests;
@@ -12,9 +13,7 @@ mod turnover;
 pub use digest::{Digest, MAX_ENTRIES};
 pub use lines::{LineSplitter, MAX_LINE_BYTES};
 
-#[doc(hidden)]
 pub use triage::Triage;
-#[doc(hidden)]
 pub use turnover::Turnover;
 
 pub use crate::snapshot::LogEntry;

@@ -8,6 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::lines::was_cut;
 use crate::{Subject, text::regex};
 
 const MAX_LINES: usize = 24;
@@ -31,7 +32,7 @@ static ERROR_LEVEL: LazyLock<Regex> = LazyLock::new(|| {
 });
 static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i-u)err|fatal|panic|fail|denied|authoriz|time ?d? ?out|invalid|not |no |unable|exceed|insufficient|refused|missing|dial tcp|must appear|annotation|kms|filtered|nonexist|restricted|oomkill|belong|unfulfill|User: |disruptionblocked|prevents pod|waiting to be evicted|violates a|awaiting|stopped posting|notready|deletion ?timestamp|nodes are available|doesn't|terminating due|warning[ \t]",
+        r"(?i-u)err|fatal|panic|fail|denied|authoriz|time ?d? ?out|invalid|not |no |unable|exceed|insufficient|refused|missing|dial tcp|must appear|annotation|kms|filtered|nonexist|restricted|oomkill|belong|unfulfill|User: |disruptionblocked|prevents pod|waiting to be evicted|violates a|awaiting|stopped posting|notready|deletion ?timestamp|nodes are available|doesn't|terminating due|unregistered|unhandled|warning[ \t]",
     )
 });
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex(r#"\\+(u[0-9a-fA-F]{4}|[ntr"/])"#));
@@ -42,6 +43,8 @@ static ROUTINE: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new("INFO"), F
 static POOL: LazyLock<Finder> = LazyLock::new(|| Finder::new("nodepool"));
 /// Karpenter logs a registration timeout at the debug level.
 static GIVING_UP: LazyLock<Finder> = LazyLock::new(|| Finder::new("terminating due to"));
+static STACK: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^(?:goroutine [0-9]|created by |\s+\S+\.go:[0-9]|[\w./@-]+(?:\.\(\S+\))?\S*\(.*\)$)"));
 static FRAME: LazyLock<Regex> =
     LazyLock::new(|| regex(r"karpenter[a-z-]*/pkg/[a-z0-9/]+\.(?:\([^)]*\)\.)?([A-Za-z0-9]+)"));
 
@@ -82,6 +85,7 @@ pub fn starts_a_record(text: &str) -> bool {
 pub struct Line {
     text: String,
     width: usize,
+    is_cut: bool,
 }
 
 impl Line {
@@ -89,7 +93,8 @@ impl Line {
         let text = String::from_utf8_lossy(bytes);
         let text = COLOUR.replace_all(&text, "");
         let prefix = PREFIX.find(&text).map_or(0, |prefix| prefix.end());
-        Self { text: text[prefix..].replace(['“', '”'], "\"").replace('\u{a0}', " "), width: text.len() }
+        let plain = text[prefix..].replace(['“', '”'], "\"").replace('\u{a0}', " ");
+        Self { text: plain, width: text.len(), is_cut: was_cut(bytes) }
     }
 
     pub fn is_blank(&self) -> bool {
@@ -102,6 +107,8 @@ pub struct Record {
     pub time: Timestamp,
     /// A blank line followed it.
     pub paused: bool,
+    /// The first of Karpenter's functions in the stack that follows a panic.
+    frame: Option<String>,
 }
 
 /// What a record says.
@@ -110,6 +117,8 @@ pub struct Message {
     /// It was logged as an error, rather than merely mentioning one.
     pub is_error: bool,
     pub about: Subject,
+    /// The `namespace/name` of a pod that Karpenter refuses, and its reason.
+    pub refusal: Option<(String, String)>,
 }
 
 #[derive(Deserialize)]
@@ -140,7 +149,7 @@ struct Fields<'a> {
 
 impl Record {
     pub fn start(line: Line, time: Timestamp) -> Option<Self> {
-        TROUBLE.is_match(&line.text).then(|| Self { lines: vec![line], time, paused: false })
+        TROUBLE.is_match(&line.text).then(|| Self { lines: vec![line], time, paused: false, frame: None })
     }
 
     /// A whole JSON line needs no wait for more.
@@ -148,8 +157,16 @@ impl Record {
         matches!(self.lines.as_slice(), [line] if line.text.starts_with("{\"") && line.text.ends_with('}'))
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.lines.iter().any(|line| line.is_cut)
+    }
+
     /// Takes the line if it continues this record, and otherwise gives it back.
     pub fn extend(&mut self, line: Line) -> Option<Line> {
+        if self.lines[0].text.starts_with("panic: runtime error") && STACK.is_match(&line.text) {
+            self.frame = self.frame.take().or_else(|| Some(FRAME.captures(&line.text)?[1].into()));
+            return None;
+        }
         let follows = !self.paused || line.text.trim_start().starts_with("caused by");
         if !follows || self.lines.len() == MAX_LINES || starts_a_record(&line.text) {
             return Some(line);
@@ -166,8 +183,9 @@ impl Record {
         let lines: Vec<&str> = self.lines.iter().map(|line| line.text.as_str()).collect();
         let raw = lines.join(if wrapped { "" } else { " " });
         from_json(&raw).unwrap_or_else(|| {
-            let text = unescape(&raw);
-            Message { is_error: ERROR_LEVEL.is_match(&raw), about: named_in(&text), text }
+            let frame = self.frame.as_ref().map(|name| format!(" (in {name})")).unwrap_or_default();
+            let text = unescape(&raw) + &frame;
+            Message { is_error: ERROR_LEVEL.is_match(&raw), about: named_in(&text), refusal: None, text }
         })
     }
 }
@@ -191,17 +209,15 @@ fn from_json(raw: &str) -> Option<Message> {
     }
     let is_error = ["error", "fatal", "panic", "dpanic"].iter().any(|level| fields.level.eq_ignore_ascii_case(level));
     let of_class = || name(&fields.class).map(|class| Subject::Class(class.into()));
-    let of_pod = || {
-        let namespace = fields.pod.as_ref()?["namespace"].as_str().filter(|_| !text.contains("exceed limits"))?;
-        Some(Subject::Pod(format!("{namespace}/{}", name(&fields.pod)?)))
-            .filter(|_| text.contains("could not schedule pod"))
-    };
+    let pod = fields.pod.as_ref().filter(|_| fields.message == "could not schedule pod");
+    let pod = pod.and_then(|pod| Some(format!("{}/{}", pod["namespace"].as_str()?, pod["name"].as_str()?)));
+    let of_pod = || pod.clone().filter(|_| !text.contains("exceed limits")).map(Subject::Pod);
     let about = name(&fields.claim)
         .map(Subject::pool_of_claim)
         .or_else(of_class)
         .or_else(of_pod)
         .unwrap_or_else(|| named_in(&text));
-    Some(Message { text, is_error, about })
+    Some(Message { text, is_error, about, refusal: pod.map(|pod| (pod, fields.error)) })
 }
 
 /// Karpenter logs an object as its name, or as a reference that holds the name.

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{
     Digest, LineSplitter, LogEntry, MAX_LINE_BYTES,
+    lines::capped,
     record::{is_karpenters_own, starts_a_record},
     skim::skim,
 };
@@ -53,7 +54,7 @@ impl Triage {
 
     fn push_lines_of(&mut self, record: &[u8], depth: usize) {
         for line in record.trim_ascii_end().split(|byte| *byte == b'\n') {
-            let line = &line[..line.len().min(MAX_LINE_BYTES)];
+            let line = &*capped(line);
             match unwrapped(line).filter(|_| depth < MAX_WRAPPERS) {
                 Some(inner) => self.push_lines_of(inner.as_bytes(), depth + 1),
                 None => self.digest.push(line, Timestamp::UNIX_EPOCH),

@@ -4,7 +4,10 @@ use super::Context;
 use crate::{
     Subject,
     aws_names::service_of_host,
-    karpenter::calls::{self, Loss},
+    karpenter::{
+        calls::{self, Loss},
+        defects::PANICS_WITHOUT_THE_CLUSTER,
+    },
     symptom::{Detail, Sign, Symptom},
 };
 
@@ -77,8 +80,10 @@ impl Effect {
     fn gives(&self, symptom: &Symptom) -> bool {
         use Sign::*;
         let sign = symptom.sign;
+        let lacks_the_cluster = sign == Panic && symptom.name() == Some(PANICS_WITHOUT_THE_CLUSTER);
         // Karpenter reports these without the AWS error behind them.
-        let hides_an_aws_error = matches!(sign, AliasUnresolved | ClusterCidr | AuthCheckFailed | PricingFailed);
+        let hides_an_aws_error =
+            matches!(sign, AliasUnresolved | ClusterCidr | AuthCheckFailed | PricingFailed) || lacks_the_cluster;
         match self {
             Self::Shows(shown) | Self::ShowsFor(shown, _) => sign == *shown,
             Self::Names(shown, name) => sign == *shown && symptom.detail.named().is_none_or(|named| named == name),
@@ -115,6 +120,7 @@ impl Effect {
                 (Denied, None) => action.starts_with("ec2:") || action == "iam:PassRole",
                 (AuthCheckFailed, _) => is_launch(action),
                 (AliasUnresolved, _) => action == "ssm:GetParameter",
+                (Panic, _) => lacks_the_cluster && action == "eks:DescribeCluster",
                 (ClusterCidr, _) => action == "eks:DescribeCluster",
                 (PricingFailed, _) => calls::find(action).is_some_and(|call| call.without == Loss::Prices),
                 (QueueNotFound, _) => action == "sqs:GetQueueUrl",
@@ -127,6 +133,7 @@ impl Effect {
             }
             Self::Unreachable(service) => match sign {
                 AliasUnresolved => service == "ssm",
+                Panic => lacks_the_cluster && service == "eks",
                 ClusterCidr => service == "eks",
                 PricingFailed => service == "pricing",
                 AgentFailed | NoCredentials => service == "eks-auth",

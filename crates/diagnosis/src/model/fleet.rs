@@ -1,6 +1,6 @@
 //! What holds each of the nodes that Karpenter manages, by the disruption model.
 
-use karpenter_disruption::{Assessment, Blocker, Headcount, Judge, ManagedNode, Reason};
+use karpenter_disruption::{Assessment, Blocker, Headcount, Judge, ManagedNode, Reason, Sizing};
 use karpenter_health_api::Source;
 
 use super::Context;
@@ -9,11 +9,6 @@ use crate::{
     karpenter::releases::{self, NEWEST},
     snapshot::{Fleet, NodePool, Trouble},
 };
-
-/// For a fact that only an advisory condition needs. Even a right that the install lacks makes that one Unknown.
-pub fn unread(gap: &Gap) -> Unknown {
-    Unknown::Gap(if gap.out_of_sight { Gap::failed(gap.source, &gap.message) } else { gap.clone() })
-}
 
 impl<'a> Context<'a> {
     pub fn fleet(&self) -> Known<&'a Fleet> {
@@ -49,7 +44,7 @@ impl<'a> Context<'a> {
     pub fn assess(&self, node: &ManagedNode) -> Known<Assessment> {
         let attachments = self.k8s.attachments.gap().filter(|_| node.deleted.is_some());
         if let Some(gap) = self.k8s.pdbs.gap().or(attachments) {
-            return Err(unread(gap));
+            return Err(Unknown::Gap(gap.clone()));
         }
         self.with_judge(&node.pool, |judge| judge.assess(node))
     }
@@ -59,9 +54,15 @@ impl<'a> Context<'a> {
     }
 
     fn with_judge<T>(&self, pool: &str, ask: impl FnOnce(&Judge) -> T) -> Known<T> {
+        let own = self.pools()?.into_iter().find(|own| own.name == pool);
+        let settings = self.controller().map(|controller| controller.settings.clone()).unwrap_or_default();
         Ok(ask(&Judge {
-            behaviour: &releases::disruption_behaviour(self.version().unwrap_or(NEWEST)),
-            policy: self.pools()?.into_iter().find(|own| own.name == pool).map(|own| &own.disruption),
+            behaviour: &releases::disruption_behaviour(self.version().unwrap_or(NEWEST), &settings),
+            policy: own.map(|own| &own.disruption),
+            sizing: own.filter(|own| self.is_static(own)).map_or(Sizing::ByPods, |own| {
+                let limit = own.limits.get("nodes").and_then(|limit| limit.parse::<u64>().ok());
+                Sizing::Fixed { has_spare_node: limit.is_none() || limit > own.replicas }
+            }),
             headcount: self.fleet()?.headcounts.get(pool).unwrap_or(&Headcount::default()),
             pdbs: self.k8s.pdbs.peek().map_or(&[], Vec::as_slice),
             attachments: self.k8s.attachments.peek().map_or(&[], Vec::as_slice),

@@ -6,16 +6,17 @@ pub mod iam;
 pub mod identity;
 pub mod network;
 mod nodes;
+mod refusal;
 mod scope;
 mod waiting;
 
 use std::cell::OnceCell;
 
 pub use effect::Effect;
-pub use fleet::unread;
 use iam_policy::Arn;
 use jiff::Timestamp;
 use karpenter_health_api::{Source, Version};
+pub use refusal::Overruling;
 pub use waiting::WaitingPod;
 
 use crate::{
@@ -43,7 +44,9 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, expected: Option<Version>) -> Self {
         let mut cx = Self { expected, ..Self::bare(snapshot) };
-        cx.symptoms = symptom::observe(snapshot).into_iter().filter(|symptom| cx.is_karpenters(symptom)).collect();
+        // The pods are judged against every symptom, as which of those count depends on the pods.
+        cx.symptoms = symptom::observe(snapshot);
+        cx.symptoms = cx.symptoms.iter().filter(|symptom| cx.is_karpenters(symptom)).cloned().collect();
         // A console is remembered after its instance is gone, and counts only while its class's nodes fail to join.
         let is_over =
             |symptom: &&Symptom| symptom.sign.is_on_a_console() && cx.failure_to_join(&symptom.subject).is_none();
@@ -55,11 +58,8 @@ impl<'a> Context<'a> {
     /// A pod that no pool could take is no symptom of Karpenter's, nor is the record of a pool that nobody asks.
     fn is_karpenters(&self, symptom: &Symptom) -> bool {
         match &symptom.subject {
-            // The objects say more than Karpenter does, except of a pod's size while the instance types are unknown.
-            subject if symptom.sign.area().is_advisory() && !self.is_pasted() => {
-                let waits = matches!(subject, Subject::Pod(name) if self.waiting_pod(name).is_some());
-                symptom.is(Sign::PodTooLarge) && symptom.lasting && waits && self.aws.catalogue.peek().is_none()
-            }
+            // The objects and the refusals say more than these.
+            _ if symptom.sign.area().is_advisory() && !self.is_pasted() => false,
             // A live cluster's own state shows these, and tells a blip from a fault.
             _ if symptom.sign.counts_only_if_pasted() && symptom.last_seen.is_some() => self.is_pasted(),
             Subject::Pod(name) => self.waiting_pod(name).is_some_and(|waiting| {

@@ -1,6 +1,8 @@
 //! From a pod to its node, instance and role, and from a class to what it selects.
 
-use super::Context;
+use iam_policy::{Principal, Request};
+
+use super::{Context, iam};
 use crate::{
     Fact, Known, Subject, Unknown,
     snapshot::{Instance, Node, NodeClass, Pod, Role, SecurityGroup, Subnet},
@@ -36,7 +38,22 @@ impl<'a> Context<'a> {
         self.aws.instance_profiles.require(profile)?.as_deref().ok_or(Unknown::Blocked)
     }
 
+    /// The controller's own role, if the class names it and it is not a node's role as well.
+    pub fn controllers_role_in(&self, class: &NodeClass) -> Option<&'a Role> {
+        let role =
+            self.aws.roles.peek(self.acting_role().ok()?).filter(|role| class.role_name() == Some(&role.name))?;
+        let distrusts = |service: &&str| {
+            let request = Request::new("sts:AssumeRole", &role.arn).by(Principal::Service((*service).into()));
+            iam::trust_refusal(role, &[request]).is_ok_and(|refusal| refusal.is_some())
+        };
+        ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"].iter().all(distrusts).then_some(role)
+    }
+
+    /// The controller's role is never judged as a node's, as every fix would then turn it into one.
     pub fn role_name_of_class<'c>(&'c self, class: &'c NodeClass) -> Known<&'c str> {
+        if self.controllers_role_in(class).is_some() {
+            return Err(Unknown::Blocked);
+        }
         class
             .role_name()
             .map_or_else(|| self.role_in_profile(class.instance_profile.as_ref().ok_or(Unknown::Blocked)?), Ok)

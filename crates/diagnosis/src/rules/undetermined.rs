@@ -218,4 +218,18 @@ pub mod tests {
         started(0).lacks(&RULE);
         started(2).suspects(&RULE);
     }
+
+    #[test]
+    fn another_pools_launch_does_not_mute_a_stuck_claim() {
+        let launched_by = |pool: &'static str| {
+            check(move |world| {
+                world.stick_claim("Launched", "LaunchFailed", 20);
+                let claims = world.kubernetes.claims.edit();
+                claims.last_launch = Some(ago(1));
+                claims.launches.insert(pool.into(), Launches { last: Some(ago(1)), ..Launches::default() });
+            })
+        };
+        launched_by("gpu").suspects(&RULE);
+        launched_by("default").is_quiet();
+    }
 }

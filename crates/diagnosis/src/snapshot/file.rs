@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::Snapshot;
+use super::{Snapshot, migration};
 use crate::Fact;
 
 const FORMAT: &str = "karpenter-health-snapshot";
 pub const FORMAT_VERSION: u64 = 1;
 pub const MAX_SNAPSHOT_BYTES: usize = 64 << 20;
+pub const MAX_PENDING_PODS: usize = 5_000;
+/// A larger snapshot is not indented, which would make it four times as large. Nobody reads one by eye.
+const MAX_INDENTED_BYTES: usize = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
@@ -42,6 +45,8 @@ struct Lists {
     pools: List,
     classes: List,
     subnets: List,
+    #[serde(rename = "pendingPods")]
+    pending_pods: List,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,6 +64,7 @@ fn ensure_within_limits(bytes: &[u8]) -> Result<(), SnapshotError> {
     let counts = [
         (length(&kubernetes.pools), 2_000, "NodePools"),
         (length(&kubernetes.classes), 1_000, "EC2NodeClasses"),
+        (length(&kubernetes.pending_pods), MAX_PENDING_PODS, "kinds of waiting pod"),
         (length(&aws.subnets), 2_000, "subnets"),
         (memchr::memchr2_iter(b'{', b'[', bytes).count(), 600_000, "objects and lists"),
     ];
@@ -69,7 +75,12 @@ fn ensure_within_limits(bytes: &[u8]) -> Result<(), SnapshotError> {
 impl Snapshot {
     pub fn to_json(&self) -> String {
         let file = File { format: FORMAT.into(), format_version: FORMAT_VERSION, snapshot: self };
-        serde_json::to_string_pretty(&file).expect("a snapshot has only string keys")
+        let compact = serde_json::to_string(&file).expect("a snapshot has only string keys");
+        if compact.len() > MAX_INDENTED_BYTES {
+            compact
+        } else {
+            serde_json::to_string_pretty(&file).unwrap_or(compact)
+        }
     }
 
     pub fn from_json(bytes: &[u8]) -> Result<Self, SnapshotError> {
@@ -92,7 +103,9 @@ impl Snapshot {
             return Err(SnapshotError::Newer(header.format_version));
         }
         ensure_within_limits(bytes)?;
-        serde_json::from_slice::<File<Self>>(bytes).map(|file| file.snapshot).map_err(SnapshotError::Damaged)
+        let mut snapshot = serde_json::from_slice::<File<Self>>(bytes).map_err(SnapshotError::Damaged)?.snapshot;
+        migration::gather_refusals(&mut snapshot);
+        Ok(snapshot)
     }
 }
 

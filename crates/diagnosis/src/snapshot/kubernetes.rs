@@ -1,6 +1,6 @@
 //! The cluster around Karpenter.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use karpenter_disruption::{Attachment, Pdb};
@@ -42,6 +42,13 @@ data! {
         pub claims: Fact<Claims>,
         /// For each workload, the unschedulable pod that has waited longest.
         pub pending_pods: Fact<Vec<PendingPod>>,
+        /// Karpenter's last word on each pod that has long waited, or is asked about, by `namespace/name`. It is absent
+        /// if Karpenter has said nothing of the pod, or has since found it a place.
+        pub refusals: Facts<PodRefusal>,
+        /// For those of them that Karpenter has last found a place for.
+        pub nominations: BTreeMap<String, Nomination>,
+        /// They are read with the pending pods, and are those on Karpenter's nodes.
+        pub crowded_daemons: Vec<CrowdedDaemon>,
         /// Recent warnings from Karpenter and the VPC CNI.
         pub events: Fact<Vec<Event>>,
         pub fleet: Fact<Fleet>,
@@ -86,6 +93,8 @@ data! {
         pub manages_interfaces: bool,
         /// It has credentials of its own in its template.
         pub own_credentials: bool,
+        /// `ENABLE_POD_ENI` is on.
+        pub gives_pods_interfaces: bool,
     }
 
     pub struct ClusterDns {
@@ -138,6 +147,33 @@ data! {
         pub workload: Subject,
         /// A snapshot of 0.1 does not say.
         pub needs: Option<PodNeeds>,
+        /// It runs or is only proposed, and is judged as if it waited.
+        #[serde(skip)]
+        pub is_supposed: bool,
+    }
+
+    /// A DaemonSet's pod for which its node has no room. Both are named `namespace/name`.
+    pub struct CrowdedDaemon {
+        pub daemon_set: String,
+        pub pod: String,
+        pub node: String,
+        pub since: Timestamp,
+        /// In kube-scheduler's words, such as `Insufficient cpu`.
+        pub lacks: String,
+    }
+
+    pub struct Nomination {
+        pub claim: Option<String>,
+        pub node: Option<String>,
+        pub time: Timestamp,
+    }
+
+    pub struct PodRefusal {
+        /// Without the opening that every refusal has.
+        pub words: String,
+        pub time: Timestamp,
+        /// Otherwise it is from the pod's Event.
+        pub is_logged: bool,
     }
 
     pub struct Event {
@@ -164,6 +200,11 @@ impl Kubernetes {
     /// The pools that Karpenter runs, as far as they were read.
     pub(crate) fn own_pools(&self) -> impl Iterator<Item = &NodePool> {
         self.pools.peek().into_iter().flatten().filter(|pool| !pool.foreign)
+    }
+
+    /// Whether the pod asks for a node without a NodePool, or for a node group whose label no pool carries.
+    pub fn leaves_to_other_nodes(&self, needs: &PodNeeds) -> bool {
+        needs.asks_for_other_nodes(|demand| self.own_pools().any(|pool| pool.offers(demand)))
     }
 
     pub(crate) fn class_named(&self, name: &str) -> Option<&NodeClass> {
@@ -214,6 +255,22 @@ impl Kubernetes {
         let hosts =
             |node: &&Node| self.pods.peek().into_iter().flatten().any(|pod| pod.node.as_ref() == Some(&node.name));
         self.nodes.peek().into_iter().flatten().filter(hosts)
+    }
+}
+
+impl Nomination {
+    /// From `Pod should schedule on: nodeclaim/default-x7k2p, node/ip-10-0-1-7`.
+    pub fn of_event(message: &str, time: Timestamp) -> Self {
+        let named = |kind| {
+            message.split([' ', ',']).find_map(|word| word.strip_prefix(kind)).map(|name| crate::text::plain(name, 253))
+        };
+        Self { claim: named("nodeclaim/"), node: named("node/"), time }
+    }
+}
+
+impl PodRefusal {
+    pub fn of_event(message: &str, time: Timestamp) -> Self {
+        Self { words: message.trim_start_matches("Failed to schedule pod, ").into(), time, is_logged: false }
     }
 }
 

@@ -20,6 +20,8 @@ data! {
         pub order: u64,
         /// When it was last logged about each pool or class. A snapshot of 0.1 does not say.
         pub last_seen_about: Vec<(Subject, Timestamp)>,
+        /// A line of it was too long, and its end was not read.
+        pub is_cut: bool,
     }
 }
 

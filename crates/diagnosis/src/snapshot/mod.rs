@@ -9,6 +9,7 @@ mod controller;
 mod file;
 mod kubernetes;
 mod log_entry;
+mod migration;
 mod need;
 mod resources;
 mod user_data;
@@ -18,22 +19,19 @@ mod workloads;
 pub use authorship::*;
 pub use aws::*;
 pub use aws_auth::*;
-#[doc(hidden)]
 pub use baseline::*;
 pub use console::*;
 pub use controller::*;
-pub use file::{FORMAT_VERSION, MAX_SNAPSHOT_BYTES, SnapshotError};
+pub use file::{FORMAT_VERSION, MAX_PENDING_PODS, MAX_SNAPSHOT_BYTES, SnapshotError};
 use jiff::Timestamp;
 use karpenter_health_api::Source;
 pub use kubernetes::*;
-#[doc(hidden)]
 pub use log_entry::LogEntry;
 pub(crate) use need::{Need, needs};
 pub use resources::*;
 use serde::{Deserialize, Serialize};
 pub use user_data::*;
 pub use vpc::*;
-#[doc(hidden)]
 pub use workloads::*;
 
 use crate::{Fact, Facts, Gap};
@@ -66,7 +64,6 @@ data! {
         pub reused: Vec<Gap>,
         /// Lists that were longer than a limit, so that part of them was not examined.
         pub cut_short: Vec<Gap>,
-        #[doc(hidden)]
         #[serde(skip_serializing_if = "Baseline::is_empty")]
         pub baseline: Baseline,
     }

@@ -57,6 +57,7 @@ facts! {
     Pools: Kubernetes, kubernetes.pools, "the NodePools";
     Claims: Kubernetes, kubernetes.claims, "the NodeClaims";
     PendingPods: Kubernetes, kubernetes.pending_pods, "the pending pods";
+    Refusals: Kubernetes, kubernetes.refusals, "what Karpenter says of the pending pods";
     Events: Kubernetes, kubernetes.events, "the Events";
     Fleet: Kubernetes, kubernetes.fleet, "the nodes that Karpenter manages";
     Pdbs: Kubernetes, kubernetes.pdbs, "the PodDisruptionBudgets";

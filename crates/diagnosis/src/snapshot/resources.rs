@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use iam_policy::wildcard_match;
 use jiff::Timestamp;
 pub use karpenter_scheduling::Requirement;
-use karpenter_scheduling::{NodeSettings, Taint};
+use karpenter_scheduling::{NodeSettings, Reservation, Taint};
 use serde::{Deserialize, Serialize};
 
 use super::{Labels, Owner, UserData, Written, data};
@@ -40,6 +40,8 @@ data! {
         pub resolved: Resolved,
         /// When its deletion began.
         pub deleted: Option<Timestamp>,
+        /// When its spec was last changed, if it ever was.
+        pub edited: Option<Timestamp>,
         pub node: NodeSettings,
         /// `metadataOptions.httpEndpoint` is `disabled`.
         pub disables_metadata: bool,
@@ -54,6 +56,10 @@ data! {
         pub subnets: Vec<String>,
         /// Those of its subnets.
         pub zones: Vec<String>,
+        /// The id of each of those zones, by its name.
+        pub zone_ids: Labels,
+        /// None if the class selects no capacity reservation, or the snapshot does not say.
+        pub reservations: Option<Vec<Reservation>>,
         pub security_groups: Vec<String>,
         pub images: Vec<String>,
         /// Those of its images, as `kubernetes.io/arch` names them. It is empty if they are not all known.
@@ -83,6 +89,8 @@ data! {
         pub limits: Labels,
         pub usage: Labels,
         pub taints: Vec<Taint>,
+        /// Karpenter tries the heaviest pool first.
+        pub weight: u32,
         /// Set for a static pool.
         pub replicas: Option<u64>,
         /// It has kubelet settings of its own, as v1beta1 allows.
@@ -111,6 +119,8 @@ data! {
         /// A snapshot of 0.1 does not say.
         pub by_pool: Option<BTreeMap<String, ClaimCount>>,
         pub by_class: BTreeMap<String, ClaimCount>,
+        /// When each claim initialized, for those that did in the last quarter of an hour.
+        pub lately_initialized: BTreeMap<String, Timestamp>,
     }
 
     pub struct ClaimCount {
@@ -183,7 +193,6 @@ pub fn condition<'a>(conditions: &'a [Condition], name: &str) -> Option<&'a Cond
 }
 
 impl Launches {
-    #[doc(hidden)]
     pub fn keep_latest(&mut self, other: &Self) {
         self.last = self.last.max(other.last);
         self.joined = self.joined.max(other.joined);
@@ -284,6 +293,12 @@ impl NodePool {
                     _ => true,
                 }
             })
+    }
+
+    /// Whether it states the label, with a value that the demand lists if that lists any.
+    pub(crate) fn offers(&self, Requirement { key, values, .. }: &Requirement) -> bool {
+        let is_stated = self.labels.contains_key(key) || self.requirements.iter().any(|own| own.key == *key);
+        is_stated && (values.is_empty() || values.iter().any(|value| self.admits(key, value)))
     }
 
     pub fn admits_capacity(&self, capacity_type: &str) -> bool {

@@ -25,6 +25,8 @@ data! {
         pub cluster: Option<String>,
         /// It configures the kubelet by itself, and does not mention the taint `karpenter.sh/unregistered`.
         pub lacks_unregistered_taint: bool,
+        /// A kubelet flag in its NodeConfig puts other taints in place of that one.
+        pub replaces_taints: bool,
     }
 
     pub struct Flaw {
@@ -69,7 +71,6 @@ impl UserData {
     }
 
     /// Reads it as Karpenter and the image do. `family` is None for `Custom`, whose user data is sent untouched.
-    #[doc(hidden)]
     pub fn judge(text: &str, family: Option<Os>) -> Self {
         let mut judged = Self::summarize(text);
         match family {

@@ -26,6 +26,9 @@ data! {
         /// `namespace/name`.
         pub name: String,
         pub state: PodState,
+        /// What kube-scheduler says of a pod that it has given up on.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub scheduler_says: Option<String>,
         /// They are left out for a pod that has a node.
         #[serde(skip_serializing_if = "is_left_out")]
         pub needs: PodNeeds,

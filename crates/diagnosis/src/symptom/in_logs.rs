@@ -18,7 +18,8 @@ pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
         let pod = pods.iter().find(|pod| &pod.name == name);
         of_log(snapshot, pod, log.peek().map_or(&[], Vec::as_slice)).for_each(|symptom| merge(&mut symptoms, symptom));
     }
-    let events = cluster.events.peek().into_iter().flatten();
+    // What Karpenter says against a pod is among the refusals.
+    let events = cluster.events.peek().into_iter().flatten().filter(|event| event.reason != "FailedScheduling");
     for event in events.filter(|event| within(event.last_seen, snapshot.taken_at, EVIDENCE_WINDOW)) {
         of_event(cluster, event).for_each(|symptom| merge(&mut symptoms, symptom));
     }
@@ -94,14 +95,10 @@ fn clock_lag(cluster: &Kubernetes, pod: Option<&Pod>) -> SignedDuration {
 }
 
 fn of_event(cluster: &Kubernetes, event: &Event) -> impl Iterator<Item = Symptom> {
-    let pod = event.object.strip_prefix("Pod/").filter(|_| event.reason == "FailedScheduling");
-    let about = pod.map_or_else(|| Subject::behind_event(&event.object), |name| Subject::Pod(name.into()));
+    let about = Subject::behind_event(&event.object);
     let pool = event.object.strip_prefix("NodePool/").map(|pool| format!(" (NodePool={pool})")).unwrap_or_default();
     let symptoms = classify(&format!("{}: {}{pool}", event.reason, event.message)).into_iter();
-    // A pod's Event is read only for what it says of the pod's size.
-    let counts =
-        move |symptom: &Symptom| !symptom.is(Sign::Unrecognised) && (pod.is_none() || symptom.is(Sign::PodTooLarge));
-    symptoms.filter(counts).filter_map(move |symptom| {
+    symptoms.filter(|symptom| !symptom.is(Sign::Unrecognised)).filter_map(move |symptom| {
         // A refused claim is deleted at once, so its Event never repeats. A failed probe only ever illustrates a crash.
         let lasting = match symptom.sign {
             Sign::NoCapacity | Sign::PoolLimit => true,

@@ -108,7 +108,9 @@ fn of_claim(claim: &NodeClaim, claims: &Claims, now: Timestamp) -> Vec<Symptom> 
         let symptom = symptom.held(Subject::Claim(claim.name.clone()), since, now, quote);
         naming_class(Symptom { lasting, ..symptom }, &claim.class)
     };
-    let is_outdone = claims.last_launch.is_some_and(|launch| launch > claim.created);
+    let last_launch = claims.launches.get(&claim.pool).and_then(|launches| launches.last);
+    // A snapshot of 0.1 does not say which pool launched.
+    let is_outdone = last_launch.or(claims.last_launch.filter(|_| claims.by_pool.is_none())) > Some(claim.created);
     match (stuck, stuck.and_then(|stage| condition(&claim.conditions, stage))) {
         (Some("Launched"), state) => match state.filter(|state| state.reason != "AwaitingReconciliation") {
             Some(state) => (symptoms_in(state, Symptom::bare(Sign::LaunchFailing)).into_iter())
@@ -126,7 +128,8 @@ fn of_claim(claim: &NodeClaim, claims: &Claims, now: Timestamp) -> Vec<Symptom> 
         (Some("Registered"), Some(state)) => {
             let others_joined = claims.last_registration.get(&claim.pool).is_some_and(|joined| *joined > claim.created);
             let symptom = match state.reason.as_str() {
-                "UnregisteredTaintNotFound" | "MultipleNodesFound" | "RegistrationHookPending" => {
+                "UnregisteredTaintNotFound" => Symptom::bare(Sign::TaintMissing),
+                "MultipleNodesFound" | "RegistrationHookPending" => {
                     Symptom::new(Sign::RegistrationHeld, Detail::Name(state.reason.clone()))
                 }
                 _ if has_waited(claim.created, JOINING_TIME) => Symptom::new(Sign::Unregistered, Detail::Overdue),

@@ -74,6 +74,11 @@ impl Symptom {
         Self::new(sign, Detail::None)
     }
 
+    /// What would show if pods waited for this pool. A cause that explains it keeps the pool from giving nodes.
+    pub fn of_pods_waiting_for(pool: Subject) -> Self {
+        Self { subject: pool, lasting: true, ..Self::bare(Sign::PodsPending) }
+    }
+
     /// Places it in the state of an object, where it lasts once the grace period is over.
     fn held(self, subject: Subject, since: Timestamp, now: Timestamp, quote: String) -> Self {
         Self { subject, first_seen: since, lasting: !time::within(since, now, GRACE), quote, ..self }

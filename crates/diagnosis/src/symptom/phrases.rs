@@ -12,7 +12,7 @@ const PHRASES: &[(Sign, &str)] = &[
     (Sign::OutOfMemory, r"OOMKilled|runtime: out of memory"),
     (
         Sign::BadSettings,
-        r"validating options|validating cli flags / env vars|missing field, cluster-name|cluster endpoint URL is not valid|not a valid (?:cluster ?endpoint|CLUSTER_ENDPOINT)|Input parameter validation failed|parsing feature gates|flag provided but not defined|kubelet compatibility annotation",
+        r"validating options|validating cli flags / env vars(?:, invalid ((?-i:[A-Z][A-Z_]+))\b)?|missing field, cluster-name|cluster endpoint URL is not valid|not a valid (?:cluster ?endpoint|CLUSTER_ENDPOINT)|Input parameter validation failed|parsing feature gates|flag provided but not defined|kubelet compatibility annotation",
     ),
     (Sign::ClusterNotFound, r"No cluster found for name: ([\w-]+)"),
     (Sign::NoZonalShift, r"Unable to find Cluster|Cluster not found in Zonal Shift"),
@@ -29,6 +29,7 @@ const PHRASES: &[(Sign, &str)] = &[
     ),
     (Sign::ClaimInvalid, r#"NodeClaim\.karpenter\.sh "?[\w.-]+"? is invalid.*(?:is restricted|Unsupported value)"#),
     (Sign::ConversionFailed, r"conversion webhook for karpenter(?:.*(server rejected our request))?"),
+    (Sign::ConversionLeftOver, r"karpenter\.[\w.]+.? is invalid.*spec\.conversion\.strategy: Required value"),
     (Sign::AdmissionFailed, r#"failed calling webhook "?([\w.-]*karpenter\.(?:sh|k8s\.aws))"#),
     (Sign::StoredVersionRefused, r"must appear in spec\.versions"),
     (Sign::StoredVersionUnreadable, r"convert CR from an invalid group/version: karpenter"),
@@ -78,6 +79,11 @@ const PHRASES: &[(Sign, &str)] = &[
         r"The role with name (\S+) cannot be found|NoSuchEntity: Role (\S+) not found|value for roleName is invalid|at 'roleName' failed to satisfy",
     ),
     (Sign::UserDataRefused, r"parsing custom user ?data|invalid UserData"),
+    (Sign::NodeConfigUnhandled, r"Unhandled unknown content-type \(application/node\.eks\.aws\)"),
+    (
+        Sign::TaintMissing,
+        r"UnregisteredTaintNotFound|missing required startup taint, karpenter\.sh/unregistered|unregistered taint must be present",
+    ),
     (Sign::NoImageFits, r"no instance types satisfy requirements of amis"),
     (Sign::KmsKey, r"Client\.InvalidKMSKey"),
     (Sign::NoSubnets, r"SubnetsNotFound|SubnetSelector did not match|no subnets (?:matched|exist given)"),
@@ -121,7 +127,7 @@ const PHRASES: &[(Sign, &str)] = &[
     (Sign::SyncWaiting, r"waiting on sync for extended duration"),
     (
         Sign::RemovalFailing,
-        r"removing termination finalizer|failed terminating (?:instances|nodes while executing)|failed to delete launch template",
+        r"removing termination finalizer(?:.*(spec is immutable))?|failed terminating (?:instances|nodes while executing)|failed to delete launch template",
     ),
     (Sign::NoPodAddress, r"failed to assign an IP address to container"),
     (

@@ -48,6 +48,7 @@ signs! {
     ClaimInvalid: Crds, "the NodeClaim CRD refuses Karpenter's claims";
     /// Names the Service, as `namespace/name`.
     ConversionMisdirected: Crds, "the conversion webhook's Service is missing";
+    ConversionLeftOver: Crds, "a CRD upgrade was refused over a conversion webhook";
     StoredVersionRefused: Crds, "a CRD upgrade was refused over stored versions";
     StoredVersionUnreadable: Crds, "stored objects cannot be read";
     /// Names the webhook.
@@ -73,6 +74,8 @@ signs! {
     Panic: Controller, "the controller panics";
 
     UserDataRefused: Nodes, "Karpenter cannot parse a class's user data";
+    NodeConfigUnhandled: Nodes, "cloud-init does not know a NodeConfig";
+    TaintMissing: Nodes, "a node has joined without the taint karpenter.sh/unregistered";
     /// Each of these two has the meaning of the console's words.
     BootMisconfigured: Nodes, "a node's console shows that its boot failed";
     BootCutOff: Nodes, "a node's console shows that its calls to AWS fail";
@@ -235,7 +238,6 @@ impl Sign {
                 | ConversionMisdirected
                 | PricingFailed
                 | KubernetesVersion
-                | PodTooLarge
         )
     }
 }

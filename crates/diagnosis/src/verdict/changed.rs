@@ -8,6 +8,7 @@ use crate::{
     Area, Subject,
     cause::Cause,
     model::{Context, Effect},
+    rules::identity::association_mismatch,
     snapshot::{NodeClass, Role, Written},
     symptom::Symptom,
     text,
@@ -72,7 +73,9 @@ fn candidates(cx: &Context, cause: &Cause) -> Vec<Modification> {
         let key = controller.service_account_key();
         let account = cx.k8s.service_accounts.peek(&key);
         found.extend(account.and_then(|account| edited(&account.written, Subject::ServiceAccount(key.clone()))));
-        let association = cx.aws.associations.peek(&key).or(cx.stray_association().ok().flatten());
+        let is_about_a_stray = cause.reason == association_mismatch::RULE.reason;
+        let stray = cx.stray_association().ok().flatten().filter(|_| is_about_a_stray);
+        let association = cx.aws.associations.peek(&key).filter(|_| cause.area == Area::Identity).or(stray);
         found.extend(
             association
                 .map(|it| Modification { verb: "changed", ..made(it.modified, format!("The association {}", it.id)) }),
@@ -168,5 +171,15 @@ mod tests {
             world.controller().written = Some(Written { time: ago(1), ..Written::default() });
         });
         assert!(message.starts_with("EC2NodeClass/default was changed by kustomize-controller at"), "{message}");
+    }
+
+    #[test]
+    fn an_association_is_named_only_for_a_fault_of_identity() {
+        let message = said(|world| {
+            narrow_the_policy(world);
+            world.aws.roles.edit(CONTROLLER_ROLE).policies.edit()[0].changed = None;
+            world.association().modified = ago(8 * 60);
+        });
+        assert!(!message.contains("association"), "{message}");
     }
 }

@@ -3,13 +3,15 @@
 //! Only what the rules prove from state is compared. Logs and conditions are the present cluster's on both sides, and
 //! say nothing of the change.
 
+use std::collections::{BTreeSet, HashSet};
+
 use karpenter_health_api::{Finding, KarpenterHealthSpec, Source};
 
 use super::findings::{covers, finding};
 use crate::{
     Area, Gap, RULES, Rule, Snapshot, Subject, Unknown,
     cause::Cause,
-    correlate::{Correlation, prove_and_weigh},
+    correlate::prove_and_weigh,
     model::Context,
     rules::{crds, provisioning},
     snapshot::{Need, NodePool},
@@ -20,7 +22,7 @@ pub struct Difference {
     pub added: Vec<Finding>,
     pub cleared: Vec<Finding>,
     /// What keeps a rule that the change bears on from deciding.
-    pub gaps: Vec<Gap>,
+    pub gaps: BTreeSet<Gap>,
 }
 
 /// A proposed object that the API server would refuse or prune.
@@ -60,21 +62,19 @@ impl Difference {
         let rules = Vec::from_iter(RULES.iter().copied().filter(|rule| rule.prove.is_some()).filter(is_compared));
         let [before, after] = [before, after].map(|snapshot| Context::new(snapshot, spec.expected_version()));
         let [old, new] = [&before, &after].map(|cx| prove_and_weigh(cx, &rules));
-        let is_new = |(rule, unknown): &(&Rule, Unknown)| {
-            !old.unknowns.iter().any(|(same, known)| same.reason == rule.reason && known == unknown)
-        };
-        let is_in_doubt =
-            |cause: &Cause| new.unknowns.iter().any(|unsure| unsure.0.reason == cause.reason && is_new(unsure));
-        let added = new.causes.iter().filter(|cause| twin(&old, cause).is_none_or(|known| is_worse(cause, known)));
-        let cleared = old.causes.iter().filter(|cause| twin(&new, cause).is_none() && !is_in_doubt(cause));
+        let known = HashSet::<_>::from_iter(old.unknowns.iter().map(|(rule, unknown)| (rule.reason, unknown)));
+        let is_new = |(rule, unknown): &(&Rule, Unknown)| !known.contains(&(rule.reason, unknown));
+        let newly_unsure = HashSet::<_>::from_iter(new.unknowns.iter().filter(|it| is_new(it)).map(|it| it.0.reason));
+        let is_in_doubt = |cause: &Cause| newly_unsure.contains(cause.reason);
+        let added = new.causes.iter().filter(|cause| old.twin_of(cause).is_none_or(|known| is_worse(cause, known)));
+        let cleared = old.causes.iter().filter(|cause| new.twin_of(cause).is_none() && !is_in_doubt(cause));
         self.added.extend(added.filter_map(|cause| counted(&after, cause, spec)));
         self.cleared.extend(cleared.filter_map(|cause| counted(&before, cause, spec)));
         for unsure in &new.unknowns {
             if let (rule, Unknown::Gap(gap)) = unsure
                 && (is_new(unsure) || old_gap_matters(rule, gap))
-                && !self.gaps.contains(gap)
             {
-                self.gaps.push(gap.clone());
+                self.gaps.insert(gap.clone());
             }
         }
     }
@@ -104,10 +104,6 @@ impl Difference {
             spec,
         ));
     }
-}
-
-fn twin<'c>(run: &'c Correlation, cause: &Cause) -> Option<&'c Cause> {
-    run.causes.iter().find(|other| other.reason == cause.reason && other.subject == cause.subject)
 }
 
 /// A role that lacks one action more has the same finding, and is worse off.

@@ -41,6 +41,15 @@ impl Findings {
         self.list.push(finding);
     }
 
+    pub fn has(&self, finding: &Finding) -> bool {
+        self.areas.contains_key(&finding.key())
+    }
+
+    pub fn remove(&mut self, keys: &[FindingKey]) {
+        self.list.retain(|finding| !keys.contains(&finding.key()));
+        self.areas.retain(|key, _| !keys.contains(key));
+    }
+
     pub fn of_area(&self, area: Area) -> impl Iterator<Item = &Finding> {
         self.list.iter().filter(move |finding| self.areas[&finding.key()].first() == Some(&area))
     }

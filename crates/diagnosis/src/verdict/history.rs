@@ -4,22 +4,29 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus, Source};
 
-use super::findings::Findings;
+use super::{Verdict, findings::Findings};
 use crate::{Area, Gap, Rule, Unknown, correlate::Correlation, model::Context, rules::undetermined};
 
 #[derive(Default)]
 pub struct History {
     pub previous: KarpenterHealthStatus,
+    /// The last verdict's [`Verdict::unlisted`].
+    pub unlisted: Vec<Finding>,
     /// Findings that come and go, and stay listed although this check may not see them.
     pub held: Vec<FindingKey>,
     /// Findings that were seen so recently that Karpenter may not have tried again since.
-    #[doc(hidden)]
     pub recent: Vec<FindingKey>,
 }
 
 const RECOVERING: &str = "This looks repaired, and Karpenter has not recovered yet. It was: ";
 
 impl History {
+    /// The findings that were announced, and have not been seen to clear.
+    pub fn earlier(&self) -> impl Iterator<Item = &Finding> {
+        let is_listed = |old: &Finding| self.previous.findings.iter().any(|listed| listed.key() == old.key());
+        self.previous.findings.iter().chain(self.unlisted.iter().filter(move |old| !is_listed(old)))
+    }
+
     pub(super) fn carry_over(
         &self,
         found: &mut Findings,
@@ -28,16 +35,11 @@ impl History {
         today: &Correlation,
         upgraded: Option<&Correlation>,
     ) {
-        let target = spec.upgrade_target().map(String::from);
+        // Several repaired causes may share one guess, so it goes only when each has had its turn.
+        let mut guesses = Vec::new();
         let lacks_symptoms = cx.snapshot.symptom_gaps().any(|gap| !gap.skipped && gap.source == Source::Kubernetes);
         for old in &self.previous.findings {
-            let run = match &old.target_version {
-                None => today,
-                version => match upgraded.filter(|_| *version == target) {
-                    Some(run) => run,
-                    None => continue,
-                },
-            };
+            let Some(run) = run_behind(old, spec, today, upgraded) else { continue };
             let unverified = was_not_read_again(old, cx, run);
             match found.list.iter_mut().find(|new| new.key() == old.key()) {
                 // A guess from the log must not replace what was proven.
@@ -56,30 +58,33 @@ impl History {
                     }
                 }
                 None if unverified || self.held.contains(&old.key()) => {
-                    found.list.retain(|new| !self.is_guess_at(new, old));
+                    guesses.extend(found.list.iter().filter(|new| self.is_guess_at(new, old)).map(Finding::key));
                     found.add(Finding { stale: true, ..old.clone() }, [self.area_of(old)]);
                 }
-                None if self.recent.contains(&old.key()) => self.await_recovery(found, old),
+                None if self.recent.contains(&old.key()) => guesses.extend(self.await_recovery(found, old)),
                 None => {}
             }
         }
+        found.remove(&guesses);
         for finding in &mut found.list {
             finding.stale |= cx.snapshot.reused.iter().any(|gap| cites(finding, gap));
         }
     }
 
     /// Symptoms outlast their cause until Karpenter's next try. Until then they stay with that cause.
-    fn await_recovery(&self, found: &mut Findings, old: &Finding) {
-        let is_leftover = |new: &mut Finding| {
+    /// Returns the guesses that it stands in for.
+    fn await_recovery(&self, found: &mut Findings, old: &Finding) -> Vec<FindingKey> {
+        let is_leftover = |new: &&Finding| {
             let has_no_new_symptom = new.explains.iter().all(|symptom| old.explains.contains(symptom));
             self.is_guess_at(new, old) && (has_no_new_symptom || new.reason == undetermined::RULE.reason)
         };
-        let Some(severity) = found.list.extract_if(.., is_leftover).map(|leftover| leftover.severity).min() else {
-            return;
-        };
+        let (guesses, severities): (Vec<_>, Vec<_>) =
+            found.list.iter().filter(is_leftover).map(|leftover| (leftover.key(), leftover.severity)).unzip();
+        let Some(severity) = severities.into_iter().min() else { return guesses };
         let message = format!("{RECOVERING}{}", old.message.trim_start_matches(RECOVERING));
         let finding = Finding { stale: true, severity: severity.max(old.severity), message, ..old.clone() };
         found.add(finding, [self.area_of(old)]);
+        guesses
     }
 
     /// Whether a new finding only guesses at symptoms that the old one explained.
@@ -105,11 +110,36 @@ impl History {
         conditions
     }
 
-    pub(super) fn paused(&self, conditions: Vec<Condition>, now: Timestamp) -> KarpenterHealthStatus {
+    pub(super) fn paused(&self, conditions: Vec<Condition>, now: Timestamp) -> Verdict {
         let mut status = KarpenterHealthStatus { conditions: self.dated(conditions, now), ..self.previous.clone() };
         status.findings.iter_mut().for_each(|finding| finding.stale = true);
-        status
+        Verdict { findings: status.findings.clone(), status, cleared: Vec::new(), unlisted: self.unlisted.clone() }
     }
+}
+
+/// None for a finding about an upgrade that is no longer asked about.
+pub(super) fn run_behind<'r>(
+    old: &Finding,
+    spec: &KarpenterHealthSpec,
+    today: &'r Correlation,
+    upgraded: Option<&'r Correlation>,
+) -> Option<&'r Correlation> {
+    match &old.target_version {
+        None => Some(today),
+        version => upgraded.filter(|_| *version == spec.upgrade_target().map(String::from)),
+    }
+}
+
+/// Whether this check would have found it, were it still there. Another fault or a skipped source may hide it.
+pub(super) fn could_be_seen(old: &Finding, cx: &Context, run: &Correlation) -> bool {
+    let is_skipped = |gap: &Gap| gap.skipped && !gap.out_of_sight && cites(old, gap);
+    let is_hidden = run.unknowns.iter().any(|(rule, unknown)| match unknown {
+        _ if rule.reason != old.reason => false,
+        Unknown::Blocked => old.confidence == Confidence::Confirmed || cx.controller().is_err(),
+        Unknown::Gap(gap) => is_skipped(gap),
+        Unknown::Undecidable => false,
+    });
+    !is_hidden && !was_not_read_again(old, cx, run)
 }
 
 fn cites(finding: &Finding, gap: &Gap) -> bool {

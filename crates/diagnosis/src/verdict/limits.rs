@@ -1,5 +1,7 @@
 //! Keeps a status small, and says what was left out.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use karpenter_health_api::{Finding, KarpenterHealthStatus, Unchecked};
 
 const MAX_FINDINGS: usize = 50;
@@ -10,17 +12,25 @@ const MAX_FIX_BYTES: usize = 12_000;
 /// The rest of a status is bounded by 25 KB.
 const FINDINGS_BYTES: usize = 70_000;
 
-pub fn apply(status: &mut KarpenterHealthStatus) {
-    let total = status.findings.len();
-    status.findings.truncate(MAX_FINDINGS);
-    let mut bytes = 0;
-    status.findings.retain_mut(|finding| {
-        trim(finding);
-        super::shown::clean(finding);
-        bytes += serde_json::to_vec(finding).map_or(0, |json| json.len());
-        bytes <= FINDINGS_BYTES
+/// The first finding of each reason is given room before the second of any, so that a crowd hides no other fault.
+pub fn apply(status: &mut KarpenterHealthStatus, findings: &[Finding]) {
+    let mut kinds = BTreeSet::new();
+    let (first, further): (Vec<_>, Vec<_>) = findings.iter().enumerate().partition(|(_, finding)| {
+        !finding.ignored && kinds.insert((&finding.reason, finding.severity, &finding.target_version))
     });
-    status.omitted_findings = left_out(total, status.findings.len());
+    let (mut listed, mut bytes) = (BTreeMap::new(), 0);
+    for (place, finding) in first.into_iter().chain(further).take(MAX_FINDINGS) {
+        let mut finding = finding.clone();
+        trim(&mut finding);
+        super::shown::clean(&mut finding);
+        bytes += serde_json::to_vec(&finding).map_or(0, |json| json.len());
+        if bytes > FINDINGS_BYTES {
+            break;
+        }
+        listed.insert(place, finding);
+    }
+    status.omitted_findings = left_out(findings.len(), listed.len());
+    status.findings = listed.into_values().collect();
 
     if status.unchecked.len() > MAX_UNCHECKED {
         let mut sources = Vec::new();
@@ -42,9 +52,9 @@ fn trim(finding: &mut Finding) {
         finding.explains.truncate(MAX_EVIDENCE - 1);
         finding.explains.push(format!("and {} more", more + 1));
     }
-    if let Some(more) = left_out(finding.pools.len(), MAX_POOLS) {
-        finding.pools.truncate(MAX_POOLS - 1);
-        finding.pools.push(format!("and {} more", more + 1));
+    if finding.pools.len() > MAX_POOLS {
+        finding.message += &format!(" It reaches {} NodePools, of which {MAX_POOLS} are listed.", finding.pools.len());
+        finding.pools.truncate(MAX_POOLS);
     }
     // Half a command is worse than none.
     if finding.fix.len() > MAX_FIX_BYTES {

@@ -16,12 +16,12 @@ pub use history::History;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::{
-    InvalidSpec, KarpenterHealthSpec, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Unchecked,
+    Finding, InvalidSpec, KarpenterHealthSpec, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Source, Unchecked,
 };
 pub use shown::make_fit_to_show;
 
 use crate::{
-    Snapshot, Unknown,
+    Gap, Snapshot, Unknown,
     correlate::{self, Correlation},
     karpenter::releases::NEWEST,
     model::Context,
@@ -30,7 +30,22 @@ use crate::{
     text,
 };
 
+/// A status, and what its limits of size must not change.
+pub struct Verdict {
+    pub status: KarpenterHealthStatus,
+    /// Every finding, whole, whether or not the status has room for it.
+    pub findings: Vec<Finding>,
+    /// Earlier findings that this check saw to be gone.
+    pub cleared: Vec<Finding>,
+    /// Earlier findings that the status does not list, although they were not seen to clear.
+    pub unlisted: Vec<Finding>,
+}
+
 pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> KarpenterHealthStatus {
+    judge(snapshot, spec, history).status
+}
+
+pub fn judge(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> Verdict {
     let cx = Context::new(snapshot, spec.expected_version());
     let today = correlate::correlate(&cx, RULES);
     let target = spec.upgrade_target().filter(|_| !cx.is_pasted()).map(|target| Context::upgraded(snapshot, target));
@@ -48,26 +63,28 @@ pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &Histo
         karpenter: karpenter(&cx),
         operator: operator(&cx),
         conditions: history.dated(conditions, cx.now),
-        findings: found.list,
         unchecked: unchecked(snapshot, [Some(&today), upgraded.as_ref()]),
         ..KarpenterHealthStatus::default()
     };
-    limits::apply(&mut status);
-    status
+    limits::apply(&mut status, &found.list);
+    let left_the_status = history.earlier().filter(|old| !status.findings.iter().any(|new| new.key() == old.key()));
+    let asked =
+        left_the_status.filter_map(|old| Some((old, history::run_behind(old, spec, &today, upgraded.as_ref())?)));
+    let (mut cleared, mut unlisted) = (Vec::new(), Vec::new());
+    for (old, run) in asked {
+        let is_gone = !found.has(old) && history::could_be_seen(old, &cx, run);
+        if is_gone { &mut cleared } else { &mut unlisted }.push(old.clone());
+    }
+    Verdict { status, findings: found.list, cleared, unlisted }
 }
 
 /// Keeps what was last found, so that resuming repeats no Event.
-pub fn suspended(spec: &KarpenterHealthSpec, history: &History, now: Timestamp) -> KarpenterHealthStatus {
+pub fn suspended(spec: &KarpenterHealthSpec, history: &History, now: Timestamp) -> Verdict {
     let conditions = conditions::all_unknown(spec, "Suspended", "spec.suspend is set, so nothing is checked.");
     history.paused(conditions, now)
 }
 
-pub fn invalid_spec(
-    spec: &KarpenterHealthSpec,
-    why: &InvalidSpec,
-    history: &History,
-    now: Timestamp,
-) -> KarpenterHealthStatus {
+pub fn invalid_spec(spec: &KarpenterHealthSpec, why: &InvalidSpec, history: &History, now: Timestamp) -> Verdict {
     history.paused(conditions::stalled(spec, &text::quote(&why.0, 700)), now)
 }
 
@@ -117,7 +134,10 @@ fn unchecked(snapshot: &Snapshot, runs: [Option<&Correlation>; 2]) -> Vec<Unchec
     let unknowns = runs.into_iter().flatten().flat_map(|run| &run.unknowns);
     let of_rules =
         unknowns.filter_map(|(_, unknown)| if let Unknown::Gap(gap) = unknown { Some(gap.clone()) } else { None });
-    let gaps = snapshot.gaps().into_iter().chain(of_rules);
+    let is_cut = snapshot.logs.present().flatten().any(|entry| entry.is_cut);
+    let cut =
+        is_cut.then(|| Gap::out_of_sight(Source::Logs, "An error's line was cut at 64 KiB, so its end was not read"));
+    let gaps = snapshot.gaps().into_iter().chain(of_rules).chain(cut);
     let mut unchecked: Vec<_> =
         gaps.map(|gap| Unchecked { source: gap.source.to_string(), message: text::quote(&gap.message, 400) }).collect();
     unchecked.sort();

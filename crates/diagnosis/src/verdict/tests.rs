@@ -1,6 +1,6 @@
 use karpenter_health_api::{ControllerRef, Ignore, KarpenterHealthSpec, KarpenterHealthStatus};
 
-use super::{History, diagnose, suspended};
+use super::{History, Verdict, diagnose, judge, suspended};
 use crate::{
     Area, Gap,
     rules::{identity::association_mismatch, nodes::not_authorized},
@@ -186,7 +186,8 @@ fn suspending_keeps_the_findings() {
         &KarpenterHealthSpec::default(),
         &History { previous: check(renamed).0, ..History::default() },
         ago(0),
-    );
+    )
+    .status;
     assert!(status.findings[0].stale && status.conditions.iter().all(|condition| condition.reason == "Suspended"));
 }
 
@@ -259,4 +260,94 @@ fn a_list_that_was_cut_short_is_not_called_healthy() {
         check(|world| world.cut_short.push(Gap::out_of_sight(Source::Kubernetes, "3 workloads were left out")));
     checked.is_partly_checked("Ready");
     assert_eq!(checked.0.unchecked.len(), 1);
+}
+
+fn after(earlier: &Verdict, change: impl FnOnce(&mut Snapshot)) -> Verdict {
+    let mut world = healthy();
+    change(&mut world);
+    let history =
+        History { previous: earlier.status.clone(), unlisted: earlier.unlisted.clone(), ..History::default() };
+    judge(&world, &KarpenterHealthSpec::default(), &history)
+}
+
+fn first(change: impl FnOnce(&mut Snapshot)) -> Verdict {
+    after(&judge(&healthy(), &KarpenterHealthSpec::default(), &History::default()), change)
+}
+
+fn add_pools(world: &mut Snapshot, numbers: std::ops::Range<usize>, class: &str) {
+    let pool = NodePool { class: class.into(), ..world.pool().clone() };
+    let numbered = |number| NodePool { name: format!("pool-{number:03}"), ..pool.clone() };
+    world.kubernetes.pools.edit().extend(numbers.map(numbered));
+}
+
+#[test]
+fn a_finding_that_a_crowd_pushes_out_clears_only_when_it_is_gone() {
+    let alone = first(|world| add_pools(world, 99..100, "gone"));
+    let crowded = after(&alone, |world| add_pools(world, 0..100, "gone"));
+    assert_eq!((crowded.findings.len(), crowded.cleared.len(), crowded.unlisted.len()), (100, 0, 1));
+    let repaired = after(&crowded, |world| add_pools(world, 0..99, "gone"));
+    assert_eq!(Vec::from_iter(repaired.cleared.iter().map(|old| &old.subject)), ["NodePool/pool-099"]);
+}
+
+#[test]
+fn a_crowd_of_one_reason_leaves_room_for_another() {
+    let crowded = check(|world| {
+        add_pools(world, 0..100, "gone");
+        world.aws.queue_rules.edit().clear();
+    });
+    assert_eq!(crowded.0.findings.last().unwrap().reason, "InterruptionEventsUndelivered");
+}
+
+#[test]
+fn a_finding_that_another_fault_or_a_skipped_source_hides_has_not_cleared() {
+    let broken = first(not_authorized::tests::fault);
+    let hides: [fn(&mut Snapshot); 2] = [
+        |world| world.kubernetes.controller = Fact::Absent,
+        |world| world.make_unreadable(&Gap::skipped(Source::Eks, "skipped")),
+    ];
+    for hide in hides {
+        let hidden = after(&broken, hide);
+        assert_eq!(hidden.cleared, []);
+        assert!(after(&hidden, |_| ()).cleared.contains(&broken.status.findings[0]));
+    }
+}
+
+#[test]
+fn every_listed_pool_is_a_pool() {
+    let finding = check(|world| {
+        add_pools(world, 0..100, "default");
+        not_authorized::tests::fault(world);
+    })
+    .0
+    .findings
+    .remove(0);
+    assert!(finding.pools.iter().all(|name| !name.contains(' ')) && finding.message.contains("101"), "{finding:#?}");
+}
+
+#[test]
+fn two_repaired_causes_both_keep_the_symptoms_that_they_shared() {
+    let symptoms = |world: &mut Snapshot| {
+        world.launch_without_joining();
+        world.class_fails("ValidationSucceeded", "RunInstancesAuthCheckFailed");
+    };
+    let broken = check(|world| {
+        not_authorized::tests::fault(world);
+        world.rewrite_policy(CONTROLLER_ROLE, "iam:PassRole", "s3:PutObject");
+        symptoms(world);
+    });
+    let recent = Vec::from_iter(broken.0.findings.iter().map(|finding| finding.key()));
+    let then = |previous: &Checked, change: fn(&mut Snapshot)| {
+        let mut world = healthy();
+        change(&mut world);
+        let history = History { previous: previous.0.clone(), recent: recent.clone(), ..History::default() };
+        Checked(diagnose(&world, &KarpenterHealthSpec::default(), &history))
+    };
+    then(&then(&broken, symptoms), Snapshot::launch_without_joining).proves(&not_authorized::RULE);
+}
+
+#[test]
+fn a_line_that_was_cut_is_said_to_be() {
+    let line = |length| format!("ERROR VcpuLimitExceeded {}\n", "x".repeat(length));
+    let says_so = |length| paste(line(length)).0.unchecked.iter().any(|gap| gap.message.contains("64 KiB"));
+    assert_eq!([60_000, 70_000, 700_000].map(says_so), [false, true, true]);
 }

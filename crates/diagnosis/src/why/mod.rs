@@ -1,6 +1,7 @@
 //! Answers for one pod or one node, from the same models as the rules.
 
 mod node;
+mod obstacles;
 mod pod;
 #[cfg(test)]
 mod tests;
@@ -18,12 +19,17 @@ pub struct Answer {
     pub verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'static str>,
-    /// It is `Likely` for an answer that rests on Karpenter's Event, and left out otherwise.
+    /// It is `Likely` for an answer that was inferred, and left out otherwise.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<karpenter_health_api::Confidence>,
     pub message: String,
     /// Lines that are indented by two spaces are commands.
     pub fix: String,
+    /// For a pod: Karpenter's last refusal of it, whether or not that still holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub karpenter_says: Option<Said>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler_says: Option<String>,
     /// For a pod: every pool, the nearest first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pools: Option<Vec<PoolAnswer>>,
@@ -53,6 +59,12 @@ pub enum Verdict {
     Unmanaged,
     #[default]
     Unknown,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Said {
+    pub message: String,
+    pub time: jiff::Timestamp,
 }
 
 #[derive(Debug, Serialize)]

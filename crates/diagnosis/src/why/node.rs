@@ -2,7 +2,7 @@
 
 use karpenter_disruption::{Assessment, Blocker, Judge, ManagedNode, Reason, Want};
 
-use super::{Answer, BlockerAnswer, Verdict, shown};
+use super::{Answer, BlockerAnswer, Verdict, obstacles::Obstacles, shown};
 use crate::{
     Known, Snapshot, Subject,
     model::Context,
@@ -26,8 +26,11 @@ pub fn why_node(snapshot: &Snapshot, name: &str) -> Option<Answer> {
 fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
     let Assessment { want, blockers, expires } = cx.assess(node)?;
     let subject = node.name.clone().map_or(Subject::Claim(node.claim.clone()), Subject::Node);
-    let wants = wants(node, want);
-    let lasting = blockers.iter().find(|blocker| !blocker.passes());
+    let wants = wants(cx, node, want);
+    let lasting = blockers.iter().find(|blocker| match blocker {
+        Blocker::Starting => disruption::is_overdue_to_start(cx, node),
+        other => !other.passes(),
+    });
     let more = match blockers.len() {
         0 | 1 => String::new(),
         count => format!(" There are {count} blockers in all."),
@@ -38,7 +41,9 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
             (Verdict::Blocked, format!("It cannot be disrupted, as {first}.{more}"))
         }
         (_, Some(first)) => (Verdict::Waiting, format!("It waits because {first}.{more}")),
-        (Want::Disrupt(Reason::Drifted | Reason::Empty), None) => (Verdict::Leaving, "Nothing holds it.".into()),
+        (Want::Repair(_) | Want::Disrupt(Reason::Drifted | Reason::Empty), None) => {
+            (Verdict::Leaving, "Nothing holds it.".into())
+        }
         (_, None) => {
             let said = node
                 .unconsolidatable
@@ -56,12 +61,12 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
         Some(_) if want == Want::Disrupt(Reason::Drifted) => Some(&disruption::drift_blocked::RULE),
         _ => None,
     };
-    let remedies = blockers.iter().map(|blocker| remedy(node, blocker));
+    let remedies = blockers.iter().map(|blocker| remedy(cx, node, blocker));
     let lines =
         remedies.flat_map(|(advice, command)| [Some(advice), command.map(|command| format!("  {}", command.0))]);
     let shown_blocker =
         |blocker: &Blocker| BlockerAnswer { subject: shown(subject_of(node, blocker)), message: shown(blocker) };
-    Ok(Answer {
+    let answer = Answer {
         reason: reason.map(|rule| rule.reason),
         fix: crate::text::distinct(lines.flatten()).join("\n"),
         blockers: Some(blockers.iter().map(shown_blocker).collect()),
@@ -69,12 +74,27 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
         expires: expires.filter(|_| node.deleted.is_none()),
         wants: Some(shown(&wants)),
         ..Answer::new(&subject, verdict, format!("{state} {wants}"))
+    };
+    let (obstacles, is_starting) = (Obstacles::of(cx), blockers.contains(&Blocker::Starting));
+    let is_promised = matches!(verdict, Verdict::Leaving | Verdict::Waiting);
+    let needs_a_replacement = want == Want::Disrupt(Reason::Drifted) && node.movable_pods > 0;
+    Ok(if let Some(cause) = obstacles.of_the_controller().filter(|_| is_promised) {
+        answer.held_by(Verdict::Blocked, "Nothing happens to it while Karpenter's controller does not work.", cause)
+    } else if is_starting && let Some(cause) = obstacles.of_claim(&node.claim).or(obstacles.of_pool(&node.pool)) {
+        let opening = format!("It does not start{}.", disruption::awaited_by(cx, node).unwrap_or_default());
+        answer.held_by(Verdict::Blocked, &opening, cause)
+    } else if let Some(cause) = obstacles.of_pool(&node.pool).filter(|_| is_promised && needs_a_replacement) {
+        let opening = format!("{wants} Unless its pods fit elsewhere that needs a new node, and its pool gives none.");
+        answer.held_by(Verdict::Waiting, &opening, cause)
+    } else {
+        answer
     })
 }
 
-fn wants(node: &ManagedNode, want: Want) -> String {
+fn wants(cx: &Context, node: &ManagedNode, want: Want) -> String {
     match (want, &node.drift) {
         (Want::Terminate(stage), _) => format!("Karpenter is terminating it, and is at {stage}."),
+        (Want::Repair(due), _) => format!("It is NotReady, so node repair deletes it by force at {due:.0}."),
         (_, Some((reason, since))) => {
             format!("Karpenter wants to replace it, as it has had {reason} since {since:.0}.")
         }
@@ -82,19 +102,25 @@ fn wants(node: &ManagedNode, want: Want) -> String {
         (Want::Disrupt(_), _) => {
             "Karpenter would consolidate it only if its pods could run more cheaply elsewhere.".into()
         }
+        (Want::Keep, _) if cx.k8s.own_pools().any(|pool| pool.name == node.pool && cx.is_static(pool)) => {
+            "Its pool is static, and keeps as many nodes as its replicas say, empty or not.".into()
+        }
         (Want::Keep, _) => "Its pool's consolidationPolicy or consolidateAfter keeps it as it is.".into(),
     }
 }
 
 fn subject_of(node: &ManagedNode, blocker: &Blocker) -> Subject {
     match blocker {
-        Blocker::PinnedPod { pod, .. } | Blocker::SeveralPdbs { pod, .. } | Blocker::Draining { pod } => {
-            Subject::Pod(pod.clone())
-        }
+        Blocker::PinnedPod { pod, .. }
+        | Blocker::UnevictablePod { pod }
+        | Blocker::SeveralPdbs { pod, .. }
+        | Blocker::Draining { pod } => Subject::Pod(pod.clone()),
         Blocker::Pdb { pdb, .. } => Subject::Pdb(pdb.name.clone()),
         Blocker::Attachment(attachment) => Subject::Attachment(attachment.name.clone()),
-        Blocker::PinnedNode => Subject::Node(name_of(node).into()),
+        Blocker::PinnedNode | Blocker::UnconsolidatedNode => Subject::Node(name_of(node).into()),
         Blocker::PoolGone
+        | Blocker::NoSpareNode
+        | Blocker::TypesUnlisted
         | Blocker::InvalidBudget { .. }
         | Blocker::Budget { .. }
         | Blocker::ConsolidationTimer { .. } => Subject::Pool(node.pool.clone()),

@@ -3,13 +3,12 @@
 use karpenter_health_api::Confidence;
 use karpenter_scheduling::{Fit, Objection};
 
-use super::{Answer, PoolAnswer, Verdict, shown};
+use super::{Answer, PoolAnswer, Said, Verdict, obstacles::Obstacles, shown};
 use crate::{
-    Known, Snapshot, Subject,
-    model::Context,
-    rules::scheduling,
-    snapshot::{AskedPod, NodePool, PodState},
-    symptom::{Sign, classify},
+    Fact, Known, Snapshot, Subject,
+    model::{Context, Overruling},
+    rules::{provisioning, scheduling},
+    snapshot::{AskedPod, NodeClaim, NodePool, PodRefusal, PodState, condition},
     time::{GRACE, within},
 };
 
@@ -18,7 +17,7 @@ type Fits<'a> = Vec<(&'a NodePool, Fit)>;
 /// `name` is `namespace/name`. None if the snapshot was read and has no such pod.
 pub fn why_pod(snapshot: &Snapshot, name: &str) -> Option<Answer> {
     let (cx, subject) = (Context::new(snapshot, None), Subject::Pod(name.into()));
-    if snapshot.kubernetes.asked_pods == crate::Fact::NotRead {
+    if snapshot.kubernetes.asked_pods == Fact::NotRead {
         return Some(
             Answer::new(&subject, Verdict::Unknown, "Its pods are not in this snapshot.").fixed_by("Take a new one."),
         );
@@ -53,72 +52,159 @@ fn answer(cx: &Context, subject: &Subject, pod: &AskedPod) -> Known<Answer> {
     let mut fits: Fits = Vec::new();
     cx.each_judge(|pool, judge| fits.push((pool, judge.fit(&pod.needs))));
     fits.sort_by_key(|(pool, fit)| (fit.distance(), !cx.can_launch(pool)));
+    let obstacles = Obstacles::of(cx);
     let answer = match (&pod.state, cx.why_ignored(&pod.needs)) {
+        _ if let Some(daemon) = cx.k8s.crowded_daemons.iter().find(|daemon| daemon.pod == pod.name) => {
+            let message = format!(
+                "Karpenter launches nothing for a DaemonSet, and its node {} has no room for it: {}.",
+                daemon.node, daemon.lacks
+            );
+            let answer = Answer::new(subject, Verdict::Ignored, message).fixed_by(scheduling::daemon_crowded_out::FIX);
+            Answer { reason: Some(scheduling::daemon_crowded_out::RULE.reason), ..answer }
+        }
         (PodState::NotForKarpenter(why), _) => {
             Answer::new(subject, Verdict::Ignored, format!("Karpenter leaves it alone, as {why}."))
+        }
+        _ if cx.k8s.leaves_to_other_nodes(&pod.needs) => {
+            Answer::new(subject, Verdict::Ignored, "Karpenter leaves it alone, as it asks for a node group.")
         }
         (_, Some(why)) => Answer {
             reason: Some(scheduling::ignored::RULE.reason),
             ..Answer::new(subject, Verdict::Ignored, format!("Karpenter ignores it: {why}.")).fixed_by(why.remedy())
         },
-        _ => by_nearest_pool(cx, subject, pod, &fits),
+        _ => by_its_pools(cx, &obstacles, subject, pod, &fits),
     };
-    Ok(Answer { pools: Some(fits.iter().map(|(pool, fit)| of_pool(cx, pool, fit)).collect()), ..answer })
+    let said = |refusal: &PodRefusal| Said { message: shown(&refusal.words), time: refusal.time };
+    Ok(Answer {
+        karpenter_says: cx.k8s.refusals.peek(&pod.name).map(said),
+        scheduler_says: pod.scheduler_says.as_ref().map(shown),
+        pools: Some(fits.iter().map(|(pool, fit)| of_pool(cx, pool, fit)).collect()),
+        ..answer
+    })
 }
 
-fn by_nearest_pool(cx: &Context, subject: &Subject, pod: &AskedPod, fits: &Fits) -> Answer {
-    let willing = || fits.iter().filter(|(pool, fit)| cx.can_launch(pool) && !matches!(fit, Fit::Refused(_)));
-    let is_for_it = |claim: &&crate::snapshot::NodeClaim| {
-        let is_recent = matches!(pod.state, PodState::Unschedulable(since) if claim.created >= since || within(claim.created, since, GRACE));
-        is_recent && claim.vanished.is_none() && willing().any(|(pool, _)| pool.name == claim.pool)
+/// The model's objections come first, then Karpenter's, then the verdict's. Only then is anything promised.
+fn by_its_pools<'a>(
+    cx: &Context<'a>,
+    obstacles: &Obstacles,
+    subject: &Subject,
+    pod: &AskedPod,
+    fits: &Fits<'a>,
+) -> Answer {
+    let held = |opening: &str, cause| {
+        Answer::new(subject, Verdict::Unknown, "").held_by(Verdict::Unschedulable, opening, cause)
     };
-    if let Some(claim) = cx.k8s.unfinished_claims().filter(is_for_it).last() {
-        let message = format!(
-            "NodePool {} can serve it, and its NodeClaim {} has been on its way since {:.0}.",
-            claim.pool, claim.name, claim.created
-        );
-        return Answer::new(subject, Verdict::Launching, message)
-            .fixed_by("If no node comes in five minutes, `karpenter-health diagnose` says why.");
-    }
-    let Some((NodePool { name, .. }, fit)) = willing().next().or(fits.first()) else {
+    let gives_no_node = |pool: &NodePool| {
+        Some(held(
+            &format!("NodePool {} would serve it, but gives no node.", pool.name),
+            obstacles.of_pool(&pool.name)?,
+        ))
+    };
+    let willing =
+        Vec::from_iter(fits.iter().filter(|(pool, fit)| cx.can_launch(pool) && !matches!(fit, Fit::Refused(_))));
+    let Some((nearest, fit)) = willing.first().copied().or(fits.first()) else {
         let answer = Answer::new(subject, Verdict::Unschedulable, "There is no NodePool.").fixed_by("Create one.");
-        return Answer { reason: Some(crate::rules::provisioning::no_pool::RULE.reason), ..answer };
+        return Answer { reason: Some(provisioning::no_pool::RULE.reason), ..answer };
     };
-    match fit {
-        Fit::Refused(objections) => refused(subject, name, objections),
-        _ if willing().next().is_none() => {
-            Answer::new(subject, Verdict::Unschedulable, format!("NodePool {name} could serve it, but cannot launch."))
-                .fixed_by("`karpenter-health diagnose` says what is wrong with that pool.")
-        }
-        Fit::Fits => Answer::new(subject, Verdict::Fits, format!("NodePool {name} can serve it."))
-            .fixed_by("If no node comes, the fault is not the pod's: run `karpenter-health diagnose`."),
-        Fit::CannotTell(_) if let Some(words) = size_by_event(cx, subject) => Answer {
-            reason: Some(scheduling::too_large::RULE.reason),
+    if let Fit::Refused(objections) = fit {
+        let takes_no_pod = cx.objection_to_every_pod(nearest).is_some() && fit.distance().0 == 0;
+        let by_its_fault = takes_no_pod.then(|| gives_no_node(nearest)).flatten();
+        return by_its_fault.unwrap_or_else(|| refused(subject, &nearest.name, objections));
+    }
+    let since = if let PodState::Unschedulable(since) = pod.state { Some(since) } else { None };
+    if let Some(overruling) = since.and_then(|since| cx.overruling(&pod.name, since, fits)) {
+        let by_a_pools_fault = overruling.faulty.iter().find_map(|pool| gives_no_node(pool));
+        return by_a_pools_fault.unwrap_or_else(|| refused_by_karpenter(cx, subject, &overruling));
+    }
+    if let Some(cause) = obstacles.of_the_controller() {
+        return held("No node can come for it while Karpenter's controller does not work.", cause);
+    }
+    if let Some(place) = since.and_then(|since| cx.place_refused_by_the_scheduler(&pod.name, since)) {
+        let message = format!("Karpenter expects it to fit on {place}, and kube-scheduler does not place it there.");
+        let answer = Answer::new(subject, Verdict::Unschedulable, message).fixed_by(scheduling::node_refused::FIX);
+        return Answer {
+            reason: Some(scheduling::node_refused::RULE.reason),
             confidence: Some(Confidence::Likely),
-            ..Answer::new(
-                subject,
-                Verdict::Unschedulable,
-                format!("The instance types are not known, and Karpenter's Event says: {words}."),
-            )
-            .fixed_by(format!("Request less, or let NodePool {name} admit larger types."))
-        },
-        Fit::CannotTell(what) => {
-            let unread = cx.snapshot.gaps().into_iter().map(|gap| format!(" {}.", gap.message)).collect::<String>();
-            Answer::new(
-                subject,
-                Verdict::Unknown,
-                format!("Nothing speaks against NodePool {name}, but it is not known {what}.{unread}"),
-            )
-            .fixed_by("Karpenter's own reason, if it has one, is in the pod's Events.")
+            ..answer
+        };
+    }
+    let working = Vec::from_iter(willing.into_iter().filter(|(pool, _)| obstacles.of_pool(&pool.name).is_none()));
+    let Some((pool, fit)) = working.first() else {
+        return gives_no_node(nearest).unwrap_or_else(|| {
+            let message = format!("NodePool {} could serve it, but cannot launch.", nearest.name);
+            Answer::new(subject, Verdict::Unschedulable, message)
+                .fixed_by("`karpenter-health diagnose` says what is wrong with that pool.")
+        });
+    };
+    let is_for_it = |claim: &&NodeClaim| {
+        since.is_some_and(|since| within(claim.created, since, GRACE))
+            && working.iter().any(|(pool, _)| pool.name == claim.pool)
+    };
+    let claims = Vec::from_iter(cx.k8s.unfinished_claims().filter(is_for_it).filter(|claim| claim.vanished.is_none()));
+    match (claims.iter().rfind(|claim| failed_launch(claim).is_none()), claims.last()) {
+        (Some(claim), _) => launching(subject, claim),
+        (None, Some(claim)) => {
+            let why = failed_launch(claim).unwrap_or_default();
+            let message = format!(
+                "NodePool {} can serve it, but its NodeClaim {} failed to launch: {why}",
+                claim.pool, claim.name
+            );
+            Answer::new(subject, Verdict::Unschedulable, message)
+                .fixed_by("Karpenter tries again. If it keeps failing, `karpenter-health diagnose` says why.")
         }
+        (None, None) => by_the_model(cx, obstacles, subject, &pool.name, fit),
     }
 }
 
-fn size_by_event(cx: &Context, subject: &Subject) -> Option<String> {
-    let events = cx.k8s.events.peek().filter(|_| cx.aws.catalogue.peek().is_none())?;
-    let latest =
-        events.iter().filter(|event| event.object == subject.to_string()).max_by_key(|event| event.last_seen)?;
-    classify(&latest.message).iter().find(|symptom| symptom.is(Sign::PodTooLarge))?.refusal().map(Into::into)
+fn failed_launch(claim: &NodeClaim) -> Option<String> {
+    let launch = condition(&claim.conditions, "Launched")?;
+    (!launch.is_true() && launch.reason != "AwaitingReconciliation").then(|| launch.to_string())
+}
+
+fn launching(subject: &Subject, NodeClaim { pool, name, created, .. }: &NodeClaim) -> Answer {
+    let message =
+        format!("NodePool {pool} can serve it, and its NodeClaim {name} has been on its way since {created:.0}.");
+    Answer::new(subject, Verdict::Launching, message)
+        .fixed_by("If no node comes in five minutes, `karpenter-health diagnose` says why.")
+}
+
+fn by_the_model(cx: &Context, obstacles: &Obstacles, subject: &Subject, pool: &str, fit: &Fit) -> Answer {
+    let unheard = if let Subject::Pod(name) = subject { cx.k8s.refusals.0.get(name).and_then(Fact::gap) } else { None };
+    let doubt = match fit {
+        Fit::CannotTell(what) => what,
+        _ if unheard.is_some() => "whether Karpenter has refused it",
+        _ => {
+            let fits = Answer::new(subject, Verdict::Fits, format!("NodePool {pool} can serve it."))
+                .fixed_by("If no node comes, the fault is not the pod's: run `karpenter-health diagnose`.");
+            return match obstacles.stall_of(pool) {
+                Some(stall) => {
+                    fits.held_by(Verdict::Fits, &format!("NodePool {pool} can serve it, but has stalled."), stall)
+                }
+                None => fits,
+            };
+        }
+    };
+    let gaps = [cx.aws.catalogue.gap(), cx.k8s.daemon_sets.gap(), unheard].into_iter().flatten();
+    let unread = String::from_iter(gaps.chain(&cx.k8s.asked_pods_lack).map(|gap| format!(" {}.", gap.message)));
+    let message = format!("Nothing speaks against NodePool {pool}, but it is not known {doubt}.{unread}");
+    Answer::new(subject, Verdict::Unknown, message)
+        .fixed_by("Karpenter's own reason, if it has one, is in the pod's Events.")
+}
+
+fn refused_by_karpenter(cx: &Context, subject: &Subject, overruling: &Overruling) -> Answer {
+    let (rule, fix) = match overruling.full.first() {
+        Some(_) => (&provisioning::pool_limit::RULE, provisioning::pool_limit::FIX),
+        None => scheduling::refused::rule_and_fix(overruling.sign),
+    };
+    let verdict =
+        if rule.reason == scheduling::ignored::RULE.reason { Verdict::Ignored } else { Verdict::Unschedulable };
+    let words = crate::text::shorten(&overruling.refusal.words, 500);
+    let message = format!("Karpenter refuses it: {words}.{}", scheduling::refused::disagreement(overruling));
+    Answer {
+        reason: Some(rule.reason),
+        confidence: scheduling::refused::is_uncertain(cx, overruling).then_some(Confidence::Likely),
+        ..Answer::new(subject, verdict, message).fixed_by(fix)
+    }
 }
 
 fn refused(subject: &Subject, pool: &str, objections: &[Objection]) -> Answer {
@@ -137,7 +223,8 @@ fn of_pool(cx: &Context, pool: &NodePool, fit: &Fit) -> PoolAnswer {
         Fit::Refused(objections) => (objections.iter().map(shown).collect(), None),
         Fit::CannotTell(what) => (Vec::new(), Some(shown(format!("it is not known {what}")))),
     };
-    if !cx.can_launch(pool) {
+    let is_said = matches!(fit, Fit::Refused(said) if said.contains(&Objection::Static));
+    if !cx.can_launch(pool) && !is_said {
         objections
             .push(if cx.is_static(pool) { "the pool is static" } else { "the pool or its class is not ready" }.into());
     }

@@ -7,6 +7,7 @@ fn of_pod(change: impl FnOnce(&mut Snapshot)) -> Answer {
     let pod = AskedPod {
         name: "apps/web".into(),
         state: PodState::Unschedulable(ago(20)),
+        scheduler_says: Some("0/2 nodes are available".into()),
         needs: world.pending_pod().clone(),
     };
     world.kubernetes.asked_pods = Fact::Present(vec![pod]);
@@ -74,4 +75,65 @@ fn each_verdict_of_a_node() {
     let subjects = Vec::from_iter(held.blockers.unwrap().into_iter().map(|blocker| blocker.subject));
     assert_eq!(held.verdict, Blocked);
     assert_eq!(subjects, ["Pod/apps/web-1", "PodDisruptionBudget/apps/web", "NodePool/default"]);
+}
+
+#[test]
+fn karpenters_refusal_outranks_the_model_and_both_words_are_quoted() {
+    let answer = of_pod(|world| world.refuse("no instance type has enough resources"));
+    assert_eq!((answer.verdict, answer.reason), (Unschedulable, Some("PodFitsNoInstanceType")));
+    assert!(answer.karpenter_says.is_some() && answer.scheduler_says.is_some(), "{answer:?}");
+    let unread = Fact::Unreadable(crate::Gap::failed(Source::Kubernetes, "it timed out"));
+    assert_eq!(of_pod(|world| world.kubernetes.refusals.set("apps/web", unread)).verdict, Unknown);
+}
+
+#[test]
+fn nothing_is_promised_while_the_controller_is_down() {
+    let of_drifted = of_node(|world| {
+        world.drift_for(5);
+        world.crash(None);
+    });
+    for (answer, verdict) in [(of_pod(|world| world.crash(None)), Unschedulable), (of_drifted, Blocked)] {
+        assert!(answer.verdict == verdict && answer.message.contains("controller"), "{answer:?}");
+    }
+}
+
+#[test]
+fn a_claim_that_failed_or_cannot_join_is_not_on_its_way() {
+    assert_eq!(of_pod(|world| world.stick_claim("Launched", "LaunchFailed", 1)).verdict, Unschedulable);
+    let unauthorized = |world: &mut Snapshot| {
+        crate::rules::nodes::not_authorized::tests::fault(world);
+        world.stick_claim("Registered", "NodeNotFound", 1);
+    };
+    let of_starting = of_node(|world| {
+        unauthorized(world);
+        (world.managed_node().initialized, world.managed_node().created) = (None, ago(1));
+    });
+    assert_eq!([of_pod(unauthorized).reason, of_starting.reason], [Some("NodeRoleNotAuthorized"); 2]);
+}
+
+#[test]
+fn only_a_young_start_passes_with_time() {
+    let started = |minutes| {
+        of_node(|world| (world.managed_node().initialized, world.managed_node().created) = (None, ago(minutes)))
+    };
+    assert!(started(1).fix.contains("passes with time"));
+    assert!(started(600).verdict == Blocked && !started(600).fix.contains("passes with time"));
+}
+
+#[test]
+fn a_drain_that_evicts_nothing_needs_a_restart() {
+    let draining = |evicted| {
+        let tenant = karpenter_disruption::Tenant { name: "apps/web".into(), deleted: evicted, ..Default::default() };
+        of_node(|world| (world.managed_node().deleted, world.managed_node().tenants) = (Some(ago(420)), vec![tenant]))
+    };
+    assert_eq!([None, Some(ago(0))].map(|evicted| draining(evicted).fix.contains("restart")), [true, false]);
+}
+
+#[test]
+fn the_heaviest_pool_comes_first_and_then_the_last_by_name() {
+    let answer = of_pod(|world| {
+        let named = |(name, weight): (&str, _)| NodePool { name: name.into(), weight, ..healthy().pool().clone() };
+        world.kubernetes.pools.edit().extend([("zeta", 0), ("b-heavy", 10)].map(named));
+    });
+    assert_eq!(Vec::from_iter(answer.pools.unwrap().into_iter().map(|pool| pool.name)), ["b-heavy", "zeta", "default"]);
 }

@@ -28,6 +28,12 @@ struct Request<'r> {
     asked: i64,
 }
 
+impl<'r> Request<'r> {
+    fn of((resource, asked): (&'r str, i64)) -> Self {
+        Self { resource, place: COMMON.iter().position(|common| *common == resource), asked }
+    }
+}
+
 impl Candidate<'_> {
     fn free(&self, request: &Request) -> i64 {
         let of_device =
@@ -77,8 +83,37 @@ impl<'a> Judge<'a> {
         Some(found.into_iter().cloned().collect())
     }
 
+    /// What it has against even the smallest pod, apart from its limits. None if it admits no type at all.
+    pub fn objection_to_every_pod(&self) -> Option<Objection> {
+        let is_known = self.around.daemons.is_some() && !self.pool.node.is_incomplete;
+        let candidates = self.candidates().filter(|all| is_known && !all.is_empty())?;
+        let smallest = Resources::smallest_pod();
+        let requests = Vec::from_iter(smallest.iter().map(Request::of));
+        let holding = Vec::from_iter(candidates.iter().filter(|candidate| candidate.holds(&requests, 0)));
+        let mut tally = Tally::default();
+        if holding.is_empty() {
+            refuse_for_size(&smallest, &requests, candidates.iter(), &mut tally);
+        }
+        tally.objections.pop().or_else(|| self.unmet_min_values(holding.into_iter()).next())
+    }
+
+    fn unmet_min_values<'c>(
+        &'c self,
+        candidates: impl Iterator<Item = &'c Candidate<'a>> + Clone,
+    ) -> impl Iterator<Item = Objection> {
+        let counted = self.pool.requirements.iter().filter(|_| !self.around.behaviour.waives_min_values);
+        counted.filter_map(move |requirement| {
+            let wanted = requirement.min_values?;
+            let values =
+                candidates.clone().filter_map(|candidate| candidate.size.instance_type.label(&requirement.key));
+            // A label with several values for one type, such as the zone, has none here and is not counted.
+            let found = BTreeSet::from_iter(values).len();
+            (1..wanted).contains(&found).then(|| Objection::MinValues { key: requirement.key.clone(), wanted, found })
+        })
+    }
+
     fn meets(&self, instance_type: &InstanceType, constraints: &Constraints) -> bool {
-        constraints.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool.uses_reservations))
+        constraints.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool))
     }
 
     /// `both` is what the pod's `demand` leaves of the pool's offer.
@@ -89,12 +124,7 @@ impl<'a> Judge<'a> {
         };
         let (requests, unknown): (Vec<_>, Vec<_>) =
             pod.requests.iter().filter(|(_, asked)| *asked > 0).partition(|(resource, _)| is_known(resource));
-        let placed = |(resource, asked)| Request {
-            resource,
-            place: COMMON.iter().position(|common| *common == resource),
-            asked,
-        };
-        let requests = Vec::from_iter(requests.into_iter().map(placed));
+        let requests = Vec::from_iter(requests.into_iter().map(Request::of));
         if let Some((resource, _)) = unknown.first() {
             tally.doubt(true, &format!("which instance types have {resource}"));
         }
@@ -112,39 +142,33 @@ impl<'a> Judge<'a> {
         let narrowed: Vec<_> = both.iter().filter(|(key, _)| demand.get(key).is_some()).collect();
         let is_selected = |candidate: &&Candidate| {
             let instance_type = candidate.size.instance_type;
-            narrowed.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool.uses_reservations))
+            narrowed.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool))
         };
         let selected = || candidates.iter().filter(is_selected);
         let holding = || selected().filter(|candidate| candidate.holds(&requests, 0));
         let limit_on = |candidate: &Candidate| self.limit_below(|resource| candidate.size.capacity(resource));
         let Some(first) = holding().next() else {
-            return refuse_for_size(pod, &requests, selected(), tally);
+            return refuse_for_size(&pod.requests, &requests, selected(), tally);
         };
         let launchable = || holding().filter(|candidate| limit_on(candidate).is_none());
         if launchable().next().is_none() {
             return tally.objections.extend(limit_on(first));
         }
-        for requirement in self.pool.requirements.iter().filter(|_| !self.around.behaviour.waives_min_values) {
-            let Some(wanted) = requirement.min_values else { continue };
-            let values = launchable().filter_map(|candidate| candidate.size.instance_type.label(&requirement.key));
-            // A label with several values for one type, such as the zone, has none here and is not counted.
-            let found = BTreeSet::from_iter(values).len();
-            if (1..wanted).contains(&found) {
-                tally.objections.push(Objection::MinValues { key: requirement.key.clone(), wanted, found });
-            }
-        }
+        tally.objections.extend(self.unmet_min_values(launchable()));
     }
 
     /// The first limit that leaves less than a node would take.
     fn limit_below(&self, taken: impl Fn(&str) -> i64) -> Option<Objection> {
-        let (resource, _) = self.pool.remaining().find(|(resource, remaining)| taken(resource) > *remaining)?;
+        let counts = |(resource, _): &(&str, i64)| *resource != NODES || self.around.behaviour.stops_at_node_limit;
+        let (resource, _) =
+            self.pool.remaining().filter(counts).find(|(resource, remaining)| taken(resource) > *remaining)?;
         let (limit, used) = (self.pool.limits.get(resource), self.pool.usage.get(resource));
         Some(Objection::Limit { resource: resource.into(), limit, used })
     }
 }
 
 fn refuse_for_size<'c>(
-    pod: &PodNeeds,
+    asked: &Resources,
     requests: &[Request],
     selected: impl Iterator<Item = &'c Candidate<'c>>,
     tally: &mut Tally,
@@ -153,12 +177,12 @@ fn refuse_for_size<'c>(
     match scored.max_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b)) {
         None => tally.objections.push(Objection::NoInstanceType),
         Some((nearest, _)) if nearest.holds(requests, nearest.size.guessed_memory()) => {
-            tally.doubt(true, "how much memory Karpenter has seen on real nodes");
+            tally.doubt(true, super::LEARNT_MEMORY);
         }
         Some((nearest, (resource, _))) => tally.objections.push(Objection::TooLarge(Shortfall {
             instance_type: nearest.size.instance_type.name.clone(),
             resource: resource.into(),
-            requested: pod.requests.get(resource),
+            requested: asked.get(resource),
             allocatable: nearest.size.allocatable(resource),
             for_daemons: nearest.for_daemons.get(resource),
         })),

@@ -13,7 +13,10 @@ use iam_policy::{Decision, Layer, Permissions, Policy, Request};
 use karpenter_health_api::Source;
 pub use needs::needed_calls;
 pub use remedy::{Grant, Remedy};
-pub use trust::{irsa_remedy, irsa_request, pod_identity_requests, token_subject, trust_refusal, trust_remedy};
+pub use trust::{
+    irsa_remedy, irsa_request, pod_identity_requests, pod_identity_statement, token_subject, trust_refusal,
+    trust_remedy,
+};
 
 use crate::{Gap, Known, Unknown, snapshot::Role};
 

@@ -12,7 +12,8 @@ use crate::{
         releases,
     },
     model::Context,
-    snapshot::{Condition, Labels, NodeClass, NodePool, condition},
+    snapshot::{Condition, Labels, NodeClass, NodePool, Role, condition},
+    symptom::{Sign, Symptom},
 };
 
 const POOL: &str = "karpenter.sh/nodepool";
@@ -72,7 +73,7 @@ impl Launcher<'_, '_> {
             Shape::Owned("instance") if matches!(self.purpose, Purpose::DryRun) => Vec::new(),
             Shape::Owned("instance") => vec![with_late_tags(self.on_own(call, "instance"))],
             Shape::Owned(kind) => vec![self.on_own(call, kind)],
-            Shape::PassRole => self.passing_role(call).into_iter().collect(),
+            Shape::PassRole => self.passing_role(call),
             Shape::NewProfile | Shape::TagProfile | Shape::OwnedProfile => self.on_profile(call),
             Shape::ProfilePath => {
                 let of_cluster = format!("karpenter/{}/{}/", self.region, self.cluster);
@@ -87,9 +88,7 @@ impl Launcher<'_, '_> {
             }
             Shape::Cluster => {
                 let arn = self.arn("eks", &format!("cluster/{}", self.cluster));
-                let mut ask = ask(&arn);
-                ask.request = ask.request.with("arc-zonal-shift:ResourceIdentifier", arn);
-                vec![ask]
+                vec![if call.service() == "eks" { ask(&arn) } else { self.shifting_zones(call, &arn) }]
             }
         }
     }
@@ -137,7 +136,7 @@ impl Launcher<'_, '_> {
 
     fn tagged(&self, mut ask: Ask, prefix: &str, tags: &Labels, owner_key: &str) -> Ask {
         for (key, value) in tags {
-            ask.request = ask.request.with(format!("{prefix}/{key}"), value);
+            ask.request = with_tag(ask.request, format!("{prefix}/{key}"), value);
         }
         ask.grant = (ask.grant.when("StringEquals", &format!("{prefix}/{}", self.ownership()), ["owned"])).when(
             "StringLike",
@@ -159,7 +158,7 @@ impl Launcher<'_, '_> {
     fn owning(&self, ask: Ask, service: &str, tags: Labels, owner_key: &str) -> Ask {
         let mut ask = self.tagged(ask, "aws:ResourceTag", &tags, owner_key);
         for (key, value) in tags {
-            ask.request = ask.request.with(format!("{service}:ResourceTag/{key}"), value);
+            ask.request = with_tag(ask.request, format!("{service}:ResourceTag/{key}"), &value);
         }
         ask.request = ask.request.without("aws:ResourceTag/*").without(format!("{service}:ResourceTag/*"));
         ask
@@ -227,17 +226,36 @@ impl Launcher<'_, '_> {
     }
 
     /// A role that does not exist is another rule's finding.
-    fn passing_role(&self, call: &Call) -> Option<Ask> {
-        let role = &self.cx.role_of_class(self.class).ok()?.arn;
-        let mut ask = self.ask(call, role, role);
-        if self.role.partition == "aws-cn" {
-            // Which of China's two names for EC2 is sent is not documented.
-            ask.request = ask.request.with_unknown_value("iam:PassedToService");
-        } else {
-            ask.request = ask.request.with("iam:PassedToService", "ec2.amazonaws.com");
-            ask.grant = ask.grant.when("StringEquals", "iam:PassedToService", ["ec2.amazonaws.com"]);
-        }
-        Some(ask)
+    fn passing_role(&self, call: &Call) -> Vec<Ask> {
+        const KEY: &str = "iam:PassedToService";
+        let Ok(Role { arn, .. }) = self.cx.role_of_class(self.class) else { return Vec::new() };
+        let is_china = self.role.partition == "aws-cn";
+        let services =
+            if is_china { &["ec2.amazonaws.com", "ec2.amazonaws.com.cn"][..] } else { &["ec2.amazonaws.com"] };
+        // China has two names for EC2, and which call sends which is not documented. A refusal shows that one is lacking.
+        let is_refusal =
+            |symptom: &Symptom| symptom.is(Sign::AuthCheckFailed) || symptom.denied_action() == Some(call.action);
+        let is_in_doubt = is_china && !self.cx.symptoms.iter().any(is_refusal);
+        let to = |service: &&str| {
+            let Ask { request, grant, .. } = self.ask(call, arn, arn);
+            let request = if is_in_doubt { request.with_unknown_value(KEY) } else { request.with(KEY, *service) };
+            Ask {
+                request,
+                grant: grant.when("StringEquals", KEY, services.iter().copied()),
+                ..self.ask(call, arn, arn)
+            }
+        };
+        services.iter().map(to).collect()
+    }
+
+    /// Zonal shift has no resource of its own, and names the cluster in a condition key.
+    fn shifting_zones(&self, call: &Call, cluster: &str) -> Ask {
+        const KEY: &str = "arc-zonal-shift:ResourceIdentifier";
+        // Upstream's first policy has the cluster as the resource. That is held against no controller that has started.
+        let mut ask = self.ask(call, if self.cx.has_ready_pod() { cluster } else { "*" }, "*");
+        ask.request = ask.request.with(KEY, cluster).without("aws:ResourceIdentifier");
+        ask.grant = ask.grant.when("StringEquals", KEY, [cluster]);
+        ask
     }
 
     fn profile_path(&self) -> String {
@@ -301,4 +319,9 @@ fn with_late_tags(mut ask: Ask) -> Ask {
         ask.request = request.with_unknown_value(format!("ec2:ResourceTag/{key}"));
     }
     ask
+}
+
+/// A secret's value is not in the snapshot, so a condition on it cannot be told.
+fn with_tag(request: Request, key: String, value: &str) -> Request {
+    if value == crate::text::REDACTED { request.with_unknown_value(key) } else { request.with(key, value) }
 }

@@ -2,7 +2,7 @@
 
 use iam_policy::{Layer, Principal, Request, evaluate};
 use karpenter_health_api::Source;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Remedy, parse, why_refused};
 use crate::{
@@ -79,6 +79,25 @@ pub fn trust_remedy(role: &Role, statement: Value, requests: &[Request]) -> Opti
     };
     statements.push(statement);
     Remedy::checked(statements, &requests.iter().collect::<Vec<_>>())
+}
+
+/// The statement that admits `caller` for this association alone. None if its requests hold nothing to tell it by.
+pub fn pod_identity_statement(cx: &Context, association: &Association, caller: &Principal) -> Option<Value> {
+    let naming = ["eks-cluster-arn", "kubernetes-namespace", "kubernetes-service-account"];
+    let tags = session_tags(cx, association).into_iter().filter(|(key, _)| naming.contains(key));
+    let by_tags: Option<Map<_, _>> =
+        tags.map(|(key, value)| Some((format!("aws:RequestTag/{key}"), value?.into()))).collect();
+    let (kind, by_id) = match caller {
+        Principal::Service(_) => ("Service", None),
+        _ => ("AWS", association.external_id.as_ref().map(|id| json!({"sts:ExternalId": id}))),
+    };
+    let equal = by_tags.filter(|tags| !tags.is_empty()).map(Value::Object).or(by_id)?;
+    Some(json!({
+        "Effect": "Allow",
+        "Principal": {kind: caller.name()},
+        "Action": ["sts:AssumeRole", "sts:TagSession"],
+        "Condition": {"StringEquals": equal},
+    }))
 }
 
 /// The trust policy that also admits the token of `account`.

@@ -96,6 +96,10 @@ fn wrong_name(cx: &Context) -> Known<Option<Cause>> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let (message, fix) = match symptom.sign {
+        Sign::BadSettings if symptom.name() == Some("CPU_REQUESTS") => (
+            "The controller refuses CPU_REQUESTS, which the chart takes from its container's CPU request.",
+            "Set the Helm value controller.resources.requests.cpu.",
+        ),
         Sign::BadSettings => (
             "The controller refuses its settings.",
             "Correct the option that the error names, under settings in the Helm values.",

@@ -85,6 +85,14 @@ fn problem(cx: &Context, target: &ServicePort) -> Known<Option<String>> {
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+    if symptom.is(Sign::ConversionLeftOver) {
+        let why = "A CRD cannot be upgraded, as an earlier release left its conversion webhook in it.";
+        return Some(
+            Cause::likely(Subject::Crd("unnamed".into()), why)
+                .fix("Once every object is stored as v1, take spec.conversion out of each of Karpenter's CRDs, and upgrade again.")
+                .causing([Effect::like(symptom)]),
+        );
+    }
     let service = symptom.name().filter(|_| symptom.is(Sign::ConversionMisdirected))?;
     Some(
         Cause::likely(
@@ -152,5 +160,13 @@ pub mod tests {
             world.crd().served.truncate(1);
         })
         .warns(&RULE);
+    }
+
+    #[test]
+    fn a_refused_upgrade_names_the_webhook_that_was_left() {
+        let refusal =
+            |crd: &str| paste(format!("Error: \"{crd}\" is invalid: [spec.conversion.strategy: Required value]"));
+        refusal("nodepools.karpenter.sh").suspects(&RULE).mentions(&["spec.conversion"]);
+        refusal("issuers.cert-manager.io").lacks(&RULE);
     }
 }

@@ -42,7 +42,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let cause = super::of_pool(pool, message)
             .counting(count)
             .seen(Kubernetes, format!("{} has had {reason} since {since:.0}", super::name_of(first)));
-        Ok(Some(super::with_blockers(cause, &held)))
+        Ok(Some(super::with_blockers(cx, cause, &held)))
     })
 }
 
@@ -89,7 +89,7 @@ pub mod tests {
     fn a_denied_read_of_pdbs_makes_only_the_advisory_condition_unknown() {
         let checked = check(|world| {
             fault(world);
-            world.kubernetes.pdbs = Fact::Unreadable(crate::Gap::out_of_sight(Source::Kubernetes, "it is forbidden"));
+            world.kubernetes.pdbs = Fact::Unreadable(crate::Gap::failed(Source::Kubernetes, "it is forbidden"));
         });
         assert_eq!(
             [checked.condition("Ready"), checked.condition("DisruptionReady")],

@@ -10,7 +10,10 @@ pub mod termination_stuck;
 use karpenter_disruption::{Blocker, ManagedNode};
 
 use super::prelude::*;
-use crate::command::Command;
+use crate::{
+    command::Command,
+    time::{minutes, within},
+};
 
 pub fn name_of(node: &ManagedNode) -> &str {
     node.name.as_deref().unwrap_or(&node.claim)
@@ -24,8 +27,26 @@ fn why_node(name: &str) -> Command {
     sh!("karpenter-health why node {}", name)
 }
 
+/// Karpenter itself gives a node fifteen minutes to join.
+pub fn is_overdue_to_start(cx: &Context, node: &ManagedNode) -> bool {
+    !within(node.created, cx.now, minutes(15))
+}
+
+/// A clause that quotes the condition at which its claim is stuck.
+pub fn awaited_by(cx: &Context, node: &ManagedNode) -> Option<String> {
+    let conditions = &cx.k8s.claim_named(&node.claim)?.conditions;
+    let stages = ["Launched", "Registered", "Initialized"].map(|stage| crate::snapshot::condition(conditions, stage));
+    stages.into_iter().flatten().find(|stage| !stage.is_true()).map(|stage| format!(", as its claim has {stage}"))
+}
+
+/// Karpenter evicts the first pods within seconds, and an evicted pod is marked as deleted.
+fn has_evicted_nothing(cx: &Context, node: &ManagedNode) -> bool {
+    node.deleted.is_some_and(|since| !within(since, cx.now, minutes(30)))
+        && node.tenants.iter().all(|pod| pod.deleted.is_none())
+}
+
 /// The smallest change that would end a blocker. A command only looks, unless it undoes just that blocker.
-pub fn remedy(node: &ManagedNode, blocker: &Blocker) -> (String, Option<Command>) {
+pub fn remedy(cx: &Context, node: &ManagedNode, blocker: &Blocker) -> (String, Option<Command>) {
     let in_namespace = |key: &str| {
         key.split_once('/').map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).unwrap_or_default()
     };
@@ -34,6 +55,23 @@ pub fn remedy(node: &ManagedNode, blocker: &Blocker) -> (String, Option<Command>
             "If the node may go, remove its annotation:",
             Some(sh!("kubectl annotate node {} karpenter.sh/do-not-disrupt-", name_of(node))),
         ),
+        Blocker::UnconsolidatedNode => (
+            "If the node may go, remove its annotation:",
+            Some(sh!("kubectl annotate node {} karpenter.sh/do-not-consolidate-", name_of(node))),
+        ),
+        Blocker::UnevictablePod { pod } => {
+            let (namespace, name) = in_namespace(pod);
+            let advice = "If the pod may be evicted, remove the annotation from its template, and from the pod:";
+            (advice, Some(sh!("kubectl -n {} annotate pod {} karpenter.sh/do-not-evict-", namespace, name)))
+        }
+        Blocker::NoSpareNode => ("Raise the pool's limits.nodes above its replicas.", None),
+        Blocker::Nominated => (
+            "This ends once the pod lands. If it lasts, kube-scheduler refuses that pod here, and its Events say why.",
+            None,
+        ),
+        Blocker::TypesUnlisted => {
+            ("Repair the pool's EC2NodeClass. `karpenter-health diagnose` says what is wrong.", None)
+        }
         Blocker::PinnedPod { pod, .. } => {
             let (namespace, name) = in_namespace(pod);
             let advice = "A terminationGracePeriod in the pool bounds such waits for later nodes. If the pod may be evicted, remove the annotation from its template, and from the pod:";
@@ -56,6 +94,18 @@ pub fn remedy(node: &ManagedNode, blocker: &Blocker) -> (String, Option<Command>
         Blocker::InvalidBudget { .. } => ("Correct the schedule: five cron fields, in UTC.", None),
         Blocker::Budget { allowed: 0, .. } => ("Wait for the budget's window to end, or raise the budget.", None),
         Blocker::Budget { .. } => ("Repair or remove the nodes that use the budget up, or raise it.", None),
+        Blocker::Starting if is_overdue_to_start(cx, node) => {
+            let advice = format!(
+                "Waiting will not start it{}. Repair what it waits for, or delete the claim:",
+                awaited_by(cx, node).unwrap_or_default()
+            );
+            return (crate::text::quote(&advice, 1000), Some(sh!("kubectl describe nodeclaim {}", node.claim)));
+        }
+        Blocker::Draining { .. } if has_evicted_nothing(cx, node) => (
+            "No pod is being evicted. Unless the controller's log says who refuses the evictions, its queue of them is \
+             stuck, and a restart clears that:",
+            Some(restart(cx)),
+        ),
         Blocker::Starting | Blocker::ConsolidationTimer { .. } => ("This passes with time.", None),
         Blocker::Draining { pod } => (
             "If the pod stays past its grace period, the controller's log says who refuses its eviction, such as a webhook.",
@@ -75,11 +125,11 @@ pub fn remedy(node: &ManagedNode, blocker: &Blocker) -> (String, Option<Command>
 }
 
 /// Adds each node's blockers as proof, and the remedies for those of the first.
-fn with_blockers(cause: Cause, held: &[(&ManagedNode, Vec<Blocker>)]) -> Cause {
+fn with_blockers(cx: &Context, cause: Cause, held: &[(&ManagedNode, Vec<Blocker>)]) -> Cause {
     let each =
         held.iter().flat_map(|(node, blockers)| blockers.iter().map(|blocker| format!("{}: {blocker}", name_of(node))));
     let Some((node, blockers)) = held.first() else { return cause };
-    let mut remedies = Vec::from_iter(blockers.iter().map(|blocker| remedy(node, blocker)));
+    let mut remedies = Vec::from_iter(blockers.iter().map(|blocker| remedy(cx, node, blocker)));
     remedies.dedup_by(|later, earlier| later.0 == earlier.0);
     let cause = cause.seen_all(Kubernetes, each);
     let cause = remedies.into_iter().fold(cause, |cause, (advice, command)| cause.fix(advice).run_if(command));

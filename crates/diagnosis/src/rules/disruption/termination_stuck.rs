@@ -32,7 +32,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let cause = super::of_pool(pool, message)
             .counting(count)
             .seen(Kubernetes, format!("{} has been deleting since {since:.0}", super::name_of(first)));
-        Ok(Some(super::with_blockers(cause, &held).causing([Effect::Shows(Sign::RemovalFailing)])))
+        Ok(Some(super::with_blockers(cx, cause, &held).causing([Effect::Shows(Sign::RemovalFailing)])))
     })
 }
 

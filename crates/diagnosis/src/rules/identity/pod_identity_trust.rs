@@ -4,7 +4,6 @@ use crate::{
     snapshot::{Association, Role},
 };
 use iam_policy::Principal;
-use serde_json::json;
 
 pub const RULE: Rule = Rule {
     reason: "PodIdentityTrustInvalid",
@@ -13,7 +12,8 @@ pub const RULE: Rule = Rule {
         meaning: "EKS may not assume the associated role, or that role may not assume the association's target role.",
         proof: "The trust policy is evaluated for `sts:AssumeRole` and `sts:TagSession`, with the session tags that \
                 EKS sends.",
-        fix: "Let the role trust `pods.eks.amazonaws.com` for both actions.",
+        fix: "Let the role trust `pods.eks.amazonaws.com` for both actions, limited to the cluster and the \
+              ServiceAccount by the session tags.",
         example: pinned!("PodIdentityTrustInvalid"),
     },
     needs: needs![Pods, Cluster, Associations, Roles],
@@ -21,7 +21,6 @@ pub const RULE: Rule = Rule {
     infer: Some(infer),
 };
 
-const ACTIONS: [&str; 2] = ["sts:AssumeRole", "sts:TagSession"];
 const SERVICE: &str = "pods.eks.amazonaws.com";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
@@ -63,8 +62,13 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 fn distrusts(cx: &Context, association: &Association, role: &Role, caller: Principal) -> Known<Option<Cause>> {
     let requests = iam::pod_identity_requests(cx, association, &caller, &role.arn);
     Ok(iam::trust_refusal(role, &requests)?.map(|why| {
-        let kind = if matches!(caller, Principal::Service(_)) { "Service" } else { "AWS" };
-        let statement = json!({"Effect": "Allow", "Principal": {kind: caller.name()}, "Action": ACTIONS});
+        let statement = iam::pod_identity_statement(cx, association, &caller);
+        let remedy = statement.and_then(|statement| iam::trust_remedy(role, statement, &requests));
+        let how = match (&remedy, association.session_tags_disabled) {
+            (Some(_), _) => " This keeps its other statements:",
+            (None, true) => " Turn the association's session tags on first, as only they can limit that trust.",
+            (None, false) => "",
+        };
         Cause::confirmed(
             Subject::Role(role.name.to_string()),
             format!("The trust policy of {} does not let {} assume it.", role.name, caller.name()),
@@ -72,11 +76,11 @@ fn distrusts(cx: &Context, association: &Association, role: &Role, caller: Princ
         .seen(Iam, why)
         .seen(Eks, format!("Association {} binds {} to it", association.id, association.service_account_key()))
         .fix(format!(
-            "Let it trust {} for sts:AssumeRole and sts:TagSession, and remove any Deny that matches. This keeps its \
-             other statements:",
+            "Let it trust {} for sts:AssumeRole and sts:TagSession, for this cluster and ServiceAccount alone, and \
+             remove any Deny that matches.{how}",
             caller.name()
         ))
-        .run_if(iam::trust_remedy(role, statement, &requests).map(|remedy| remedy.trusted_by(role)))
+        .run_if(remedy.map(|remedy| remedy.trusted_by(role)))
         .causing([Effect::NoCredentials])
     }))
 }
@@ -129,5 +133,17 @@ pub mod tests {
             world.association().session_tags_disabled = true;
         })
         .is_quiet();
+    }
+
+    #[test]
+    fn the_trust_that_it_prints_admits_only_this_cluster_and_account() {
+        let keys = ["eks-cluster-arn", "kubernetes-namespace", "kubernetes-service-account"];
+        check(fault).mentions(&keys);
+        let untagged = check(|world| {
+            world.association().session_tags_disabled = true;
+            let role = world.aws.roles.edit(CONTROLLER_ROLE);
+            role.trust = role.trust.replace("pods.eks", "ec2");
+        });
+        assert!(!untagged.proves(&RULE).0.findings[0].fix.contains("update-assume-role-policy"));
     }
 }

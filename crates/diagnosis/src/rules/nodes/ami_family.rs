@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
     },
     needs: needs![Classes, Pools, Images],
     prove: Some(prove),
-    infer: None,
+    infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
@@ -43,6 +43,18 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     })
 }
 
+/// A working AL2023 node prints this too, since nodeadm reads that part and cloud-init does not.
+fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    symptom.is(Sign::NodeConfigUnhandled).then(|| {
+        let why =
+            "cloud-init passes over a NodeConfig. That is harmless on an image with nodeadm, and fatal on any other.";
+        Cause::likely(cx.class_subject(symptom), why)
+            .warning()
+            .fix("If the node does not join, its image is not EKS's AL2023: set spec.amiFamily to the image's system.")
+            .causing([Effect::like(symptom)])
+    })
+}
+
 #[cfg(test)]
 pub mod tests {
     use super::RULE;
@@ -65,5 +77,10 @@ pub mod tests {
             *world.aws.images.edit() = labels([("ami-1", "golden-al2023-7")]);
         })
         .is_quiet();
+    }
+
+    #[test]
+    fn cloud_inits_warning_points_at_the_family() {
+        paste("__init__.py[WARNING]: Unhandled unknown content-type (application/node.eks.aws) userdata").warns(&RULE);
     }
 }

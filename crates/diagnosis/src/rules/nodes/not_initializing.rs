@@ -23,6 +23,11 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             "Check that the DaemonSet that removes this taint runs on the node and tolerates it. If nothing does, \
              take it out of the NodePool's startupTaints.",
         ),
+        "ResourceNotRegistered" if cx.k8s.cni.peek().is_some_and(|cni| cni.gives_pods_interfaces) => (
+            "an expected resource never registers",
+            "Check the device plugin or driver for that resource on the node. For vpc.amazonaws.com/pod-eni, aws-node \
+             is set up already, so check that the cluster's role has the policy AmazonEKSVPCResourceController.",
+        ),
         "ResourceNotRegistered" | "DRADriverPoolsNotPublished" => (
             "an expected resource never registers",
             "Check the device plugin or driver for that resource on the node. For vpc.amazonaws.com/pod-eni, set \
@@ -54,5 +59,17 @@ pub mod tests {
     #[test]
     fn a_driver_may_take_a_while() {
         check(|world| world.stick_claim("Initialized", "ResourceNotRegistered", 7)).is_quiet();
+    }
+
+    #[test]
+    fn a_setting_that_is_set_is_not_asked_for() {
+        let asks_for_it = |is_set| {
+            let checked = check(|world| {
+                world.stick_claim("Initialized", "ResourceNotRegistered", 20);
+                world.kubernetes.cni.edit().gives_pods_interfaces = is_set;
+            });
+            checked.0.findings[0].fix.contains("ENABLE_POD_ENI")
+        };
+        assert_eq!([false, true].map(asks_for_it), [true, false]);
     }
 }

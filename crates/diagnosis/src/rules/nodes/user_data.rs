@@ -32,7 +32,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             ),
             Harm::NoJoin => (
                 "Nodes cannot join",
-                [Sign::BootMisconfigured, Sign::RegistrationHeld]
+                [Sign::BootMisconfigured, Sign::TaintMissing]
                     .map(|sign| Effect::ShowsFor(sign, class.into()))
                     .into_iter()
                     .chain([Effect::NodesCannotJoin(class.into())])
@@ -68,6 +68,10 @@ fn flaws(cx: &Context, class: &NodeClass) -> Vec<Flaw> {
         let problem = "does not register the node with the taint karpenter.sh/unregistered:NoExecute".into();
         flaws.push(Flaw { harm: if is_demanded { Harm::NoJoin } else { Harm::Ignored }, problem });
     }
+    if data.replaces_taints && cx.version().is_ok_and(releases::demands_the_unregistered_taint) {
+        let problem = "passes --register-with-taints, which drops the taint karpenter.sh/unregistered:NoExecute";
+        flaws.push(Flaw { harm: Harm::NoJoin, problem: problem.into() });
+    }
     // Karpenter's own refusal of the size is a finding already, and a node that has joined outweighs any prediction.
     let is_refused =
         cx.symptoms.iter().any(|symptom| symptom.is(Sign::ClassInvalid) && cx.is_within(symptom, &class.into()));
@@ -99,6 +103,19 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let class = cx.class_behind(&symptom.subject).and_then(|name| cx.k8s.class_named(name));
     // An error from before the class was last written was about other user data.
     let written = class.and_then(|class| class.written.as_ref()).map(|written| written.time);
+    if symptom.is(Sign::TaintMissing) {
+        let why =
+            "Karpenter refuses a node that has joined, as its user data drops the taint karpenter.sh/unregistered.";
+        return Some(
+            Cause::likely(cx.class_subject(symptom), why)
+                .beyond_state_if(true)
+                .fix(
+                    "In spec.userData, register the node with karpenter.sh/unregistered:NoExecute. The kubelet's flag \
+                     --register-with-taints replaces Karpenter's taints, so put your own in the NodePool.",
+                )
+                .causing([Effect::Shows(Sign::TaintMissing), Effect::NodesCannotJoin(symptom.subject.clone())]),
+        );
+    }
     symptom.is(Sign::UserDataRefused).then(|| {
         Cause::likely(cx.class_subject(symptom), "No node can launch: Karpenter cannot parse the class's user data.")
             .beyond_state_if(written.is_none() || symptom.last_seen > written)
@@ -162,5 +179,25 @@ pub mod tests {
             r#"{"level":"ERROR","error":"launching nodeclaim, parsing custom UserData, parsing content, hunter2, unexpected EOF"}"#,
         );
         assert!(!format!("{:?}", checked.suspects(&RULE).0).contains("hunter2"));
+    }
+
+    #[test]
+    fn a_flag_that_replaces_the_taints_stops_the_releases_that_demand_one() {
+        let on = |version: &'static str, taint: &'static str| {
+            check(move |world| {
+                world.run_version(version);
+                let flags = format!("kubelet:\n    flags: [--register-with-taints={taint}]");
+                give(world, &CONFIG.replace("cluster:\n    name: staging", &flags));
+            })
+        };
+        on("1.2.1", "a").proves(&RULE).mentions(&["--register-with-taints"]);
+        on("1.2.1", "karpenter.sh/unregistered").lacks(&RULE);
+        on("1.2.2", "a").lacks(&RULE);
+    }
+
+    #[test]
+    fn a_node_that_karpenter_refuses_to_register_is_an_outage() {
+        check(|world| world.stick_claim("Registered", "UnregisteredTaintNotFound", 11)).suspects(&RULE);
+        paste("Registered=False, Reason: UnregisteredTaintNotFound").suspects(&RULE);
     }
 }

@@ -1,6 +1,6 @@
 use super::refusals::{Logged, Refused};
 use crate::rules::prelude::*;
-use crate::{model::iam::RefusalKind, symptom::Blocker};
+use crate::{karpenter::defects::PANICS_WITHOUT_THE_CLUSTER, model::iam::RefusalKind, symptom::Blocker};
 
 pub const RULE: Rule = Rule {
     reason: "ControllerActionMissing",
@@ -31,6 +31,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
+    if symptom.is(Sign::Panic) && symptom.name() == Some(PANICS_WITHOUT_THE_CLUSTER) {
+        let why = "The controller panics as it sets up zonal shift, because its call to eks:DescribeCluster fails.";
+        return Some(
+            Cause::likely(Subject::Role("controller".into()), why)
+                .fix("Karpenter drops that call's error. Allow its role eks:DescribeCluster, and check that it reaches EKS.")
+                .causing([Effect::Denies("eks:DescribeCluster".into()), Effect::CannotStart]),
+        );
+    }
     let logged =
         Logged::by(symptom, &[Blocker::NoAllow, Blocker::Unstated]).filter(|logged| logged.action != "iam:PassRole")?;
     Some(
@@ -148,5 +156,17 @@ pub mod tests {
             world.aws.queue.edit().policy = Some(json!({"Statement": statement}).to_string());
         })
         .is_quiet();
+    }
+
+    #[test]
+    fn a_panic_goes_with_the_denial_behind_it() {
+        let panic = "panic: runtime error: invalid memory address\n\ngoroutine 1 [running]:\n\
+                     github.com/aws/karpenter-provider-aws/pkg/operator.ValidateZonalShiftEnablement(...)\n";
+        paste(panic).suspects(&RULE).mentions(&["eks:DescribeCluster"]);
+        check(|world| {
+            world.rewrite_policy(CONTROLLER_ROLE, "eks:DescribeCluster", "eks:ListAddons");
+            world.crash(Some(&crate::logs::read(panic.as_bytes()).unwrap()[0].text));
+        })
+        .proves(&RULE);
     }
 }

@@ -68,4 +68,24 @@ pub mod tests {
         })
         .is_quiet();
     }
+
+    #[test]
+    fn china_needs_both_names_of_ec2_once_a_launch_is_refused() {
+        let in_china = |world: &mut Snapshot| {
+            world.rewrite_policy(CONTROLLER_ROLE, "iam:PassRole", "iam:ListRoles");
+            let condition = json!({"StringEquals": {"iam:PassedToService": "ec2.amazonaws.com"}});
+            world.attach(
+                CONTROLLER_ROLE,
+                json!({"Effect": "Allow", "Action": "iam:PassRole", "Resource": "*", "Condition": condition}),
+            );
+            *world = Snapshot::from_json(world.to_json().replace("arn:aws:", "arn:aws-cn:").as_bytes()).unwrap();
+        };
+        check(in_china).lacks(&RULE);
+        check(|world| {
+            in_china(world);
+            world.class_fails("ValidationSucceeded", "RunInstancesAuthCheckFailed");
+        })
+        .proves(&RULE)
+        .mentions(&["iam:PassedToService", "ec2.amazonaws.com.cn"]);
+    }
 }

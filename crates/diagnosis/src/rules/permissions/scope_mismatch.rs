@@ -99,4 +99,23 @@ pub mod tests {
         })
         .is_quiet();
     }
+
+    #[test]
+    fn zonal_shift_under_a_key_that_is_never_sent() {
+        let under = |key: &'static str| {
+            check(move |world| {
+                world.controller().settings.zonal_shift = true;
+                let condition = json!({"StringEquals": {key: world.aws.cluster.edit().arn}});
+                let action = "arc-zonal-shift:GetManagedResource";
+                world.attach(
+                    CONTROLLER_ROLE,
+                    json!({"Effect": "Allow", "Action": action, "Resource": "*", "Condition": condition}),
+                );
+            })
+        };
+        under("aws:ResourceIdentifier")
+            .proves(&RULE)
+            .mentions(&["aws:ResourceIdentifier", "arc-zonal-shift:ResourceIdentifier"]);
+        under("arc-zonal-shift:ResourceIdentifier").is_quiet();
+    }
 }

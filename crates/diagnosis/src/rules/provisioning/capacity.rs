@@ -67,7 +67,7 @@ pub mod tests {
             fault(world);
             world.leave_any_pod_pending();
             let placement = VolumePlacement::Unusable("does not exist".into());
-            world.pending_pod().volumes.push(Volume { claim: "data".into(), placement });
+            world.pending_pod().volumes.push(Volume { claim: "data".into(), placement, ..Volume::default() });
         })
         .warns(&RULE);
     }

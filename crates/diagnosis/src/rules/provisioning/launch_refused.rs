@@ -19,6 +19,11 @@ pub const RULE: Rule = Rule {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let (why, fix) = match symptom.sign {
+        Sign::LaunchRefused if symptom.refusal()?.starts_with("InvalidBlockDeviceMapping") => (
+            symptom.refusal()?,
+            "Correct spec.blockDeviceMappings in the EC2NodeClass. A volumeSize must be at least that of the image's \
+             snapshot, which is 20Gi for AL2023.",
+        ),
         Sign::LaunchRefused => (
             symptom.refusal()?,
             "Act on EC2's words. They are about the account, or about the EC2NodeClass and the instance types that the \
@@ -82,5 +87,12 @@ pub mod tests {
         let error = "launching nodeclaim, creating instance, creating nodeclaim, InvalidParameterCombination: Not in the Free Tier. \
             (aws-error-code=UnfulfillableCapacity, aws-operation-name=CreateFleet)";
         check(|world| world.logs(error)).suspects(&RULE).mentions(&["Free Tier"]);
+    }
+
+    #[test]
+    fn a_small_volume_names_its_field() {
+        check(|world| fleet_fails(world, "InvalidBlockDeviceMapping: Volume of size 2GB is smaller than snapshot"))
+            .suspects(&RULE)
+            .mentions(&["spec.blockDeviceMappings"]);
     }
 }

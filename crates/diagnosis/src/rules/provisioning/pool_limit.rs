@@ -18,11 +18,13 @@ pub const RULE: Rule = Rule {
     infer: Some(infer),
 };
 
+pub const FIX: &str = "Raise the pool's spec.limits, if the budget allows.";
+
 fn reached(pool: &str) -> Cause {
     let subject = Subject::Pool(pool.into());
     Cause::confirmed(subject.clone(), format!("Pods wait because NodePool {pool} is at its limits."))
         .warning()
-        .fix("Raise the pool's spec.limits, if the budget allows.")
+        .fix(FIX)
         .causing([Effect::ShowsFor(Sign::PoolLimit, subject)])
 }
 
@@ -34,6 +36,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .lasting_symptom_of(&Effect::ShowsFor(Sign::PoolLimit, Subject::from(*pool)))
             .filter(|said| said.subject != Subject::Unnamed || pools.len() == 1);
         let is_held = |waiting: &&WaitingPod| match waiting.fit(pool).filter(|_| waiting.waits_for(pool)) {
+            _ if waiting.overruling.iter().flat_map(|it| &it.full).any(|full| full.name == pool.name) => true,
             Some(Fit::Refused(objections)) => {
                 objections.iter().any(|objection| matches!(objection, Objection::Limit { .. }))
             }

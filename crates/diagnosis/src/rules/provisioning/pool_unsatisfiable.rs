@@ -1,3 +1,5 @@
+use karpenter_scheduling::{Objection, Shortfall};
+
 use crate::rules::prelude::*;
 use crate::snapshot::{NodePool, Requirement, is_failing};
 
@@ -5,15 +7,16 @@ pub const RULE: Rule = Rule {
     reason: "NodePoolUnsatisfiable",
     area: Area::Provisioning,
     page: Page {
-        meaning: "A NodePool's requirements admit no instance type.",
-        proof: "Its requirements contradict each other, or no type of the region meets them. The types are read only \
+        meaning: "A NodePool's requirements admit no instance type, or none that could take any pod.",
+        proof: "Its requirements contradict each other, no type of the region meets them, too few do for its \
+                `minValues`, or reserves and DaemonSets fill every one. The types are read only \
                 while a pod waits. Without them, Karpenter must keep saying that the requirements filter everything out, \
                 while EC2 has refused none of the pool's launches.",
         fix: "Loosen the requirements, and check that the class has an image for the architecture and a subnet in the \
               zones.",
         example: pinned!("NodePoolUnsatisfiable"),
     },
-    needs: needs![Pools],
+    needs: needs![DaemonSets, Pools, Catalogue],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -32,12 +35,36 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 Ec2,
                 format!("No type in {} has {}", cx.region(), list(pool.requirements.iter().map(describe), 6)),
             ),
-            None => continue,
+            None => {
+                proof.causes.extend(takes_no_pod(cx, pool));
+                let unread = cx.aws.catalogue.gap().or(cx.k8s.daemon_sets.gap());
+                let is_awaited = || cx.has_pods_waiting_for(&pool.into());
+                proof.unknowns.extend(unread.filter(|_| is_awaited()).cloned().map(Unknown::Gap));
+                continue;
+            }
         };
         let message = format!("{} admits no instance type: {why}.", pool.subject());
         proof.add(empty(Cause::confirmed(pool, message).seen(source, detail), pool.into()));
     }
     Ok(())
+}
+
+fn takes_no_pod(cx: &Context, pool: &NodePool) -> Option<Cause> {
+    let objection = cx.objection_to_every_pod(pool).filter(|_| cx.can_launch(pool))?;
+    let (why, fix) = match objection {
+        Objection::TooLarge(Shortfall { resource, .. }) => (
+            format!("the kubelet's reserves and the DaemonSets leave no {resource} on any of its instance types"),
+            "Admit larger types, or lower what spec.kubelet of its class reserves and what the DaemonSets request."
+                .into(),
+        ),
+        other => (other.to_string(), other.remedy(&pool.name)),
+    };
+    Some(
+        Cause::confirmed(pool, format!("{} can take no pod at all: {why}.", pool.subject()))
+            .seen(Ec2, format!("Even for the smallest pod, {objection}"))
+            .fix(fix)
+            .causing([Sign::PoolEmpty, Sign::PodsPending].map(|sign| Effect::ShowsFor(sign, pool.into()))),
+    )
 }
 
 fn describe(requirement: &Requirement) -> String {
@@ -140,5 +167,25 @@ pub mod tests {
         };
         of_family("m55").proves(&RULE);
         of_family("m5").suspects(&crate::rules::provisioning::capacity::RULE);
+    }
+
+    #[test]
+    fn a_pool_that_can_take_no_pod_is_the_cause_and_not_the_pod() {
+        let waiting = |change: fn(&mut Snapshot)| {
+            check(|world| {
+                world.leave_any_pod_pending();
+                world.refuse("no instance type has enough resources");
+                change(world);
+            })
+        };
+        let reserved = waiting(|world| world.class().node.kube_reserved = labels([("cpu", "3")]));
+        assert_eq!(reserved.proves(&RULE).mentions(&["no cpu"]).0.findings.len(), 1);
+        waiting(|world| {
+            let family = Requirement::one_of("karpenter.k8s.aws/instance-family", ["m5", "m55"]);
+            world.pool().requirements.push(Requirement { min_values: Some(2), ..family });
+        })
+        .proves(&RULE)
+        .mentions(&["minValues"]);
+        waiting(|world| world.class().node.kube_reserved = labels([("cpu", "1500m")])).lacks(&RULE);
     }
 }

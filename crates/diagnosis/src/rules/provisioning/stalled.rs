@@ -1,6 +1,6 @@
 use karpenter_scheduling::Fit;
 
-use crate::rules::prelude::*;
+use crate::{Gap, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "ProvisioningStalled",
@@ -9,13 +9,13 @@ pub const RULE: Rule = Rule {
         meaning: "Pods that a ready pool could serve have waited ten minutes, no node came for them, and nothing \
             else explains it.",
         proof: "The scheduling model says that the pod fits the pool, with its instance types, limits and \
-            DaemonSets. The pool has launched nothing for ten minutes, and has no node on its way. It is \
+            DaemonSets, and Karpenter has not refused it. The pool has launched nothing for ten minutes, and has no node on its way. It is \
             always `Likely`, as prices and capacity are hidden in Karpenter.",
         fix: "Delete a claim that never launched, since one blocks every pool. Otherwise check that the \
             controller has enough CPU, and restart it.",
         example: pinned!("ProvisioningStalled"),
     },
-    needs: needs![Pods, DaemonSets, Pools, Claims, PendingPods, Catalogue],
+    needs: needs![Pods, DaemonSets, Pools, Claims, PendingPods, Refusals, Catalogue],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -27,14 +27,20 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     cx.k8s.pending_pods.require()?;
     proof.each(cx.waiting_pods(), |waiting| {
         let pools = cx.idle_pools_of(waiting);
-        let unread = [cx.aws.catalogue.gap(), cx.k8s.daemon_sets.gap()].into_iter().flatten().next();
-        match pools.first().filter(|_| pools.iter().all(|(_, fit)| *fit != Fit::Fits)) {
-            Some((_, Fit::CannotTell(what))) => Err(unread.cloned().map(Unknown::Gap).unwrap_or_else(|| {
-                Unknown::out_of_sight(
-                    Kubernetes,
-                    format!("whether a pool can serve {}, as it is not known {what}", waiting.pod.name),
-                )
-            })),
+        let Some((_, fit)) = pools.iter().min_by_key(|(_, fit)| fit.distance()) else { return Ok(None) };
+        let (pod, refusal) = (&waiting.pod.name, cx.k8s.refusals.known(&waiting.pod.name));
+        match (fit, refusal) {
+            (Fit::CannotTell(_), _) if let Some(gap) = cx.gap_in_judging(pod) => Err(Unknown::Gap(gap.clone())),
+            (_, Err(gap @ Unknown::Gap(_))) => Err(gap),
+            // Karpenter answers every pod that it looks at, so its silence may be a stall.
+            (Fit::CannotTell(what), Ok(_)) => Err(Unknown::Gap(Gap::failed(
+                Kubernetes,
+                format!("Karpenter has neither served nor refused {pod}, and it is not known {what}"),
+            ))),
+            (Fit::CannotTell(what), Err(_)) => Err(Unknown::out_of_sight(
+                Kubernetes,
+                format!("whether a pool can serve {pod}, as it is not known {what}"),
+            )),
             _ => Ok(None),
         }
     })
@@ -42,7 +48,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let Subject::Pod(name) = &symptom.subject else { return None };
-    let waiting = cx.waiting_pod(name).filter(|_| cx.has_ready_pod() && cx.k8s.claims.peek().is_some())?;
+    let was_read = cx.k8s.claims.peek().is_some() && cx.gap_in_judging(name).is_none();
+    let waiting = cx.waiting_pod(name).filter(|_| was_read && cx.has_ready_pod())?;
     let (pool, _) = cx.idle_pools_of(waiting).into_iter().find(|(_, fit)| *fit == Fit::Fits)?;
     let others =
         Some(waiting.pod.others).filter(|others| *others > 0).map(|others| format!(", as do {others} like it"));
@@ -61,9 +68,9 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             .run(sh!("kubectl delete nodeclaim {}", claim))
             .causing([Effect::Shows(Sign::ClaimUnlaunched)]),
         _ => cause
-            .fix("Karpenter gives its reason in the pod's Events, if it has one:")
+            .fix("The pod's Events show whether Karpenter has looked at it:")
             .run(describe_pod(name))
-            .fix("If it gives none, check that the controller is not starved of CPU, and restart it:")
+            .fix("If it has not, check that the controller is not starved of CPU, and restart it:")
             .run(restart(cx)),
     })
 }
@@ -114,10 +121,18 @@ pub mod tests {
     }
 
     #[test]
-    fn an_install_that_may_not_read_the_catalogue_keeps_its_ready() {
-        let checked =
-            with(|world| world.aws.catalogue = Fact::Unreadable(crate::Gap::out_of_sight(Source::Ec2, "denied")));
-        checked.is_quiet();
-        assert_eq!(checked.condition("ProvisioningReady"), ("True", "PartiallyChecked"));
+    fn a_proof_that_was_not_made_is_unknown() {
+        with(|world| world.aws.catalogue = Fact::Unreadable(crate::Gap::failed(Source::Ec2, "slow"))).is_unknown();
+        with(|world| world.pending_pod().has_resource_claims = true).is_unknown();
+    }
+
+    #[test]
+    fn a_pool_may_carry_a_node_groups_label() {
+        fn asking_for(group: &str, world: &mut Snapshot) {
+            world.pool().labels = labels([("eks.amazonaws.com/nodegroup", "moved")]);
+            world.pending_pod().selector = vec![Requirement::one_of("eks.amazonaws.com/nodegroup", [group])];
+        }
+        with(|world| asking_for("moved", world)).suspects(&RULE);
+        with(|world| asking_for("system", world)).is_quiet();
     }
 }

@@ -71,7 +71,8 @@ pub mod tests {
             world.controller().settings.feature_gates = Some("StaticCapacity=true".into());
             world.leave_any_pod_pending();
         })
-        .is_quiet();
+        .warns(&crate::rules::scheduling::no_match::RULE)
+        .mentions(&["static"]);
     }
 
     #[test]

@@ -1,7 +1,10 @@
 //! Pods that wait because no pool can take them. A finding is about a workload, however many of its pods wait.
 
+pub mod daemon_crowded_out;
 pub mod ignored;
 pub mod no_match;
+pub mod node_refused;
+pub mod refused;
 pub mod too_large;
 pub mod topology;
 pub mod volume_zone;
@@ -9,20 +12,18 @@ pub mod volume_zone;
 use karpenter_scheduling::{Fit, Objection, VolumePlacement};
 
 use super::prelude::*;
-use crate::{
-    Gap,
-    model::{WaitingPod, unread},
-    snapshot::PendingPod,
-};
+use crate::{Gap, model::WaitingPod, snapshot::PendingPod};
 
 /// The rule that an objection belongs to. A pool's first objection decides, as the later ones may follow from it.
 pub fn rule_of(objection: &Objection) -> &'static Rule {
     match objection {
-        Objection::Taint(_) | Objection::Label { .. } | Objection::Contradiction { .. } | Objection::HostPort(_) => {
-            &no_match::RULE
-        }
+        Objection::Taint(_)
+        | Objection::Label { .. }
+        | Objection::Contradiction { .. }
+        | Objection::HostPort(_)
+        | Objection::Static => &no_match::RULE,
         Objection::Volume { .. } => &volume_zone::RULE,
-        Objection::Spread { .. } => &topology::RULE,
+        Objection::Spread { .. } | Objection::VolumeAgainstSpread { .. } | Objection::Neighbours(_) => &topology::RULE,
         Objection::NoInstanceType | Objection::TooLarge(_) | Objection::MinValues { .. } => &too_large::RULE,
         Objection::Limit { .. } => &super::provisioning::pool_limit::RULE,
     }
@@ -32,7 +33,9 @@ pub fn rule_of(objection: &Objection) -> &'static Rule {
 fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) -> Known<()> {
     cx.pools()?;
     cx.k8s.pending_pods.require()?;
-    proof.each(cx.waiting_pods().iter().filter(|waiting| waiting.is_lasting(cx.now)), |waiting| {
+    refused::prove_by_karpenters_word(cx, proof, rule, headline);
+    let left_to_the_model = |waiting: &&WaitingPod| waiting.is_lasting(cx.now) && waiting.overruling.is_none();
+    proof.each(cx.waiting_pods().iter().filter(left_to_the_model), |waiting| {
         let mut fits = Vec::from_iter(&waiting.fits);
         fits.sort_by_key(|(_, fit)| fit.distance());
         let (Some((pool, nearest)), Some(needs)) = (fits.first(), &waiting.pod.needs) else { return Ok(None) };
@@ -52,6 +55,7 @@ fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) 
         };
         let why = format!("{headline} The nearest is NodePool {}: {}.", pool.name, join(objections));
         let cause = of_workload(waiting.pod, &why).seen_all(Kubernetes, fits.iter().filter_map(said));
+        let cause = cx.k8s.refusals.peek(&waiting.pod.name).into_iter().fold(cause, refused::quoting);
         let cause = objections.iter().fold(cause, |cause, objection| cause.fix(objection.remedy(&pool.name)));
         Ok(Some(cause.fix("This shows every pool's objections:").run(why_pod(&waiting.pod.name))))
     })
@@ -63,8 +67,8 @@ fn join(objections: &[Objection]) -> String {
 
 fn doubt(cx: &Context, waiting: &WaitingPod, what: &str) -> Unknown {
     let mut volumes = waiting.pod.needs.iter().flat_map(|needs| &needs.volumes);
-    if let Some(gap) = cx.aws.catalogue.gap().or(cx.k8s.daemon_sets.gap()) {
-        unread(gap)
+    if let Some(gap) = cx.gap_in_judging(&waiting.pod.name) {
+        Unknown::Gap(gap.clone())
     } else if volumes.any(|volume| volume.placement == VolumePlacement::NotRead) {
         Unknown::Gap(Gap::failed(Kubernetes, format!("The volumes of {} could not be read", waiting.pod.name)))
     } else {
@@ -78,23 +82,21 @@ fn doubt(cx: &Context, waiting: &WaitingPod, what: &str) -> Unknown {
 fn of_workload(pod: &PendingPod, why: &str) -> Cause {
     let own = Subject::Pod(pod.name.clone());
     let subject = if pod.workload == Subject::Unnamed { own.clone() } else { pod.workload.clone() };
+    let state = match pod.is_supposed {
+        true => format!("Pod {} is judged as if it had to find a new node", pod.name),
+        false => format!("Pod {} has waited since {:.0}", pod.name, pod.since),
+    };
     Cause::confirmed(subject, why)
         .warning()
         .counting(pod.others + 1)
-        .seen(Kubernetes, format!("Pod {} has waited since {:.0}", pod.name, pod.since))
+        .seen(Kubernetes, state)
         .causing([Effect::ShowsFor(Sign::PodsPending, own)])
 }
 
-/// Karpenter gives only each pool's first objection, so its words are less than the objects would show.
-fn from_words(cx: &Context, symptom: &Symptom, sign: Sign, headline: &str, fix: &str) -> Option<Cause> {
+/// For pasted text. Karpenter gives only each pool's first objection, so its words are less than the objects would show.
+fn from_words(symptom: &Symptom, sign: Sign, headline: &str) -> Option<Cause> {
     let why = format!("{headline} Karpenter says: {}.", symptom.refusal().filter(|_| symptom.is(sign))?);
-    let waiting = if let Subject::Pod(name) = &symptom.subject { cx.waiting_pod(name) } else { None };
-    let cause = match waiting {
-        Some(waiting) if !waiting.is_lasting(cx.now) => return None,
-        Some(waiting) => of_workload(waiting.pod, &why),
-        None => Cause::confirmed(Subject::Pod("unnamed".into()), why).warning(),
-    };
-    let name = waiting.map_or("NAMESPACE/NAME", |waiting| &waiting.pod.name);
-    let cause = cause.likely_if(true).fix(fix).fix("This shows every pool's objections:").run(why_pod(name));
+    let cause = Cause::likely(Subject::Pod("unnamed".into()), why).warning().fix(refused::rule_and_fix(sign).1);
+    let cause = cause.fix("This shows every pool's objections:").run(why_pod("NAMESPACE/NAME"));
     Some(cause.causing([Effect::like(symptom), Effect::Shows(Sign::PodUnschedulable)]))
 }

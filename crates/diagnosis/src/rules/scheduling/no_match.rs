@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
         fix: "Correct the pod's tolerations or selector, or the nearest pool's taints, labels or requirements.",
         example: pinned!("PodMatchesNoNodePool"),
     },
-    needs: needs![Pools, PendingPods],
+    needs: needs![Pools, PendingPods, Refusals],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -22,14 +22,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     super::prove_refusals(cx, proof, &RULE, HEADLINE)
 }
 
-fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    super::from_words(
-        cx,
-        symptom,
-        Sign::PodUnmatched,
-        HEADLINE,
-        "Correct the pod's tolerations or selector, or the pool that it is meant for.",
-    )
+fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+    super::from_words(symptom, Sign::PodUnmatched, HEADLINE)
 }
 
 #[cfg(test)]

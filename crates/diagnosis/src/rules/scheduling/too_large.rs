@@ -7,11 +7,12 @@ pub const RULE: Rule = Rule {
         meaning: "A workload's pods match a pool, and none of that pool's instance types can hold one. It is a \
             Warning.",
         proof: "The pod's requests against each admitted type, after the kubelet's reserves and the DaemonSets, by \
-            Karpenter's own arithmetic. Without the instance types it is `Likely`, from Karpenter's Event or log.",
+            Karpenter's own arithmetic. Karpenter's Event or log outranks that, and is `Likely` without the \
+            instance types.",
         fix: "Request less, or let the pool admit larger types.",
         example: pinned!("PodFitsNoInstanceType"),
     },
-    needs: needs![Pools, PendingPods, Catalogue],
+    needs: needs![Pools, PendingPods, Refusals, Catalogue],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -22,14 +23,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     super::prove_refusals(cx, proof, &RULE, HEADLINE)
 }
 
-fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    super::from_words(
-        cx,
-        symptom,
-        Sign::PodTooLarge,
-        HEADLINE,
-        "Request less, or admit larger types. Karpenter's figure includes DaemonSets, and a pool near its limits drops its large types.",
-    )
+fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+    super::from_words(symptom, Sign::PodTooLarge, HEADLINE)
 }
 
 #[cfg(test)]
@@ -56,33 +51,27 @@ pub mod tests {
 
     #[test]
     fn without_the_instance_types_only_karpenters_words_can_tell() {
-        let blind = |world: &mut Snapshot| {
+        check_without(Source::Ec2, fault).is_unknown();
+        let told = check_without(Source::Ec2, |world| {
             fault(world);
-            world.aws.catalogue = Fact::Unreadable(crate::Gap::out_of_sight(Source::Ec2, "it was denied"));
-        };
-        let checked = check(blind);
-        checked.is_quiet();
-        assert_eq!(checked.condition("SchedulingReady").0, "Unknown");
-        let told = check(|world| {
-            blind(world);
-            world.logs(SAID);
-            world.logs.edit("karpenter-0")[0].last_seen_about = vec![(crate::Subject::Pod("apps/web".into()), ago(0))];
+            world.refuse(SAID);
         });
         told.warns(&RULE).mentions(&["Likely", "Pod/apps/web"]);
     }
 
     #[test]
-    fn karpenters_event_tells_too() {
-        let told = check(|world| {
-            fault(world);
-            world.aws.catalogue = Fact::Unreadable(crate::Gap::out_of_sight(Source::Ec2, "it was denied"));
-            world.refuse_by_event("apps/web", SAID);
-        });
-        told.warns(&RULE).mentions(&["Likely", "Event FailedScheduling"]);
+    fn pasted_words_name_the_pool_that_got_furthest() {
+        assert_eq!(paste(SAID).warns(&RULE).0.findings.len(), 1);
     }
 
     #[test]
-    fn pasted_words_name_the_pool_that_got_furthest() {
-        assert_eq!(paste(SAID).warns(&RULE).0.findings.len(), 1);
+    fn a_refusal_settles_memory_that_only_the_assumed_overhead_takes() {
+        check(|world| {
+            world.leave_any_pod_pending();
+            world.pending_pod().requests = Resources::parse([(&"memory".into(), &"7Gi".into())]);
+            world.refuse(r#"no instance type has enough resources, resources={"memory":"7Gi"}"#);
+        })
+        .warns(&RULE)
+        .mentions(&["VM_MEMORY_OVERHEAD_PERCENT"]);
     }
 }

@@ -4,33 +4,28 @@ pub const RULE: Rule = Rule {
     reason: "TopologyUnsatisfiable",
     area: Area::Scheduling,
     page: Page {
-        meaning: "A workload's spread needs its next pod in a zone, or other domain, that its pools lack. Karpenter \
-            spreads over the domains of every pool, even of those that the pod cannot use. It is a Warning.",
-        proof: "The matching pods in each domain, against the domains that the pod's pools offer. Pod affinity is \
-            known only from pasted text.",
+        meaning: "A workload's spread, pod affinity or anti-affinity needs its next pod in a zone, or other domain, \
+            that its pools lack. Karpenter spreads over the domains of every pool, even of those that the pod cannot \
+            use. It is a Warning.",
+        proof: "The matching pods in each domain, against the domains that the pod's pools offer. Another pod's \
+            anti-affinity to this one is known from Karpenter's own refusal.",
         fix: "Let the pool offer that domain, limit the pod to its pool's domains with a node affinity, or make \
-            the spread `ScheduleAnyway`.",
+            the constraint a preference.",
         example: pinned!("TopologyUnsatisfiable"),
     },
-    needs: needs![Classes, Pools, PendingPods],
+    needs: needs![Classes, Pools, PendingPods, Refusals],
     prove: Some(prove),
     infer: Some(infer),
 };
 
-const HEADLINE: &str = "Its pods cannot be spread as they demand.";
+const HEADLINE: &str = "Its pods cannot be placed as their spread or affinity demands.";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     super::prove_refusals(cx, proof, &RULE, HEADLINE)
 }
 
-fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    super::from_words(
-        cx,
-        symptom,
-        Sign::PodCannotSpread,
-        HEADLINE,
-        "Let the pod's pool offer the domain that it needs, or make the constraint a preference.",
-    )
+fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+    super::from_words(symptom, Sign::PodCannotSpread, HEADLINE)
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
         fix: "Give the pool a subnet in that zone, and let its requirements admit it.",
         example: pinned!("VolumeZoneUnavailable"),
     },
-    needs: needs![Classes, Pools, PendingPods],
+    needs: needs![Classes, Pools, PendingPods, Refusals],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -22,8 +22,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     super::prove_refusals(cx, proof, &RULE, HEADLINE)
 }
 
-fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    super::from_words(cx, symptom, Sign::PodVolumeElsewhere, HEADLINE, "Let the pool launch in the volume's zone.")
+fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
+    super::from_words(symptom, Sign::PodVolumeElsewhere, HEADLINE)
 }
 
 #[cfg(test)]
@@ -33,7 +33,7 @@ pub mod tests {
 
     fn with_volume(world: &mut Snapshot, placement: VolumePlacement) {
         world.leave_any_pod_pending();
-        world.pending_pod().volumes = vec![Volume { claim: "data".into(), placement }];
+        world.pending_pod().volumes = vec![Volume { claim: "data".into(), placement, ..Volume::default() }];
     }
 
     fn in_zone(zone: &str) -> VolumePlacement {
@@ -51,9 +51,9 @@ pub mod tests {
     }
 
     #[test]
-    fn a_volume_that_was_not_read_makes_only_the_advisory_condition_unknown() {
+    fn a_volume_that_was_not_read_is_unknown() {
         let checked = check(|world| with_volume(world, VolumePlacement::NotRead));
-        checked.is_quiet();
+        checked.is_unknown();
         assert_eq!(checked.condition("SchedulingReady").0, "Unknown");
     }
 }

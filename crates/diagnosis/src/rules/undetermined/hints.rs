@@ -58,8 +58,8 @@ pub fn add(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
         }
         Sign::PodsPending => "Karpenter gives its reason in the pod's Events: `kubectl describe pod` shows them.",
         Sign::RegistrationHeld => {
-            "The node has joined, so its role and network are not at fault. Check that its user data registers it with \
-             the taint karpenter.sh/unregistered, that no second Node has its provider id, and any registration hook."
+            "The node has joined, so its role and network are not at fault. Check that no second Node has its provider \
+             id, and any registration hook."
         }
         Sign::ClaimUnlaunched | Sign::SyncWaiting => {
             "A NodeClaim without an instance stops every pool. Delete it; if there is none, restart the controller."

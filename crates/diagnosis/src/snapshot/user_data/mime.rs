@@ -1,15 +1,11 @@
 //! User data as a MIME archive. Karpenter's parser is Go's, which refuses several things that mail readers forgive.
 
-use std::sync::LazyLock;
-
 use mailparse::{MailHeaderMap, ParsedMail};
-use regex::Regex;
 
 use super::{Harm, UserData};
-use crate::text::regex;
 
 /// These characters need quotes in a parameter's value.
-static UNQUOTED_BOUNDARY: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?i)boundary=(?:[^";\s][^;\s]*)?[/=:?,@()<>]"#));
+const NEED_QUOTES: &str = "()<>@,:\\/[]?= ";
 
 pub fn is_mime(text: &str) -> bool {
     ["MIME-Version:", "Content-Type:"].iter().any(|start| text.trim_start().starts_with(start))
@@ -55,7 +51,9 @@ fn parse(text: &str) -> Result<ParsedMail<'_>, &'static str> {
         .get("boundary")
         .filter(|name| !name.is_empty())
         .ok_or("its Content-Type names no boundary")?;
-    if archive.headers.get_first_value("Content-Type").is_some_and(|value| UNQUOTED_BOUNDARY.is_match(&value)) {
+    let is_quoted = |header: String| header.contains(&format!("\"{boundary}\""));
+    let needs_quotes = boundary.contains(|character| NEED_QUOTES.contains(character));
+    if needs_quotes && !archive.headers.get_first_value("Content-Type").is_some_and(is_quoted) {
         return Err("its boundary needs quotes");
     }
     let (opening, closing) = (format!("--{boundary}"), format!("--{boundary}--"));

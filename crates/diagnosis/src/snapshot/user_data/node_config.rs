@@ -103,6 +103,9 @@ impl UserData {
                 );
             }
         }
+        let mut flags = config["spec"]["kubelet"]["flags"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        self.replaces_taints |= flags
+            .any(|flag| flag.starts_with("--register-with-taints=") && !flag.contains("karpenter.sh/unregistered"));
         self.note_cluster(config["spec"]["cluster"]["name"].as_str());
     }
 }

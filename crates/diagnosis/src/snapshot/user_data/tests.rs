@@ -95,3 +95,14 @@ fn its_size_and_its_cluster_are_noted() {
     let custom = UserData::judge(&format!("{CONFIG}  cluster:\n    name: staging\n"), None);
     assert_eq!((custom.cluster.as_deref(), custom.lacks_unregistered_taint), (Some("staging"), true));
 }
+
+#[test]
+fn a_boundary_is_judged_by_its_quotes_and_not_by_its_spelling() {
+    for boundary in ["==BOUNDARY==", "==MYBOUNDARY==", "boundary=/", "a b", "[a]"] {
+        let quoted = script_archive().replace("//", boundary);
+        assert_eq!(harm(&quoted, Some(Os::AL2023)), None, "{quoted}");
+        let bare = quoted.replace(&format!("\"{boundary}\""), boundary);
+        assert_eq!(harm(&bare, Some(Os::AL2023)), Some(Harm::NoLaunch), "{bare}");
+    }
+    assert_eq!(harm(&script_archive().replace("\"//\"", "//").replace("//", "BOUNDARY"), Some(Os::AL2)), None);
+}

@@ -62,7 +62,11 @@ fn decide(live: &mut Live, seed: u64) -> Result<Decisions> {
     let pools = Vec::from_iter((0..random.usize(2..=4)).map(|number| pool(&mut random, &format!("s{seed}-{number}"))));
     let names = Vec::from_iter((0..PODS).map(|number| format!("s{seed}-pod-{number:02}")));
     pools.iter().try_for_each(|pool| live.rig.cluster.apply(pool))?;
-    names.iter().try_for_each(|name| live.rig.cluster.post(APPS, &pod(&mut random, name)).map(drop))?;
+    let mut for_neighbours = Rng::with_seed(!seed);
+    place_neighbours(live, &mut for_neighbours)?;
+    for name in &names {
+        live.rig.cluster.post(APPS, &merged(pod(&mut random, name), pod_affinity(&mut for_neighbours, name)))?;
+    }
     live.reach("the pools to be ready", |live| Ok(live.list(POOLS)?.iter().all(is_ready)))?;
 
     // The pods are gated until the snapshot is taken, and are judged as they will be once they are not.
@@ -223,6 +227,37 @@ fn pool(random: &mut Rng, name: &str) -> Value {
     let limits = if random.u32(..10) == 0 { json!({"cpu": "1"}) } else { json!({}) };
     let spec = json!({"template": template, "limits": limits, "disruption": {"consolidateAfter": "Never"}});
     json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec})
+}
+
+/// They run outside Karpenter's pools. One group is on the first node, and the other on all of them.
+fn place_neighbours(live: &Live, random: &mut Rng) -> Result<()> {
+    let mut nodes = live.list(NODES)?;
+    nodes.retain(|node| node["metadata"]["labels"]["karpenter.sh/nodepool"].is_null());
+    random.shuffle(&mut nodes);
+    let members = nodes.iter().take(1).map(|node| ("one", node)).chain(nodes.iter().map(|node| ("all", node)));
+    for (number, (group, node)) in members.enumerate() {
+        let metadata = json!({"name": format!("neighbour-{number}"), "labels": {"group": group}});
+        let spec = json!({
+            "nodeName": node["metadata"]["name"],
+            "tolerations": [{"operator": "Exists"}],
+            "containers": [{"name": "main", "image": "example.com/web:1"}],
+        });
+        live.rig.cluster.post(APPS, &json!({"metadata": metadata, "spec": spec}))?;
+    }
+    Ok(())
+}
+
+/// A patch for one pod in three. Each pod is a group of its own, so that its fate does not depend on the others'.
+fn pod_affinity(random: &mut Rng, name: &str) -> Value {
+    let mut affinity = json!({});
+    for kind in some(random, 5, ["podAffinity", "podAntiAffinity"].map(Value::from)) {
+        let term = json!({
+            "topologyKey": pick(random, &[ZONE, ZONE, ZONE, "kubernetes.io/hostname", "team"]),
+            "labelSelector": {"matchLabels": {"group": pick(random, &["one", "one", "all", "absent", name])}},
+        });
+        affinity[text(&kind, "")] = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
+    }
+    json!({"metadata": {"labels": {"group": name}}, "spec": {"affinity": affinity}})
 }
 
 fn requirements(random: &mut Rng) -> Vec<Value> {
