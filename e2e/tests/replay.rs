@@ -1,14 +1,19 @@
 //! Replays what `make live-record` kept: snapshots of the real Karpenter, each with the verdict that is right for it.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use anyhow::Result;
-use e2e::live::Verdict;
-use e2e::live::decisions::{self, Decisions, Tally};
-use e2e::live::recording::{self, Step};
-use e2e::{Status, tools};
-use karpenter_health_diagnosis::{History, RULES, Snapshot, diagnose};
+use e2e::{
+    Status,
+    live::{
+        Verdict,
+        decisions::{self, Decisions, Tally},
+        recording::{self, Step},
+    },
+    tools,
+};
+use karpenter_health_cluster::Snapshot;
+use karpenter_health_diagnosis::{History, RULES, diagnose};
 
 /// Each step, with its file and line.
 fn steps() -> Result<Vec<(String, Step)>> {

@@ -1,7 +1,7 @@
 //! Input: the `mapRoles` of `aws-auth`.
 #![no_main]
 
-use karpenter_health_diagnosis::snapshot::AwsAuth;
+use karpenter_health_cluster::AwsAuth;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let auth = AwsAuth::parse(input);

@@ -2,7 +2,8 @@
 #![no_main]
 
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{History, Snapshot, diagnose};
+use karpenter_health_diagnosis::{History, diagnose};
+use karpenter_health_cluster::Snapshot;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(snapshot) = Snapshot::from_json(input) else { return };

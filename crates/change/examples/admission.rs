@@ -4,7 +4,8 @@
 use std::{env, error::Error, fs, path::PathBuf};
 
 use karpenter_health_change::{Draft, Proposal};
-use karpenter_health_diagnosis::{Facts, fixture::healthy};
+use karpenter_health_cluster::Facts;
+use karpenter_health_fixture::healthy;
 
 const POOL: &str = "
 apiVersion: karpenter.sh/v1

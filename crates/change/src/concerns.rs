@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use karpenter_health_diagnosis::Snapshot;
+use karpenter_health_cluster::Snapshot;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{
-    Facts, Snapshot,
-    difference::{Difference, Refusal},
-    snapshot::{Document, Labels, NewlyNamed, RunningWorkload, Written},
-    text,
-};
+use karpenter_health_cluster::{Document, Facts, Labels, NewlyNamed, RunningWorkload, Snapshot, Written, text};
+use karpenter_health_diagnosis::difference::{Difference, Refusal};
 use karpenter_scheduling::PodNeeds;
 
 use crate::{Outcome, Proposal, Unjudged, concerns::Concerns, drift, identity, sensitive};
@@ -116,7 +112,7 @@ impl<'a> Draft<'a> {
 
     /// Karpenter would select a class's subnets anew, and with them its zones.
     fn resolve_zones(&mut self) {
-        let (Some(subnets), karpenter_health_diagnosis::Fact::Present(classes)) =
+        let (Some(subnets), karpenter_health_cluster::Fact::Present(classes)) =
             (self.after.aws.subnets.peek(), &mut self.after.kubernetes.classes)
         else {
             return;

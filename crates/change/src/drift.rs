@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karpenter_disruption::Reason;
-use karpenter_health_diagnosis::{
-    Fact, Snapshot,
-    karpenter::releases,
-    snapshot::{Labels, LikeNodes, NodeClass, NodePool, Subnet},
+use karpenter_health_cluster::{
+    Fact, Labels, LikeNodes, NodeClass, NodePool, Snapshot, Subnet,
     text::{self, list},
 };
 use karpenter_health_objects::fingerprint::EMPTY_KUBELET;
+use karpenter_health_releases::behaviour;
 use karpenter_scheduling::PodNeeds;
 use serde::Serialize;
 
@@ -96,7 +95,7 @@ fn drift(old: &Side, new: &Side, nodes: &LikeNodes) -> Drift {
     let version = new.snapshot.kubernetes.controller.peek().and_then(|controller| controller.version);
     let hashed = |class: &NodeClass| {
         let mut fields = class.fingerprints.clone()?;
-        fields.retain(|name, _| name != EMPTY_KUBELET || version.is_some_and(releases::hashes_an_empty_kubelet));
+        fields.retain(|name, _| name != EMPTY_KUBELET || version.is_some_and(behaviour::hashes_an_empty_kubelet));
         Some(fields)
     };
     let of_class = old.class.zip(new.class).into_iter().flat_map(|(was, is)| {

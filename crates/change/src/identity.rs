@@ -1,11 +1,8 @@
 //! Gives pods the identity that they would get once they are recreated. A fault that waits for a restart is a fault.
 
 use karpenter_health_api::{Finding, KarpenterHealthSpec, Severity};
-use karpenter_health_diagnosis::{
-    Fact, Snapshot,
-    difference::Difference,
-    snapshot::{CNI_ACCOUNT, Credentials, Pod},
-};
+use karpenter_health_cluster::{CNI_ACCOUNT, Credentials, Fact, Pod, Snapshot};
+use karpenter_health_diagnosis::difference::Difference;
 
 /// Pods keep IRSA until something restarts them, so a change that moves to Pod Identity can break it under them.
 pub fn errors_of_running_pods(before: &Snapshot, after: &Snapshot, spec: &KarpenterHealthSpec) -> Vec<Finding> {

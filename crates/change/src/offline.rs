@@ -3,11 +3,8 @@
 use std::collections::BTreeSet;
 
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{
-    Fact, Facts, Gap, Snapshot,
-    karpenter::ami,
-    snapshot::{CNI_ACCOUNT, NodeClass, Term},
-};
+use karpenter_health_cluster::{CNI_ACCOUNT, Fact, Facts, Gap, NodeClass, Snapshot, Term};
+use karpenter_health_releases::ami;
 
 use crate::Draft;
 

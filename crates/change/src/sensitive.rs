@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use karpenter_health_api::{Finding, Source};
-use karpenter_health_diagnosis::{Rule, Snapshot, Subject};
+use karpenter_health_cluster::{Snapshot, Subject};
+use karpenter_health_diagnosis::Rule;
 use serde_json::Value;
 
 use crate::{Outcome, Proposal};

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::api::core::v1::PodSpec;
-use karpenter_health_diagnosis::{
-    Fact, Snapshot, Subject,
-    snapshot::{NodeClass, NodePool, PendingPod, RunningWorkload},
-    time::minutes,
+use karpenter_health_cluster::{
+    Fact, NodeClass, NodePool, PendingPod, RunningWorkload, Snapshot, Subject, time::minutes,
 };
 use karpenter_scheduling::{PodNeeds, Requirement, Resources};
 

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_change::{Draft, Outcome, Proposal};
+use karpenter_health_cluster::Facts;
 use karpenter_health_collect::{Collector, Focus};
-use karpenter_health_diagnosis::Facts;
 
 use crate::{
     arguments::{Check, CheckFormat, FixAs},

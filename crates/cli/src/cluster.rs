@@ -8,8 +8,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
 use karpenter_health_api::KarpenterHealthSpec;
+use karpenter_health_cluster::Snapshot;
 use karpenter_health_collect::{Collector, Focus, innermost_cause};
-use karpenter_health_diagnosis::Snapshot;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::arguments::ClusterFlags;

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use karpenter_health_api::Source;
+use karpenter_health_cluster::Gap;
 use karpenter_health_collect::Focus;
-use karpenter_health_diagnosis::{Gap, History, diagnose};
+use karpenter_health_diagnosis::{History, diagnose};
 
 use crate::{
     arguments::{ClusterFlags, Diagnose},

@@ -5,7 +5,7 @@ use std::{
     io::{self, BufReader, Read},
 };
 
-use karpenter_health_diagnosis::logs::{LogEntry, Triage};
+use karpenter_health_logs::{LogEntry, Triage};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use karpenter_health_change::{MAX_INPUT_BYTES, Proposal};
-use karpenter_health_diagnosis::{Snapshot, snapshot::MAX_SNAPSHOT_BYTES};
+use karpenter_health_cluster::{MAX_SNAPSHOT_BYTES, Snapshot};
 
 use crate::exports;
 

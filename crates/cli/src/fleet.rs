@@ -3,7 +3,7 @@
 use std::{process::ExitCode, sync::Mutex, thread};
 
 use anyhow::Result;
-use karpenter_health_diagnosis::text;
+use karpenter_health_cluster::text;
 use serde_json::json;
 
 use crate::{

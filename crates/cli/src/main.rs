@@ -24,8 +24,8 @@ use std::{
 use anyhow::{Context, Result};
 use arguments::{Arguments, Command};
 use cluster::Target;
+use karpenter_health_cluster::text;
 use karpenter_health_collect::{Focus, PolicyScope, reader_policy};
-use karpenter_health_diagnosis::text;
 
 /// A wrong call or unusable input. clap exits with it too.
 const UNUSABLE: u8 = 2;

@@ -1,7 +1,8 @@
 //! Each reason's page, for the terminal and for the manual.
 
 use anyhow::{Context, Result};
-use karpenter_health_diagnosis::{Area, RULES, Rule};
+use karpenter_health_diagnosis::{RULES, Rule};
+use karpenter_health_symptoms::Area;
 
 use crate::report::wrapping;
 

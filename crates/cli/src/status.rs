@@ -5,8 +5,9 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::{SignedDuration, Timestamp};
 use karpenter_health_api::{KarpenterHealth, KarpenterHealthStatus};
+use karpenter_health_cluster::text::list;
 use karpenter_health_collect::innermost_cause;
-use karpenter_health_diagnosis::{make_fit_to_show, text::list};
+use karpenter_health_diagnosis::make_fit_to_show;
 use karpenter_health_operator::parse_leniently;
 use kube::{
     Api, ResourceExt,
@@ -80,10 +81,8 @@ fn doubt(status: &mut KarpenterHealthStatus, why: &str) -> Result<()> {
 
 #[test]
 fn a_verdict_that_nobody_renews_is_unknown() {
-    use karpenter_health_diagnosis::{
-        History, diagnose,
-        fixture::{ago, healthy},
-    };
+    use karpenter_health_diagnosis::{History, diagnose};
+    use karpenter_health_fixture::{ago, healthy};
     let status = Some(diagnose(&healthy(), &Default::default(), &History::default()));
     let object = KarpenterHealth { status, ..KarpenterHealth::new("default", Default::default()) };
     let ready = |minutes: i64| verdict_of(object.clone(), ago(-minutes)).unwrap().status.conditions.remove(0).status;

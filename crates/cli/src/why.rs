@@ -3,11 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
+use karpenter_health_cluster::Snapshot;
 use karpenter_health_collect::Focus;
-use karpenter_health_diagnosis::{
-    Snapshot,
-    why::{Verdict, why_node, why_pod},
-};
+use karpenter_health_diagnosis::why::{Verdict, why_node, why_pod};
 
 use crate::{
     arguments::{Format, Why},

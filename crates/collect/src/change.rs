@@ -1,10 +1,7 @@
 //! The further reads of `check`. AWS's earlier answers are used again, so only what a change newly names costs a call.
 
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{
-    Facts, Snapshot,
-    snapshot::{Document, Labels, NewlyNamed},
-};
+use karpenter_health_cluster::{Document, Facts, Labels, NewlyNamed, Snapshot};
 
 use crate::{Collector, kubernetes::baseline};
 

@@ -12,9 +12,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 pub use aws::{PolicyScope, reader_policy};
 use jiff::Timestamp;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_diagnosis::{Snapshot, lasting_symptoms, snapshot::Origin};
-pub use kubernetes::Focus;
-pub use kubernetes::{DiscoveryError, innermost_cause};
+use karpenter_health_cluster::{Origin, Snapshot};
+use karpenter_health_symptoms::lasting_symptoms;
+pub use kubernetes::{DiscoveryError, Focus, innermost_cause};
 use tokio::time::Instant;
 pub use watch::{WATCH_SECONDS, Watcher};
 

@@ -11,13 +11,12 @@ use futures::{AsyncBufReadExt, future::join_all};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_diagnosis::{
-    Fact, Gap, Snapshot,
-    karpenter::commits,
-    logs::{Digest, LineSplitter, MAX_ENTRIES, Turnover},
-    snapshot::{Pod, PodRefusal},
+use karpenter_health_cluster::{
+    Fact, Gap, Pod, PodRefusal, Snapshot,
     time::{EVIDENCE_WINDOW, within},
 };
+use karpenter_health_logs::{Digest, LineSplitter, MAX_ENTRIES, Turnover};
+use karpenter_health_releases::commits;
 use kube::api::LogParams;
 use tokio::time::{Instant, timeout};
 

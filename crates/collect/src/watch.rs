@@ -8,7 +8,8 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_diagnosis::{Snapshot, karpenter::crds, snapshot::Pod};
+use karpenter_health_cluster::{Pod, Snapshot};
+use karpenter_health_releases::crds;
 use kube::{
     ResourceExt,
     api::{ApiResource, DynamicObject},

@@ -1,8 +1,10 @@
 //! What a rule says is wrong. The verdict turns it into a finding.
 
 use karpenter_health_api::{Confidence, Evidence, Severity, Source};
+use karpenter_health_cluster::{Need, Subject, text};
+use karpenter_health_symptoms::{Area, Symptom};
 
-use crate::{Area, Subject, command::Command, model::Effect, snapshot::Need, symptom::Symptom, text};
+use crate::{command::Command, model::Effect};
 
 #[derive(Clone, Debug)]
 pub struct Cause {

@@ -1,12 +1,12 @@
 //! Shell commands for a fix. Every argument is quoted, so a name can never become syntax.
 
-use crate::text;
+use karpenter_health_cluster::text;
 
 pub struct Command(pub String);
 
 macro_rules! sh {
     ($format:literal $(, $argument:expr)* $(,)?) => {
-        $crate::command::Command(format!($format $(, $crate::text::word(&$argument.to_string()))*))
+        $crate::command::Command(format!($format $(, karpenter_health_cluster::text::word(&$argument.to_string()))*))
     };
 }
 pub(crate) use sh;

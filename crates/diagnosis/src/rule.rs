@@ -1,11 +1,11 @@
 //! What a rule is: a reason, its page, and its two ways of finding a cause.
 
+use karpenter_health_cluster::{Known, Need, Unknown};
+use karpenter_health_symptoms::{Area, Symptom};
+
 use crate::{
-    Area, Known, Unknown,
     cause::Cause,
     model::{Context, network::Path},
-    snapshot::Need,
-    symptom::Symptom,
 };
 
 pub struct Rule {

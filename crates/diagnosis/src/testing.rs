@@ -3,12 +3,12 @@
 pub use karpenter_disruption::{Attachment, Budget, Headcount, ManagedNode};
 pub use karpenter_health_api::Source;
 use karpenter_health_api::{Confidence, Finding, KarpenterHealthSpec, KarpenterHealthStatus, Severity};
+pub use karpenter_health_cluster::*;
+pub use karpenter_health_fixture::*;
 pub use karpenter_scheduling::{Resources, Spread, Taint, Volume, VolumePlacement};
 pub use serde_json::json;
 
-pub(crate) use crate::snapshot::Need;
-pub use crate::{Fact, Snapshot, fixture::*, snapshot::*};
-use crate::{Gap, History, Rule, diagnose, logs};
+use crate::{History, Rule, diagnose};
 
 pub struct Checked(pub KarpenterHealthStatus);
 
@@ -34,7 +34,7 @@ pub fn check_upgrade(target: &str, change: impl FnOnce(&mut Snapshot)) -> Checke
 }
 
 pub fn paste(text: impl AsRef<[u8]>) -> Checked {
-    check(|world| *world = Snapshot::of_pasted_text(logs::read(text.as_ref()).unwrap(), ago(0)))
+    check(|world| *world = Snapshot::of_pasted_text(karpenter_health_logs::read(text.as_ref()).unwrap(), ago(0)))
 }
 
 pub fn denial(caller: &str, action: &str, ending: &str) -> String {
@@ -57,7 +57,7 @@ pub const NO_ALLOW: &str = "because no identity-based policy allows the action";
 impl Checked {
     pub fn reasons(&self, severity: Severity) -> Vec<&str> {
         let findings = self.0.findings.iter().filter(|finding| finding.severity == severity);
-        crate::text::distinct(findings.map(|finding| finding.reason.as_str()))
+        karpenter_health_cluster::text::distinct(findings.map(|finding| finding.reason.as_str()))
     }
 
     pub fn condition(&self, name: &str) -> (&str, &str) {

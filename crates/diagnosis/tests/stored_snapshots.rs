@@ -1,6 +1,7 @@
 //! A snapshot of each format version, frozen as it was written, must open whole in every later release.
 
-use karpenter_health_diagnosis::{History, Snapshot, diagnose};
+use karpenter_health_cluster::Snapshot;
+use karpenter_health_diagnosis::{History, diagnose};
 use serde_json::Value;
 
 fn holds(new: &Value, old: &Value) -> bool {

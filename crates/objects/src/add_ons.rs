@@ -4,7 +4,7 @@ use k8s_openapi::api::{
     apps::v1::DaemonSet,
     core::v1::{self, NodeSelectorRequirement, PodSpec},
 };
-use karpenter_health_diagnosis::snapshot::{AwsAuth, Cni, Credentials, ServiceAccount};
+use karpenter_health_cluster::{AwsAuth, Cni, Credentials, ServiceAccount};
 use kube::ResourceExt;
 
 use crate::{environment::Environment, fields::plain, writer};

@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use karpenter_health_diagnosis::{
-    snapshot::{Labels, NodeClass, Os, Resolved, UserData},
-    text,
-};
+use karpenter_health_cluster::{Labels, NodeClass, Os, Resolved, UserData, text};
 use karpenter_scheduling::{Family, NodeSettings, Resources};
 use serde_json::Value;
 

@@ -2,11 +2,8 @@
 
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
 use karpenter_health_api::Version;
-use karpenter_health_diagnosis::{
-    Facts,
-    karpenter::releases,
-    snapshot::{Controller, Credentials, Labels},
-};
+use karpenter_health_cluster::{Controller, Credentials, Facts, Labels};
+use karpenter_health_releases::behaviour;
 use kube::ResourceExt;
 
 use crate::{
@@ -31,7 +28,7 @@ pub fn container_of(deployment: &Deployment) -> Option<&Container> {
 }
 
 fn version_of(deployment: &Deployment) -> Option<Version> {
-    let of_image = releases::of_image(container_of(deployment)?.image.as_deref().unwrap_or_default());
+    let of_image = behaviour::of_image(container_of(deployment)?.image.as_deref().unwrap_or_default());
     of_image.or_else(|| deployment.labels().get("app.kubernetes.io/version")?.parse().ok())
 }
 
@@ -40,7 +37,7 @@ pub fn config_map_names(deployment: &Deployment) -> Vec<String> {
     let sources = container_of(deployment).into_iter().flat_map(|container| container.env_from.iter().flatten());
     let imported = sources.filter_map(|source| Some(source.config_map_ref.as_ref()?.name.as_str()));
     let global =
-        version_of(deployment).is_some_and(releases::reads_settings_from_a_config_map).then_some(GLOBAL_SETTINGS);
+        version_of(deployment).is_some_and(behaviour::reads_settings_from_a_config_map).then_some(GLOBAL_SETTINGS);
     imported.chain(global).map(String::from).collect()
 }
 

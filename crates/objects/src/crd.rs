@@ -1,10 +1,8 @@
 //! A CustomResourceDefinition as the rules see it, and the Service that converts its objects.
 
 use k8s_openapi::api::core::v1;
-use karpenter_health_diagnosis::{
-    karpenter::crds::lacking_fields,
-    snapshot::{Crd, Service, ServicePort},
-};
+use karpenter_health_cluster::{Crd, Service, ServicePort};
+use karpenter_health_releases::crds::lacking_fields;
 use serde_json::Value;
 
 use crate::{

@@ -1,11 +1,7 @@
 //! The few things that are taken from a container's environment. Nothing else of it leaves this file.
 
 use k8s_openapi::api::core::v1::{Container, PodSpec};
-use karpenter_health_diagnosis::{
-    Facts,
-    snapshot::{Credentials, Labels, Settings, go_bool},
-    text,
-};
+use karpenter_health_cluster::{Credentials, Facts, Labels, Settings, go_bool, text};
 
 pub struct Environment<'a> {
     container: &'a Container,
@@ -192,7 +188,7 @@ mod tests {
             container(&[("CLUSTER_NAME", "stated")], json!({"envFrom": [{"configMapRef": {"name": "more"}}]}));
         let data =
             [("CLUSTER_NAME", "imported"), ("INTERRUPTION_QUEUE", "q")].map(|(key, value)| (key.into(), value.into()));
-        let maps = [("more".to_owned(), karpenter_health_diagnosis::Fact::Present(data.into()))].into_iter().collect();
+        let maps = [("more".to_owned(), karpenter_health_cluster::Fact::Present(data.into()))].into_iter().collect();
         let read = Environment::of(&container).importing(&maps).settings();
         assert_eq!([read.cluster_name.unwrap(), read.interruption_queue.unwrap()], ["stated", "q"]);
         assert!(!read.incomplete && !read.redirected);

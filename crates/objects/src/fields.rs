@@ -2,10 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use karpenter_health_diagnosis::{
-    snapshot::{Condition, Labels},
-    text,
-};
+use karpenter_health_cluster::{Condition, Labels, text};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! A NodePool as the rules see it.
 
-use karpenter_health_diagnosis::snapshot::NodePool;
+use karpenter_health_cluster::NodePool;
 use serde_json::Value;
 
 use crate::{

@@ -2,10 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
-use karpenter_health_diagnosis::{
-    snapshot::{Owner, Written},
-    text,
-};
+use karpenter_health_cluster::{Owner, Written, text};
 
 /// Controllers write an object's status, finalizers and annotations, which are nobody's edit.
 const EDITED_FIELDS: [&str; 2] = ["f:spec", "f:data"];
@@ -71,7 +68,7 @@ pub fn owner(metadata: &ObjectMeta) -> Option<Owner> {
 
 #[cfg(test)]
 mod tests {
-    use karpenter_health_diagnosis::fixture::ago;
+    use karpenter_health_fixture::ago;
     use serde_json::json;
 
     use super::*;

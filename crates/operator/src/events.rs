@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::MicroTime};
 use karpenter_health_api::{Finding, KarpenterHealth};
-use karpenter_health_diagnosis::{History, Verdict, text::shorten};
+use karpenter_health_cluster::text::shorten;
+use karpenter_health_diagnosis::{History, Verdict};
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 
 const MAX_NOTE_BYTES: usize = 1024;

@@ -47,13 +47,14 @@ impl Flapping {
 
 #[cfg(test)]
 mod tests {
-    use karpenter_health_diagnosis::{History, diagnose, fixture};
+    use karpenter_health_diagnosis::{History, diagnose};
+    use karpenter_health_fixture::*;
 
     use super::*;
 
     #[test]
     fn the_first_recovery_is_believed_at_once_and_the_second_after_a_while() {
-        let mut broken = fixture::healthy();
+        let mut broken = healthy();
         broken.controller().replicas = 0;
         let findings = diagnose(&broken, &Default::default(), &History::default()).findings;
         let (mut flapping, now) = (Flapping::default(), Instant::now());

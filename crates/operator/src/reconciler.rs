@@ -14,8 +14,10 @@ use jiff::Timestamp;
 use karpenter_health_api::{
     Finding, InvalidSpec, KarpenterHealth, KarpenterHealthSpec, KarpenterHealthStatus, REQUESTED_AT, Source,
 };
+use karpenter_health_cluster::Snapshot;
 use karpenter_health_collect::{Collector, WATCH_SECONDS, Watcher};
-use karpenter_health_diagnosis::{History, Snapshot, Verdict, has_symptoms, invalid_spec, judge, suspended};
+use karpenter_health_diagnosis::{History, Verdict, invalid_spec, judge, suspended};
+use karpenter_health_symptoms::has_symptoms;
 use kube::{
     ResourceExt,
     api::{ApiResource, DynamicObject},

@@ -6,7 +6,7 @@ use std::{
 };
 
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::Snapshot;
+use karpenter_health_cluster::Snapshot;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 #[derive(Clone)]

@@ -1,11 +1,9 @@
 //! What the real Karpenter decided, beside the snapshot from which the models had to predict it.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::PathBuf;
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::{Context, Result};
-use karpenter_health_diagnosis::Snapshot;
+use karpenter_health_cluster::Snapshot;
 use karpenter_health_diagnosis::why::{self, Verdict};
 use serde::{Deserialize, Serialize};
 

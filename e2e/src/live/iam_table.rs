@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use iam_policy::Request;
-use karpenter_health_diagnosis::{Snapshot, expected_requests};
+use karpenter_health_cluster::Snapshot;
+use karpenter_health_diagnosis::expected_requests;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,16 +1,17 @@
 //! What a scenario saw, kept in `e2e/recorded` so that `make test` can replay it without the live rig.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
-use karpenter_health_diagnosis::Snapshot;
+use karpenter_health_cluster::Snapshot;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Live, Verdict};
-use crate::product::DEFAULT_HEALTH;
-use crate::{process, tools, wait};
+use crate::{process, product::DEFAULT_HEALTH, tools, wait};
 
 /// A moment of a scenario: what the binary read then, and what it had to make of that.
 #[derive(Clone, Serialize, Deserialize)]

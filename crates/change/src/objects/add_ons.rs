@@ -1,10 +1,7 @@
 //! Proposed ServiceAccounts, Services, ConfigMaps and DaemonSets.
 
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::ConfigMap};
-use karpenter_health_diagnosis::{
-    Fact, Subject,
-    snapshot::{AwsAuth, CNI_ACCOUNT, ServiceAccount},
-};
+use karpenter_health_cluster::{AwsAuth, CNI_ACCOUNT, Fact, ServiceAccount, Subject};
 use karpenter_health_objects::{add_ons, crd::describe_service};
 use karpenter_scheduling::PodNeeds;
 use serde::de::DeserializeOwned;

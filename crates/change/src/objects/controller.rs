@@ -1,15 +1,12 @@
 //! Karpenter's proposed Deployment, judged by the pods that it would create.
 
 use k8s_openapi::api::apps::v1::Deployment;
-use karpenter_health_diagnosis::{
-    Fact, Subject,
-    karpenter::releases::NEWEST,
-    snapshot::{Controller, Credentials},
-};
+use karpenter_health_cluster::{Controller, Credentials, Fact, Subject};
 use karpenter_health_objects::{
     controller::{config_map_names, container_of, describe},
     environment::Environment,
 };
+use karpenter_health_releases::behaviour::NEWEST;
 use serde::Deserialize;
 
 use super::{Object, quantities_as_text};

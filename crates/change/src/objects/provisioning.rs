@@ -1,17 +1,13 @@
 //! Proposed NodePools, EC2NodeClasses and their CRDs.
 
-use karpenter_health_diagnosis::{
-    Fact, Subject,
-    difference::Refusal,
-    karpenter::crds::{self, NODE_CLAIMS, NODE_CLASSES, NODE_POOLS},
-    snapshot::{Claims, Crd, Fleet, NodeClass, NodePool, Resolved},
-    text::list,
-};
+use karpenter_health_cluster::{Claims, Crd, Fact, Fleet, NodeClass, NodePool, Resolved, Subject, text::list};
+use karpenter_health_diagnosis::difference::Refusal;
 use karpenter_health_objects::{
     class, crd,
     fields::{items, string},
     pool,
 };
+use karpenter_health_releases::crds::{self, NODE_CLAIMS, NODE_CLASSES, NODE_POOLS};
 use serde_json::{Value, json};
 
 use super::Object;

@@ -1,10 +1,7 @@
 //! Pod Identity associations, access entries, add-ons and the cluster's own settings.
 
 use karpenter_health_api::Source::Eks;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{AccessEntry, Association, CNI_ACCOUNT},
-};
+use karpenter_health_cluster::{AccessEntry, Association, CNI_ACCOUNT, Fact};
 
 use super::{Kind, Planner, State};
 use crate::Draft;

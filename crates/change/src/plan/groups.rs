@@ -1,10 +1,7 @@
 //! Security groups and their rules, and the tags by which classes select groups and subnets.
 
 use karpenter_health_api::Source::Ec2;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Labels, NodeClass, Peers, SecurityGroup, Subnet, Term},
-};
+use karpenter_health_cluster::{Fact, Labels, NodeClass, Peers, SecurityGroup, Subnet, Term};
 use karpenter_health_objects::fields::{field, items, name};
 use serde_json::Value;
 

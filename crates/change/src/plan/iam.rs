@@ -2,10 +2,7 @@
 
 use iam_policy::Arn;
 use karpenter_health_api::Source::Iam;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Document, Role},
-};
+use karpenter_health_cluster::{Document, Fact, Role};
 use karpenter_health_objects::fields::{items, string};
 
 use super::{Kind, Planner, State};

@@ -1,6 +1,6 @@
 //! The Kubernetes objects and Helm releases in a plan, and the control plane's version.
 
-use karpenter_health_diagnosis::Fact;
+use karpenter_health_cluster::Fact;
 use serde_json::{Value, json};
 
 use super::{ResourceChange, State};

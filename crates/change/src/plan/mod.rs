@@ -15,7 +15,7 @@ mod resource;
 
 use iam_policy::Arn;
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{Fact, Facts, Gap, snapshot::Document};
+use karpenter_health_cluster::{Document, Fact, Facts, Gap};
 use resource::State;
 pub(crate) use resource::{Plan, ResourceChange};
 
@@ -40,7 +40,7 @@ struct Planner<'d, 'a> {
 }
 
 impl Planner<'_, '_> {
-    fn aws(&mut self) -> &mut karpenter_health_diagnosis::snapshot::Aws {
+    fn aws(&mut self) -> &mut karpenter_health_cluster::Aws {
         &mut self.draft.after.aws
     }
 

@@ -1,10 +1,7 @@
 //! VPC endpoints, routes and gateways.
 
 use karpenter_health_api::Source::Ec2;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Endpoint, Route, RouteTable, VpcDns},
-};
+use karpenter_health_cluster::{Endpoint, Fact, Route, RouteTable, VpcDns};
 use karpenter_health_objects::fields::{items, name};
 use serde_json::Value;
 
@@ -72,11 +69,7 @@ impl Planner<'_, '_> {
     }
 
     /// Reports a resource that would change a list which could not be read, and returns whether that is so.
-    pub(super) fn cannot_see<T>(
-        &mut self,
-        state: State,
-        list: fn(&karpenter_health_diagnosis::snapshot::Aws) -> &Fact<T>,
-    ) -> bool {
+    pub(super) fn cannot_see<T>(&mut self, state: State, list: fn(&karpenter_health_cluster::Aws) -> &Fact<T>) -> bool {
         let gap = list(&self.draft.before.aws).gap().cloned();
         gap.map(|gap| self.unjudged::<()>(state, &gap.message, gap.source)).is_some()
     }

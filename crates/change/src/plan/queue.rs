@@ -2,7 +2,7 @@
 
 use iam_policy::Arn;
 use karpenter_health_api::Source::{Eventbridge, Sqs};
-use karpenter_health_diagnosis::{Fact, snapshot::Queue};
+use karpenter_health_cluster::{Fact, Queue};
 
 use super::{Kind, Planner, State};
 

@@ -7,12 +7,9 @@ mod secrets;
 mod unjudged;
 
 use karpenter_health_change::{Draft, Outcome, Proposal};
-use karpenter_health_diagnosis::{
-    Fact, Facts, Snapshot,
-    fixture::{NODE_ROLE, healthy, labels},
-    karpenter::crds::{NODE_CLASSES, NODE_POOLS},
-    snapshot::LikeNodes,
-};
+use karpenter_health_cluster::{Fact, Facts, LikeNodes, Snapshot};
+use karpenter_health_fixture::*;
+use karpenter_health_releases::crds::{NODE_CLASSES, NODE_POOLS};
 use serde_json::{Value, json};
 
 fn pool(patch: Value) -> Value {

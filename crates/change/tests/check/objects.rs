@@ -1,6 +1,6 @@
 //! Proposed Kubernetes objects.
 
-use karpenter_health_diagnosis::{Subject, snapshot::RunningWorkload};
+use karpenter_health_cluster::{RunningWorkload, Subject};
 use karpenter_scheduling::{PodNeeds, Resources};
 
 use crate::*;

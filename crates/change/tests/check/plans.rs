@@ -1,6 +1,6 @@
 //! Plans, each with the attributes that the AWS provider gives its resource.
 
-use karpenter_health_diagnosis::fixture::{ACCOUNT, CONTROLLER_ROLE, role_arn};
+use karpenter_health_fixture::*;
 
 use crate::*;
 

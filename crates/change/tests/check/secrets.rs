@@ -1,6 +1,6 @@
 //! A secret is planted in each string of each input in turn, and reaches no output.
 
-use karpenter_health_diagnosis::fixture::{CONTROLLER_ROLE, role_arn};
+use karpenter_health_fixture::*;
 
 use crate::{
     plans::{change, plan},

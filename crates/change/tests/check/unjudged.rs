@@ -1,6 +1,6 @@
 //! Nothing that names Karpenter, or what it rests on, passes without having been judged.
 
-use karpenter_health_diagnosis::fixture::role_arn;
+use karpenter_health_fixture::*;
 
 use crate::{
     plans::{change, delete, plan, update},

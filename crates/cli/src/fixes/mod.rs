@@ -4,7 +4,7 @@ mod kubernetes;
 mod terraform;
 
 use karpenter_health_api::Finding;
-use karpenter_health_diagnosis::text::word;
+use karpenter_health_cluster::text::word;
 use serde_json::Value;
 
 use crate::arguments::FixAs;

@@ -37,8 +37,7 @@ pub(super) fn headline(outcome: &Outcome) -> (Style, &'static str, String) {
         (!outcome.cleared.is_empty()).then(|| format!("clears {}", outcome.cleared.len())),
         (nodes > 0).then(|| format!("replaces {}", counted(nodes as usize, "node"))),
     ];
-    let deeds =
-        format!("{place}this change {}.", karpenter_health_diagnosis::text::list(deeds.into_iter().flatten(), 3));
+    let deeds = format!("{place}this change {}.", karpenter_health_cluster::text::list(deeds.into_iter().flatten(), 3));
     match () {
         () if !outcome.added.is_empty() => (RED, "Refused", deeds),
         () if !outcome.unjudged.is_empty() => {

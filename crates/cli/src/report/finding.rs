@@ -1,7 +1,7 @@
 //! One finding: the cause, the fix, and then enough proof to trust them.
 
 use karpenter_health_api::{Evidence, Finding, Severity};
-use karpenter_health_diagnosis::text::{list, shorten};
+use karpenter_health_cluster::text::{list, shorten};
 
 use super::{BOLD, DIM, RED, Report, YELLOW};
 use crate::fixes::with_policy_spread_out;

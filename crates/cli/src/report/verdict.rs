@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::SignedDuration;
 use karpenter_health_api::{KarpenterHealthStatus, KarpenterInfo};
-use karpenter_health_diagnosis::text::list;
+use karpenter_health_cluster::text::list;
 
 use super::{BOLD, DIM, GREEN, RED, Report, YELLOW};
 use crate::verdicts::Verdict;
@@ -113,10 +113,9 @@ impl Report {
 
 #[cfg(test)]
 mod tests {
-    use karpenter_health_diagnosis::{
-        History, Snapshot, diagnose,
-        fixture::{CONTROLLER_ROLE, healthy},
-    };
+    use karpenter_health_cluster::Snapshot;
+    use karpenter_health_diagnosis::{History, diagnose};
+    use karpenter_health_fixture::*;
 
     use super::*;
 

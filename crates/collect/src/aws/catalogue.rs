@@ -13,7 +13,7 @@ use futures::{
     future::{BoxFuture, Shared, try_join_all},
 };
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{Fact, Gap};
+use karpenter_health_cluster::{Fact, Gap};
 use karpenter_scheduling::{InstanceType, Resources};
 use tokio::time::{Instant, timeout, timeout_at};
 

@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{
-    Fact, Facts, Snapshot,
-    snapshot::{Document, Kubernetes, NewlyNamed},
-};
+use karpenter_health_cluster::{Document, Fact, Facts, Kubernetes, NewlyNamed, Snapshot};
 use karpenter_scheduling::InstanceType;
 use tokio::time::Instant;
 

@@ -9,9 +9,8 @@ use aws_sdk_ec2::error::ProvideErrorMetadata;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use jiff::Timestamp;
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    snapshot::{BootFailure, Console, Kubernetes, NodeClaim},
+use karpenter_health_cluster::{
+    BootFailure, Console, Fact, Facts, Kubernetes, NodeClaim,
     time::{GRACE, within},
 };
 
@@ -90,10 +89,8 @@ impl Session<'_> {
 
 #[test]
 fn a_failure_is_kept_after_its_instance_until_the_class_changes() {
-    use karpenter_health_diagnosis::{
-        fixture::{ago, healthy},
-        snapshot::Written,
-    };
+    use karpenter_health_cluster::Written;
+    use karpenter_health_fixture::*;
     let (remembered, mut world) = (Remembered::default(), healthy());
     world.fail_to_boot("no config in chain");
     remembered.update(world.aws.consoles.clone(), &world.kubernetes);

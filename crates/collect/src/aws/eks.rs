@@ -4,10 +4,7 @@ use aws_sdk_eks::types::{IpFamily, PodIdentityAssociationSummary};
 use futures::future::join_all;
 use iam_policy::Arn;
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{
-    Fact, Gap,
-    snapshot::{AccessEntry, Association, Cluster},
-};
+use karpenter_health_cluster::{AccessEntry, Association, Cluster, Fact, Gap};
 
 use super::session::{Session, present, time, whole};
 

@@ -3,10 +3,7 @@
 use futures::future::join_all;
 use iam_policy::Arn;
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{
-    Fact, Gap,
-    snapshot::{Document, Role},
-};
+use karpenter_health_cluster::{Document, Fact, Gap, Role};
 
 use super::session::{Failure, Session, present, time, whole};
 

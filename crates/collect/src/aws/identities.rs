@@ -3,10 +3,7 @@
 use std::{collections::BTreeSet, sync::Mutex};
 
 use futures::future::join_all;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Association, Aws, CNI_ACCOUNT, Credentials, NodeClass, Pod},
-};
+use karpenter_health_cluster::{Association, Aws, CNI_ACCOUNT, Credentials, Fact, NodeClass, Pod};
 
 use super::session::Session;
 

@@ -5,12 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::types::{self, ArchitectureValues, Filter};
 use futures::future::join_all;
 use jiff::Timestamp;
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    karpenter::ami,
-    snapshot::{Labels, NodeClass, Term},
-    text,
-};
+use karpenter_health_cluster::{Fact, Facts, Labels, NodeClass, Term, text};
+use karpenter_health_releases::ami;
 
 use super::{
     iam::all_of,
@@ -151,7 +147,7 @@ impl Session<'_> {
 
 #[test]
 fn the_newest_image_of_each_architecture_is_preferred_unless_it_is_deprecated() {
-    use karpenter_health_diagnosis::fixture::ago;
+    use karpenter_health_fixture::ago;
     let image = |id: &str, architecture, age, is_deprecated| Image {
         id: id.into(),
         architecture,

@@ -3,11 +3,7 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::{self, Filter, HttpTokensState, InstanceMetadataEndpointState};
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    snapshot::{Instance, Labels},
-    text,
-};
+use karpenter_health_cluster::{Fact, Facts, Instance, Labels, text};
 
 use super::session::{Failure, Session, whole};
 

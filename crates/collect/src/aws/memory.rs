@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use karpenter_health_diagnosis::{Fact, Gap};
+use karpenter_health_cluster::{Fact, Gap};
 use tokio::time::Instant;
 
 /// Karpenter draws on the same rate limits.

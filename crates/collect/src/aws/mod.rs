@@ -25,10 +25,7 @@ use std::{
 };
 
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_diagnosis::{
-    Fact, Gap, Snapshot,
-    snapshot::{Aws, Kubernetes},
-};
+use karpenter_health_cluster::{Aws, Fact, Gap, Kubernetes, Snapshot};
 pub use policy::{PolicyScope, reader_policy};
 use session::{Clients, Session};
 use tokio::{

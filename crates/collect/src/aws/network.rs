@@ -4,12 +4,9 @@ use aws_sdk_ec2::types::{
     self, ConnectivityType, IpPermission, RouteState, RuleAction, VpcAttributeName, VpcEndpointType,
 };
 use iam_policy::wildcard_match;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{
-        AclEntry, Aws, Endpoint, Labels, NatGateway, NetworkAcl, NodeClass, Peers, Route, RouteTable, SecurityGroup,
-        Subnet, Term, VpcDns,
-    },
+use karpenter_health_cluster::{
+    AclEntry, Aws, Endpoint, Fact, Labels, NatGateway, NetworkAcl, NodeClass, Peers, Route, RouteTable, SecurityGroup,
+    Subnet, Term, VpcDns,
 };
 
 use super::{

@@ -1,6 +1,6 @@
 //! The least IAM policy that these reads need.
 
-use karpenter_health_diagnosis::aws_names::partition_of;
+use karpenter_health_cluster::aws_names::partition_of;
 use serde_json::{Value, json};
 
 /// What is left out matches any.

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use aws_sdk_sqs::types::QueueAttributeName;
 use futures::future::join_all;
-use karpenter_health_diagnosis::{Fact, Facts, karpenter::ami, snapshot::Queue};
+use karpenter_health_cluster::{Fact, Facts, Queue};
+use karpenter_health_releases::ami;
 
 use super::session::{Session, present, whole};
 

@@ -11,7 +11,8 @@ use aws_config::{BehaviorVersion, Region, timeout::TimeoutConfig};
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_diagnosis::{Fact, Gap, karpenter::calls::service_of, snapshot::Kubernetes};
+use karpenter_health_cluster::{Fact, Gap, Kubernetes};
+use karpenter_health_releases::calls::service_of;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
@@ -212,7 +213,7 @@ pub fn time(time: Option<aws_sdk_sts::primitives::DateTime>) -> jiff::Timestamp 
 macro_rules! present {
     ($fact:expr) => {
         match $fact {
-            karpenter_health_diagnosis::Fact::Present(value) => value,
+            karpenter_health_cluster::Fact::Present(value) => value,
             other => return other.dependent(),
         }
     };

@@ -2,10 +2,7 @@
 
 use futures::future::join_all;
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1, discovery::v1::EndpointSlice};
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    snapshot::{AwsAuth, ClusterDns, Cni, ServiceAccount},
-};
+use karpenter_health_cluster::{AwsAuth, ClusterDns, Cni, Fact, Facts, ServiceAccount};
 use karpenter_health_objects::add_ons;
 use kube::api::ListParams;
 

@@ -10,7 +10,7 @@ use std::{
 
 use futures::AsyncBufReadExt;
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{Fact, Gap, text};
+use karpenter_health_cluster::{Fact, Gap, text};
 use kube::{
     api::{GetParams, ListParams},
     core::Request,

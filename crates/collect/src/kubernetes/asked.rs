@@ -1,10 +1,7 @@
 //! The pods that somebody asks about, whether or not they wait for Karpenter.
 
 use k8s_openapi::api::core::v1;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{AskedPod, PodState},
-};
+use karpenter_health_cluster::{AskedPod, Fact, PodState};
 use karpenter_scheduling::PodNeeds;
 use kube::{ResourceExt, api::ListParams};
 

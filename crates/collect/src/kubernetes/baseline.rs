@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1};
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{
-    Fact, Facts, Gap, Subject,
-    karpenter::crds::{NODE_CLAIMS, NODE_CLASSES, NODE_POOLS},
-    snapshot::{Baseline, CNI_ACCOUNT, Condition, Crd, Kubernetes, Labels, LikeNodes, RunningWorkload, condition},
+use karpenter_health_cluster::{
+    Baseline, CNI_ACCOUNT, Condition, Crd, Fact, Facts, Gap, Kubernetes, Labels, LikeNodes, RunningWorkload, Subject,
+    condition,
 };
 use karpenter_health_objects::{
     crd::spec_schema,
     fields::{field, name},
 };
+use karpenter_health_releases::crds::{NODE_CLAIMS, NODE_CLASSES, NODE_POOLS};
 use karpenter_scheduling::PodNeeds;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;

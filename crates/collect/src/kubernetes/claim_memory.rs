@@ -6,9 +6,8 @@ use std::{
 };
 
 use jiff::Timestamp;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Kubernetes, Launches, NodeClaim},
+use karpenter_health_cluster::{
+    Fact, Kubernetes, Launches, NodeClaim,
     time::{EVIDENCE_WINDOW, GRACE, within},
 };
 
@@ -55,7 +54,7 @@ impl ClaimMemory {
 
 #[cfg(test)]
 mod tests {
-    use karpenter_health_diagnosis::fixture::{ago, healthy};
+    use karpenter_health_fixture::*;
 
     use super::*;
 

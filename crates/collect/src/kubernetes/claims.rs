@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use karpenter_disruption::ManagedNode;
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    karpenter::crds::NODE_CLAIMS,
-    snapshot::{ClaimCount, Claims, Condition, Crd, Labels, Launches, NodeClaim, condition},
+use karpenter_health_cluster::{
+    ClaimCount, Claims, Condition, Crd, Fact, Facts, Labels, Launches, NodeClaim, condition,
     time::{EVIDENCE_WINDOW, within},
 };
 use karpenter_health_objects::fields::{ClassReference, redacted};
+use karpenter_health_releases::crds::NODE_CLAIMS;
 use kube::api::ListParams;
 use serde::Deserialize;
 
@@ -171,7 +170,7 @@ fn keep_examples(claims: &mut Claims) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use karpenter_health_diagnosis::fixture::ago;
+    use karpenter_health_fixture::ago;
     use serde_json::json;
 
     use super::*;

@@ -5,10 +5,7 @@ use k8s_openapi::api::{
     core::v1::{self, ConfigMap},
 };
 use karpenter_health_api::{ControllerRef, KarpenterHealthSpec};
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    snapshot::{Controller, Labels, Pod},
-};
+use karpenter_health_cluster::{Controller, Fact, Facts, Labels, Pod};
 use karpenter_health_objects::controller::{GLOBAL_SETTINGS, config_map_names, describe, karpenter_container};
 use kube::{ResourceExt, api::ListParams};
 

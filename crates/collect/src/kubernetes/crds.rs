@@ -4,15 +4,12 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1;
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    karpenter::crds::of_interest,
-    snapshot::{AdmissionWebhook, Crd, Service},
-};
+use karpenter_health_cluster::{AdmissionWebhook, Crd, Fact, Facts, Service};
 use karpenter_health_objects::{
     crd::{describe, describe_service, service_of},
     fields::{items, string},
 };
+use karpenter_health_releases::crds::of_interest;
 use kube::api::ListParams;
 use serde_json::Value;
 

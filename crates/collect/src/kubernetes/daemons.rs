@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1};
-use karpenter_health_diagnosis::{Fact, snapshot::CrowdedDaemon};
+use karpenter_health_cluster::{CrowdedDaemon, Fact};
 use karpenter_scheduling::PodNeeds;
 use kube::{ResourceExt, api::ListParams, core::Selector};
 

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
-use karpenter_health_diagnosis::{
-    Fact, Subject, repeat_key,
-    snapshot::{Controller, Event, Pod},
+use karpenter_health_cluster::{
+    Controller, Event, Fact, Pod, Subject,
     time::{EVIDENCE_WINDOW, within},
 };
+use karpenter_health_symptoms::repeat_key;
 use kube::api::ListParams;
 
 use super::{
@@ -118,7 +118,7 @@ impl Latest {
 
 #[test]
 fn newer_events_do_not_push_out_one_that_says_something_else() {
-    use karpenter_health_diagnosis::fixture::ago;
+    use karpenter_health_fixture::ago;
     let event = |claim: usize, code: &str, minutes| Event {
         reason: "InsufficientCapacityError".into(),
         object: format!("NodeClaim/default-{claim:05}"),

@@ -9,11 +9,7 @@ use std::{
 use futures::future::join_all;
 use jiff::Timestamp;
 use karpenter_disruption::{Attachment, Headcount, ManagedNode, NodeState, Pdb};
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Condition, Fleet, Labels, STUCK_TIME, Trouble, condition},
-    time::within,
-};
+use karpenter_health_cluster::{Condition, Fact, Fleet, Labels, STUCK_TIME, Trouble, condition, time::within};
 use kube::api::ListParams;
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -212,7 +208,7 @@ fn keep_troubled(api: &Api<'_>, fleet: &mut Fleet, mut managed: Vec<ManagedNode>
 
 #[test]
 fn a_budget_counts_initialized_nodes_and_those_that_use_it_up() {
-    use karpenter_health_diagnosis::fixture::{ago, healthy};
+    use karpenter_health_fixture::*;
     let node = healthy().managed_node().clone();
     let unready = Some(NodeState { unready: Some((ago(1), String::new())), ..NodeState::default() });
     let managed = [

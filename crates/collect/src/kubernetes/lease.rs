@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1;
-use karpenter_health_diagnosis::{
-    Fact,
-    snapshot::{Controller, Lease, Pod},
-};
+use karpenter_health_cluster::{Controller, Fact, Lease, Pod};
 
 use super::api::{Api, Collection};
 

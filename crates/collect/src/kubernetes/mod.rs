@@ -34,16 +34,13 @@ pub use controller::DiscoveryError;
 pub use fleet::NodeMemory;
 use karpenter_disruption::ManagedNode;
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{
-    Fact, Facts, Gap,
-    karpenter::crds::{NODE_CLASSES, NODE_POOLS},
-    snapshot::{CNI_ACCOUNT, Claims, Controller, Kubernetes, Pod},
-};
+use karpenter_health_cluster::{CNI_ACCOUNT, Claims, Controller, Fact, Facts, Gap, Kubernetes, Pod};
 use karpenter_health_objects::{
     class,
     fields::{plain, quote, time},
     pool,
 };
+use karpenter_health_releases::crds::{NODE_CLASSES, NODE_POOLS};
 
 /// Which pods and nodes a snapshot holds.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1;
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    snapshot::{Claims, Condition, Daemons, Node, Pod},
-};
+use karpenter_health_cluster::{Claims, Condition, Daemons, Fact, Facts, Node, Pod};
 use karpenter_scheduling::Taint;
 use kube::{ResourceExt, api::ListParams};
 
@@ -142,7 +139,7 @@ async fn daemons_on(api: &Api<'_>, node: &str, hosts_controller: bool) -> Fact<D
         let leaving = Pod {
             name: pod.name_any(),
             created: jiff::Timestamp::now(),
-            credentials: karpenter_health_diagnosis::snapshot::Credentials::Other,
+            credentials: karpenter_health_cluster::Credentials::Other,
             ..Pod::default()
         };
         *slot = describe_first_container(pod).or(slot.take()).or(Some(leaving));

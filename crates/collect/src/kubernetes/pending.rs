@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use karpenter_health_api::Source;
-use karpenter_health_diagnosis::{
-    Fact, Gap, Subject,
-    snapshot::{CrowdedDaemon, MAX_PENDING_PODS, PendingPod},
+use karpenter_health_cluster::{
+    CrowdedDaemon, Fact, Gap, MAX_PENDING_PODS, PendingPod, Subject,
     time::{GRACE, within},
 };
 use karpenter_scheduling::PodNeeds;
@@ -174,7 +173,7 @@ impl Workloads {
 
 #[cfg(test)]
 mod tests {
-    use karpenter_health_diagnosis::fixture::ago;
+    use karpenter_health_fixture::ago;
     use serde_json::{Value, json};
 
     use super::*;

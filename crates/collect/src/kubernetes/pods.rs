@@ -1,7 +1,7 @@
 //! A pod as the rules see it.
 
 use k8s_openapi::api::core::v1::{self, Container, PodCondition};
-use karpenter_health_diagnosis::snapshot::{Credentials, Exit, Pod, Waiting};
+use karpenter_health_cluster::{Credentials, Exit, Pod, Waiting};
 use karpenter_health_objects::environment::Environment;
 use kube::ResourceExt;
 

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
-use karpenter_health_diagnosis::{
-    Fact, Facts,
-    snapshot::{Kubernetes, Nomination, PodRefusal, PodState},
+use karpenter_health_cluster::{
+    Fact, Facts, Kubernetes, Nomination, PodRefusal, PodState,
     time::{GRACE, within},
 };
 use kube::api::ListParams;

@@ -1,6 +1,6 @@
 //! What is common to reading Karpenter's resources, of either API version.
 
-use karpenter_health_diagnosis::{Fact, Facts, snapshot::Crd};
+use karpenter_health_cluster::{Crd, Fact, Facts};
 use kube::api::ListParams;
 use serde_json::Value;
 

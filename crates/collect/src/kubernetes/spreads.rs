@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
-use karpenter_health_diagnosis::snapshot::Labels;
+use karpenter_health_cluster::Labels;
 use karpenter_scheduling::{PodNeeds, Taint};
 use kube::{ResourceExt, api::ListParams, core::Selector};
 use serde::Deserialize;

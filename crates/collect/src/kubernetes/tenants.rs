@@ -6,7 +6,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::{core::v1, policy::v1::PodDisruptionBudget, storage::v1::VolumeAttachment};
 use karpenter_disruption::{Attachment, Hold, ManagedNode, Pdb, Tenant};
-use karpenter_health_diagnosis::{
+use karpenter_health_cluster::{
     Fact,
     time::{GRACE, minutes, within},
 };

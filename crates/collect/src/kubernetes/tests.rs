@@ -1,7 +1,7 @@
 //! Reads against an API server that gives one kind of reply to everything.
 
 use jiff::Timestamp;
-use karpenter_health_diagnosis::fixture::{ago, healthy};
+use karpenter_health_fixture::{ago, healthy};
 use serde_json::{Value, json};
 
 use super::*;

@@ -5,7 +5,7 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim},
     storage::v1::StorageClass,
 };
-use karpenter_health_diagnosis::{Fact, Gap};
+use karpenter_health_cluster::{Fact, Gap};
 use karpenter_scheduling::{
     PodNeeds, Requirement, Volume,
     VolumePlacement::{self, Unusable, Within},

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, error::Error, fs, path::Path};
 
 use karpenter_health_api::Version;
-use karpenter_health_diagnosis::karpenter::{
+use karpenter_health_releases::{
     crds::{DATING_FIELDS, api_version, lacking_fields, of_interest},
     since,
 };

@@ -3,14 +3,14 @@
 use std::{error::Error, fs, path::Path};
 
 use karpenter_health_api::{Finding, Version};
-use karpenter_health_diagnosis::{
-    Area, History, Rule, Snapshot, diagnose,
-    fixture::{self, CONTROLLER_ROLE},
-    karpenter::{
-        calls::{CALLS, When},
-        since,
-    },
+use karpenter_health_cluster::Snapshot;
+use karpenter_health_diagnosis::{History, Rule, diagnose};
+use karpenter_health_fixture::*;
+use karpenter_health_releases::{
+    calls::{CALLS, When},
+    since,
 };
+use karpenter_health_symptoms::Area;
 use serde_json::Value;
 
 /// Each policy, and the releases that it was written for.
@@ -75,7 +75,7 @@ fn is_official(path: &Path) -> bool {
 }
 
 fn world(release: &str, policy: &str, cluster: &str) -> Snapshot {
-    let mut world = fixture::healthy();
+    let mut world = healthy();
     world.run_version(release);
     world.use_spot(&["spot", "on-demand"]);
     world.aws.roles.edit(CONTROLLER_ROLE).policies.edit()[0].json = policy.into();

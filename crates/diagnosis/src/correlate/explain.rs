@@ -1,11 +1,12 @@
 //! Whether a cause explains a symptom, by all of its effects together.
 
+use karpenter_health_cluster::Subject;
+use karpenter_health_symptoms::{Sign, Symptom};
+
 use super::reach;
 use crate::{
-    Subject,
     cause::Cause,
     model::{Context, Effect},
-    symptom::{Sign, Symptom},
 };
 
 pub fn explains(cx: &Context, cause: &Cause, symptom: &Symptom) -> bool {

@@ -9,16 +9,17 @@ mod tests;
 use std::collections::HashMap;
 
 pub use explain::explains;
+use karpenter_health_cluster::{Subject, Unknown};
+use karpenter_health_symptoms::{Area, Symptom};
 pub use outcome::Outcome;
 pub use reach::pools_reached;
 
 use crate::{
-    Area, Rule, Subject, Unknown,
+    Rule,
     cause::Cause,
     model::Context,
     rule::Proof,
     rules::{controller::not_found, undetermined},
-    symptom::Symptom,
 };
 
 #[derive(Default)]

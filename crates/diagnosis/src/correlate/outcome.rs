@@ -1,9 +1,10 @@
 //! How each rule ended.
 
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Fact, Gap, Known, Need, Unknown};
 
 use super::Correlation;
-use crate::{Fact, Gap, Known, Rule, Unknown, cause::Cause, model::Context, snapshot::Need};
+use crate::{Rule, cause::Cause, model::Context};
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use karpenter_health_api::Severity;
+use karpenter_health_cluster::{NodePool, Subject};
 
 use crate::{
-    Subject,
     cause::Cause,
     model::{Context, Effect},
-    snapshot::NodePool,
 };
 
 fn scopes(cause: &Cause) -> BTreeSet<&Subject> {

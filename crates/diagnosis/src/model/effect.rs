@@ -1,15 +1,13 @@
 //! Which cause explains which symptom. This is the only place that says so.
 
-use super::Context;
-use crate::{
-    Subject,
-    aws_names::service_of_host,
-    karpenter::{
-        calls::{self, Loss},
-        defects::PANICS_WITHOUT_THE_CLUSTER,
-    },
-    symptom::{Detail, Sign, Symptom},
+use karpenter_health_cluster::{Subject, aws_names::service_of_host};
+use karpenter_health_releases::{
+    calls::{self, Loss},
+    defects::PANICS_WITHOUT_THE_CLUSTER,
 };
+use karpenter_health_symptoms::{Detail, Sign, Symptom};
+
+use super::Context;
 
 /// What a cause breaks. It is narrow on purpose, so that a cause cannot swallow an unrelated failure. An effect with
 /// a subject explains a symptom only within that subject's scope, and [`Subject::Unnamed`] is the whole cluster.

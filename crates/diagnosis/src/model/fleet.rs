@@ -2,13 +2,10 @@
 
 use karpenter_disruption::{Assessment, Blocker, Headcount, Judge, ManagedNode, Reason, Sizing};
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Fact, Fleet, Gap, Known, NodePool, Trouble, Unknown};
+use karpenter_health_releases::behaviour::{self, NEWEST};
 
 use super::Context;
-use crate::{
-    Fact, Gap, Known, Unknown,
-    karpenter::releases::{self, NEWEST},
-    snapshot::{Fleet, NodePool, Trouble},
-};
 
 impl<'a> Context<'a> {
     pub fn fleet(&self) -> Known<&'a Fleet> {
@@ -35,7 +32,8 @@ impl<'a> Context<'a> {
 
     /// While the controller is down, that is why no node leaves, and another rule says so.
     pub fn needs_a_working_controller(&self) -> Known<()> {
-        let is_down = !self.has_ready_pod() || self.lasting_symptom(crate::symptom::Sign::NoLeader).is_some();
+        let is_down =
+            !self.has_ready_pod() || self.lasting_symptom(karpenter_health_symptoms::Sign::NoLeader).is_some();
         let gap =
             || Gap::skipped(Source::Kubernetes, "Nodes that do not leave are not judged while the controller is down");
         if is_down { Err(Unknown::Gap(gap())) } else { Ok(()) }
@@ -57,7 +55,7 @@ impl<'a> Context<'a> {
         let own = self.pools()?.into_iter().find(|own| own.name == pool);
         let settings = self.controller().map(|controller| controller.settings.clone()).unwrap_or_default();
         Ok(ask(&Judge {
-            behaviour: &releases::disruption_behaviour(self.version().unwrap_or(NEWEST), &settings),
+            behaviour: &behaviour::disruption_behaviour(self.version().unwrap_or(NEWEST), &settings),
             policy: own.map(|own| &own.disruption),
             sizing: own.filter(|own| self.is_static(own)).map_or(Sizing::ByPods, |own| {
                 let limit = own.limits.get("nodes").and_then(|limit| limit.parse::<u64>().ok());

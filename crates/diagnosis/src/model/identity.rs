@@ -1,13 +1,10 @@
 //! Which role the controller is meant to act as, and how it is to get it.
 
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Association, Credentials, Gap, Known, Role, Unknown};
+use karpenter_health_releases::behaviour;
 
 use super::{Context, Effect, iam};
-use crate::{
-    Gap, Known, Unknown,
-    karpenter::releases,
-    snapshot::{Association, Credentials, Role},
-};
 
 pub const DEFAULT_AUDIENCE: &str = "sts.amazonaws.com";
 
@@ -84,7 +81,7 @@ impl<'a> Context<'a> {
     pub fn binding(&self) -> Known<Binding<'a>> {
         let controller = self.controller()?;
         let account = controller.service_account_key();
-        let credentials = crate::snapshot::principal_pod(self.pods()?).map(|pod| &pod.credentials);
+        let credentials = karpenter_health_cluster::principal_pod(self.pods()?).map(|pod| &pod.credentials);
         match credentials {
             Some(Credentials::StaticKeys | Credentials::Other) => {
                 let why = "The controller has credentials of its own, so its role is not known and was not judged";
@@ -105,7 +102,7 @@ impl<'a> Context<'a> {
     pub fn acting_role(&self) -> Known<&'a str> {
         let second_hop = self.controller()?.settings.assume_role_arn.as_deref();
         match second_hop {
-            Some(role) if releases::honours_assume_role_arn(self.version()?) => Ok(role),
+            Some(role) if behaviour::honours_assume_role_arn(self.version()?) => Ok(role),
             _ => Ok(self.binding()?.acting_role()),
         }
     }

@@ -16,15 +16,14 @@ pub use effect::Effect;
 use iam_policy::Arn;
 use jiff::Timestamp;
 use karpenter_health_api::{Source, Version};
+use karpenter_health_cluster::{
+    Aws, Cluster, Controller, Gap, Known, Kubernetes, NodeClass, NodePool, Origin, Pod, Snapshot, Subject, Unknown,
+    aws_names, principal_pod,
+};
+use karpenter_health_releases::{behaviour::OLDEST, crds};
+use karpenter_health_symptoms::{Sign, Step, Symptom, observe};
 pub use refusal::Overruling;
 pub use waiting::WaitingPod;
-
-use crate::{
-    Gap, Known, Subject, Unknown, aws_names,
-    karpenter::{crds, releases::OLDEST},
-    snapshot::{Aws, Cluster, Controller, Kubernetes, NodeClass, NodePool, Origin, Pod, Snapshot, principal_pod},
-    symptom::{self, Sign, Step, Symptom},
-};
 
 pub struct Context<'a> {
     pub snapshot: &'a Snapshot,
@@ -45,7 +44,7 @@ impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, expected: Option<Version>) -> Self {
         let mut cx = Self { expected, ..Self::bare(snapshot) };
         // The pods are judged against every symptom, as which of those count depends on the pods.
-        cx.symptoms = symptom::observe(snapshot);
+        cx.symptoms = observe(snapshot);
         cx.symptoms = cx.symptoms.iter().filter(|symptom| cx.is_karpenters(symptom)).cloned().collect();
         // A console is remembered after its instance is gone, and counts only while its class's nodes fail to join.
         let is_over =

@@ -1,13 +1,12 @@
 //! From a pod to its node, instance and role, and from a class to what it selects.
 
 use iam_policy::{Principal, Request};
+use karpenter_health_cluster::{
+    Fact, Instance, Known, Node, NodeClass, Pod, Role, SecurityGroup, Subject, Subnet, Unknown,
+};
+use karpenter_health_symptoms::{Detail, Sign, Symptom};
 
 use super::{Context, iam};
-use crate::{
-    Fact, Known, Subject, Unknown,
-    snapshot::{Instance, Node, NodeClass, Pod, Role, SecurityGroup, Subnet},
-    symptom::{Detail, Sign, Symptom},
-};
 
 impl<'a> Context<'a> {
     pub fn node_of(&self, pod: &Pod) -> Known<&'a Node> {
@@ -74,10 +73,9 @@ impl<'a> Context<'a> {
     pub fn has_proved_itself(&self, class: &NodeClass) -> bool {
         let (Some(written), Some(claims)) = (&class.written, self.k8s.claims.peek()) else { return false };
         let has_joined = |pool: &str| {
-            claims
-                .launches
-                .get(pool)
-                .is_some_and(|of| of.joined > written.time.saturating_add(crate::time::minutes(1)).ok())
+            claims.launches.get(pool).is_some_and(|of| {
+                of.joined > written.time.saturating_add(karpenter_health_cluster::time::minutes(1)).ok()
+            })
         };
         self.pools_behind(&class.into()).iter().any(|pool| has_joined(&pool.name))
             && self.failure_to_join(&class.into()).is_none()

@@ -1,15 +1,14 @@
 //! Karpenter's own word on a pod, which outranks the scheduling model.
 
 use jiff::{SignedDuration, Timestamp};
+use karpenter_health_cluster::{
+    NodePool, Nomination, PodRefusal, Subject, condition,
+    time::{EVIDENCE_WINDOW, minutes, within},
+};
+use karpenter_health_symptoms::{Sign, Symptom, classify};
 use karpenter_scheduling::Fit;
 
 use super::Context;
-use crate::{
-    Subject,
-    snapshot::{NodePool, Nomination, PodRefusal, condition},
-    symptom::{Sign, Symptom, classify},
-    time::{EVIDENCE_WINDOW, minutes, within},
-};
 
 /// A pod's condition and Karpenter's Event are stamped by different clocks.
 const CLOCK_SKEW: SignedDuration = minutes(1);

@@ -1,12 +1,10 @@
 //! Joins subjects through their pools: pod → pool → class, and node → claim → pool.
 
+use karpenter_health_cluster::{NodePool, Subject, is_failing};
+use karpenter_health_releases::behaviour;
+use karpenter_health_symptoms::{Sign, Symptom};
+
 use super::Context;
-use crate::{
-    Subject,
-    karpenter::releases,
-    snapshot::{NodePool, is_failing},
-    symptom::{Sign, Symptom},
-};
 
 impl<'a> Context<'a> {
     pub fn pools_behind(&self, subject: &Subject) -> Vec<&'a NodePool> {
@@ -67,7 +65,7 @@ impl<'a> Context<'a> {
 
     /// A static pool keeps its number of nodes, and serves no waiting pod.
     pub fn is_static(&self, pool: &NodePool) -> bool {
-        pool.replicas.is_some() && self.version().is_ok_and(releases::knows_static_pools)
+        pool.replicas.is_some() && self.version().is_ok_and(behaviour::knows_static_pools)
     }
 
     /// Whether it has a claim, or a pod waits for it. What was not read, or is not in the snapshot, may be either.

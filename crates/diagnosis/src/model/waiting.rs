@@ -3,18 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
+use karpenter_health_cluster::{
+    Fact, Gap, NodePool, PendingPod, Subject,
+    time::{GRACE, minutes, within},
+};
+use karpenter_health_releases::behaviour::{self, NEWEST};
+use karpenter_health_symptoms::Sign;
 use karpenter_scheduling::{
     Behaviour, Domains, Fit, Ignored, Judge, Objection, PodNeeds, Pool, Resources, Selection, Surroundings,
 };
 
 use super::{Context, Overruling};
-use crate::{
-    Fact, Gap, Subject,
-    karpenter::releases::{self, NEWEST},
-    snapshot::{NodePool, PendingPod},
-    symptom::Sign,
-    time::{GRACE, minutes, within},
-};
 
 /// Pools that a pod's taints or labels rule out are judged in full only as far as a finding shows them.
 const SHOWN_POOLS: usize = 10;
@@ -132,7 +131,7 @@ impl<'a> Context<'a> {
 
     fn behaviour(&self) -> Behaviour {
         let settings = self.controller().map(|controller| controller.settings.clone()).unwrap_or_default();
-        releases::scheduling_behaviour(self.version().unwrap_or(NEWEST), &settings)
+        behaviour::scheduling_behaviour(self.version().unwrap_or(NEWEST), &settings)
     }
 
     /// A failed read that would have helped to judge this pod.

@@ -1,10 +1,11 @@
 //! Advice that several rules give.
 
+use karpenter_health_cluster::condition;
+
 use crate::{
     cause::Cause,
     command::{Command, sh},
     model::Context,
-    snapshot::condition,
 };
 
 /// A command for the cluster's region: the reader's default region may hold a cluster of the same name.

@@ -24,7 +24,7 @@ macro_rules! rules {
 
         /// For each rule, a change to the healthy fixture that makes it fire.
         #[cfg(test)]
-        pub const FAULTS: &[fn(&mut crate::Snapshot)] = &[$($($module)::+::tests::fault),+];
+        pub const FAULTS: &[fn(&mut karpenter_health_cluster::Snapshot)] = &[$($($module)::+::tests::fault),+];
     };
 }
 
@@ -152,16 +152,18 @@ pub(crate) const BEFORE_AN_UPGRADE: &[&Rule] = &[
 /// What nearly every rule uses.
 mod prelude {
     pub use karpenter_health_api::Source::{Ec2, Eks, Iam, Kubernetes};
+    pub(crate) use karpenter_health_cluster::{
+        Known, Subject, Unknown, needs,
+        text::{distinct, list},
+    };
+    pub(crate) use karpenter_health_symptoms::{Area, Detail, Sign, Step, Symptom};
 
     pub(crate) use super::advice::*;
     pub(crate) use crate::{
-        Area, Known, Page, Rule, Subject, Unknown,
+        Page, Rule,
         cause::Cause,
         command::sh,
         model::{Context, Effect},
         rule::{Proof, pinned},
-        snapshot::needs,
-        symptom::{Detail, Sign, Step, Symptom},
-        text::{distinct, list},
     };
 }

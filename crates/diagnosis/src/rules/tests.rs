@@ -3,10 +3,12 @@
 use std::fmt::Write;
 
 use karpenter_health_api::Finding;
+use karpenter_health_cluster::Gap;
+use karpenter_health_symptoms::Area;
 
 use super::{FAULTS, RULES};
 use crate::{
-    Area, Gap, Rule,
+    Rule,
     correlate::{Outcome, correlate},
     model::Context,
     testing::*,
@@ -79,7 +81,7 @@ fn a_fault_accounts_for_everything_that_it_hides() {
     let mut wrong = Vec::new();
     for (rule, broken) in each_rule() {
         for (unsure, unknown) in correlate(&Context::new(&broken, None), RULES).unknowns {
-            if matches!(&unknown, crate::Unknown::Gap(gap) if !gap.skipped) {
+            if matches!(&unknown, karpenter_health_cluster::Unknown::Gap(gap) if !gap.skipped) {
                 wrong.push(format!("{} leaves {} with {unknown:?}", rule.reason, unsure.reason));
             }
         }

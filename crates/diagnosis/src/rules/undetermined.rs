@@ -1,9 +1,8 @@
 mod hints;
 
-use crate::{
-    rules::prelude::*,
-    time::{GRACE, minutes, within},
-};
+use karpenter_health_cluster::time::{GRACE, minutes, within};
+
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "Undetermined",

@@ -3,16 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::Changed;
+use karpenter_health_cluster::{NodeClass, Role, Subject, Written, text, time::minutes};
+use karpenter_health_symptoms::{Area, Symptom};
 
 use crate::{
-    Area, Subject,
     cause::Cause,
     model::{Context, Effect},
     rules::identity::association_mismatch,
-    snapshot::{NodeClass, Role, Written},
-    symptom::Symptom,
-    text,
-    time::minutes,
 };
 
 /// The clocks of AWS, the API server and the nodes differ a little.

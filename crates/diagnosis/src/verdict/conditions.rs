@@ -2,14 +2,15 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use karpenter_health_api::{Finding, KarpenterHealthSpec, Source};
+use karpenter_health_cluster::{Gap, Unknown, text};
+use karpenter_health_releases::behaviour::{self, NEWEST};
+use karpenter_health_symptoms::Area;
 
 use super::{History, findings::Findings, starting::is_starting};
 use crate::{
-    Area, Gap, Rule, Unknown,
+    Rule,
     correlate::{Correlation, Outcome},
-    karpenter::releases::{self, NEWEST},
     model::Context,
-    text,
 };
 
 const READY: &str = "Ready";
@@ -186,7 +187,7 @@ fn awaiting_rollout(cx: &Context, spec: &KarpenterHealthSpec) -> Option<Row> {
         .unwrap_or_default()
         .iter()
         .filter(|pod| pod.image != controller.image)
-        .filter_map(|pod| releases::of_image(&pod.image));
+        .filter_map(|pod| behaviour::of_image(&pod.image));
     let message = match controller.version.into_iter().chain(of_pods).find(|running| !expected.accepts(*running)) {
         Some(running) => format!("Waiting for Karpenter {expected}; {running} is running."),
         None if controller.rolling_out => format!("Waiting for the rollout of Karpenter {expected} to finish."),

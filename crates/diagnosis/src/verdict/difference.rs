@@ -6,15 +6,16 @@
 use std::collections::{BTreeSet, HashSet};
 
 use karpenter_health_api::{Finding, KarpenterHealthSpec, Source};
+use karpenter_health_cluster::{Gap, Need, NodePool, Snapshot, Subject, Unknown};
+use karpenter_health_symptoms::Area;
 
 use super::findings::{covers, finding};
 use crate::{
-    Area, Gap, RULES, Rule, Snapshot, Subject, Unknown,
+    RULES, Rule,
     cause::Cause,
     correlate::prove_and_weigh,
     model::Context,
     rules::{crds, provisioning},
-    snapshot::{Need, NodePool},
 };
 
 #[derive(Debug, Default)]

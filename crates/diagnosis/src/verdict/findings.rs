@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::{Finding, FindingKey, Ignore, KarpenterHealthSpec, Severity};
+use karpenter_health_cluster::text::{self, distinct};
+use karpenter_health_symptoms::{Area, Symptom};
 
 use super::{changed, ownership};
 use crate::{
-    Area, RULES,
+    RULES,
     cause::Cause,
     correlate::{self, Correlation},
     model::Context,
-    symptom::Symptom,
-    text::{self, distinct},
 };
 
 const IDLE: &str = "No node or waiting pod depends on this yet.";

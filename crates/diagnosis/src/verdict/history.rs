@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus, Source};
+use karpenter_health_cluster::{Gap, Unknown};
+use karpenter_health_symptoms::Area;
 
 use super::{Verdict, findings::Findings};
-use crate::{Area, Gap, Rule, Unknown, correlate::Correlation, model::Context, rules::undetermined};
+use crate::{Rule, correlate::Correlation, model::Context, rules::undetermined};
 
 #[derive(Default)]
 pub struct History {

@@ -7,6 +7,10 @@ mod findings;
 mod history;
 mod limits;
 mod ownership;
+#[cfg(test)]
+mod pasted_tests;
+#[cfg(test)]
+mod refutation_tests;
 mod shown;
 mod starting;
 #[cfg(test)]
@@ -18,16 +22,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::{
     Finding, InvalidSpec, KarpenterHealthSpec, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Source, Unchecked,
 };
+use karpenter_health_cluster::{Credentials, Gap, Snapshot, Unknown, text};
+use karpenter_health_releases::behaviour::NEWEST;
 pub use shown::make_fit_to_show;
 
 use crate::{
-    Gap, Snapshot, Unknown,
     correlate::{self, Correlation},
-    karpenter::releases::NEWEST,
     model::Context,
     rules::{BEFORE_AN_UPGRADE, RULES},
-    snapshot::Credentials,
-    text,
 };
 
 /// A status, and what its limits of size must not change.

@@ -1,6 +1,8 @@
 //! Says who would undo a fix that is made by hand.
 
-use crate::{Subject, cause::Cause, model::Context};
+use karpenter_health_cluster::Subject;
+
+use crate::{cause::Cause, model::Context};
 
 const AWS_EDITS: [&str; 7] = ["add-", "attach-", "authorize-", "delete-", "modify-", "put-", "update-"];
 
@@ -28,7 +30,7 @@ pub fn warning(cx: &Context, cause: &Cause) -> Option<String> {
         _ => (String::new(), None),
     };
     if let Some(owner) = owner {
-        return Some(crate::text::quote(
+        return Some(karpenter_health_cluster::text::quote(
             &format!("{owner} owns {object}, and will revert a direct edit. Make the change there."),
             700,
         ));

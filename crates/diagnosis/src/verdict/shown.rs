@@ -1,8 +1,7 @@
 //! The last step of all text on its way out: secrets are redacted, and control characters are taken out.
 
 use karpenter_health_api::{Finding, KarpenterHealthStatus};
-
-use crate::text;
+use karpenter_health_cluster::text;
 
 /// Names are not redacted, since a generated one can look like a secret.
 fn as_name(name: &mut String) {

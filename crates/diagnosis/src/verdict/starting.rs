@@ -1,15 +1,11 @@
 //! Whether it is too early to judge the controller.
 
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{NodeClass, Pod, condition};
+use karpenter_health_symptoms::{Area, Symptom};
 
 use super::History;
-use crate::{
-    Area,
-    correlate::Correlation,
-    model::Context,
-    snapshot::{NodeClass, Pod, condition},
-    symptom::Symptom,
-};
+use crate::{correlate::Correlation, model::Context};
 
 pub fn is_starting(cx: &Context, today: &Correlation, history: &History) -> bool {
     let (Ok(controller), Ok(pods)) = (cx.controller(), cx.pods()) else { return false };

@@ -1,8 +1,9 @@
 use karpenter_health_api::{ControllerRef, Ignore, KarpenterHealthSpec, KarpenterHealthStatus};
+use karpenter_health_cluster::Gap;
+use karpenter_health_symptoms::Area;
 
 use super::{History, Verdict, diagnose, judge, suspended};
 use crate::{
-    Area, Gap,
     rules::{identity::association_mismatch, nodes::not_authorized},
     testing::*,
 };

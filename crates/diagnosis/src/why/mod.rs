@@ -6,11 +6,10 @@ mod pod;
 #[cfg(test)]
 mod tests;
 
+use karpenter_health_cluster::{Subject, Unknown, text};
 pub use node::why_node;
 pub use pod::{allocatable, why_pod};
 use serde::Serialize;
-
-use crate::{Subject, Unknown, text};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,13 +1,15 @@
 //! Why a node does not go away.
 
 use karpenter_disruption::{Assessment, Blocker, Judge, ManagedNode, Reason, Want};
+use karpenter_health_cluster::{
+    Known, Snapshot, Subject,
+    time::{minutes, within},
+};
 
 use super::{Answer, BlockerAnswer, Verdict, obstacles::Obstacles, shown};
 use crate::{
-    Known, Snapshot, Subject,
     model::Context,
     rules::disruption::{self, name_of, remedy},
-    time::{minutes, within},
 };
 
 /// `name` is that of a Node or of a NodeClaim. None if the snapshot was read and has neither.
@@ -68,7 +70,7 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
         |blocker: &Blocker| BlockerAnswer { subject: shown(subject_of(node, blocker)), message: shown(blocker) };
     let answer = Answer {
         reason: reason.map(|rule| rule.reason),
-        fix: crate::text::distinct(lines.flatten()).join("\n"),
+        fix: karpenter_health_cluster::text::distinct(lines.flatten()).join("\n"),
         blockers: Some(blockers.iter().map(shown_blocker).collect()),
         drifted: node.drift.as_ref().map(|(reason, _)| shown(reason)),
         expires: expires.filter(|_| node.deleted.is_none()),

@@ -1,15 +1,16 @@
 //! What the verdict knows that would keep Karpenter from doing as the models say.
 
 use karpenter_health_api::Confidence;
+use karpenter_health_cluster::Subject;
+use karpenter_health_symptoms::{Sign, Symptom};
 
 use super::{Answer, Verdict, shown};
 use crate::{
-    RULES, Subject,
+    RULES,
     cause::Cause,
     correlate::{correlate, explains},
     model::{Context, Effect},
     rules::provisioning::stalled,
-    symptom::{Sign, Symptom},
 };
 
 pub struct Obstacles<'c, 'a> {
@@ -70,7 +71,8 @@ impl Answer {
             reason: Some(cause.reason),
             confidence: Some(cause.confidence).filter(|confidence| *confidence == Confidence::Likely),
             message: shown(format!("{opening} {}", cause.message)),
-            fix: Vec::from_iter(cause.fix.iter().map(|line| crate::text::printable(line))).join("\n"),
+            fix: Vec::from_iter(cause.fix.iter().map(|line| karpenter_health_cluster::text::printable(line)))
+                .join("\n"),
             ..self
         }
     }

@@ -1,15 +1,16 @@
 //! Why a pod has no node.
 
 use karpenter_health_api::Confidence;
+use karpenter_health_cluster::{
+    AskedPod, Fact, Known, NodeClaim, NodePool, PodRefusal, PodState, Snapshot, Subject, condition,
+    time::{GRACE, within},
+};
 use karpenter_scheduling::{Fit, Objection};
 
 use super::{Answer, PoolAnswer, Said, Verdict, obstacles::Obstacles, shown};
 use crate::{
-    Fact, Known, Snapshot, Subject,
     model::{Context, Overruling},
     rules::{provisioning, scheduling},
-    snapshot::{AskedPod, NodeClaim, NodePool, PodRefusal, PodState, condition},
-    time::{GRACE, within},
 };
 
 type Fits<'a> = Vec<(&'a NodePool, Fit)>;
@@ -198,7 +199,7 @@ fn refused_by_karpenter(cx: &Context, subject: &Subject, overruling: &Overruling
     };
     let verdict =
         if rule.reason == scheduling::ignored::RULE.reason { Verdict::Ignored } else { Verdict::Unschedulable };
-    let words = crate::text::shorten(&overruling.refusal.words, 500);
+    let words = karpenter_health_cluster::text::shorten(&overruling.refusal.words, 500);
     let message = format!("Karpenter refuses it: {words}.{}", scheduling::refused::disagreement(overruling));
     Answer {
         reason: Some(rule.reason),
@@ -229,5 +230,5 @@ fn of_pool(cx: &Context, pool: &NodePool, fit: &Fit) -> PoolAnswer {
             .push(if cx.is_static(pool) { "the pool is static" } else { "the pool or its class is not ready" }.into());
     }
     let fits = if objections.is_empty() { doubt.is_none().then_some(true) } else { Some(false) };
-    PoolAnswer { name: crate::text::plain(&pool.name, 253), fits, objections, doubt }
+    PoolAnswer { name: karpenter_health_cluster::text::plain(&pool.name, 253), fits, objections, doubt }
 }

@@ -82,7 +82,7 @@ fn karpenters_refusal_outranks_the_model_and_both_words_are_quoted() {
     let answer = of_pod(|world| world.refuse("no instance type has enough resources"));
     assert_eq!((answer.verdict, answer.reason), (Unschedulable, Some("PodFitsNoInstanceType")));
     assert!(answer.karpenter_says.is_some() && answer.scheduler_says.is_some(), "{answer:?}");
-    let unread = Fact::Unreadable(crate::Gap::failed(Source::Kubernetes, "it timed out"));
+    let unread = Fact::Unreadable(karpenter_health_cluster::Gap::failed(Source::Kubernetes, "it timed out"));
     assert_eq!(of_pod(|world| world.kubernetes.refusals.set("apps/web", unread)).verdict, Unknown);
 }
 

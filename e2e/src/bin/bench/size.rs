@@ -1,16 +1,17 @@
 //! The cost of many classes in many subnets, and of input that is past a limit.
 
-use std::fs;
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 use anyhow::Result;
 use e2e::product;
-use karpenter_health_diagnosis::snapshot::{NodeClass, NodePool, Subnet};
-use karpenter_health_diagnosis::{Snapshot, fixture};
+use karpenter_health_cluster::{NodeClass, NodePool, Snapshot, Subnet};
+use karpenter_health_fixture::*;
 use serde_json::{Value, json};
 
-use crate::cost::{peak_memory_kib, time};
-use crate::sheet::{Sheet, Timings};
+use crate::{
+    cost::{peak_memory_kib, time},
+    sheet::{Sheet, Timings},
+};
 
 pub fn measure(sheet: &mut Sheet) -> Result<()> {
     let (quarter, _) = cost("--from", cut_off(100).to_json(), 1)?;
@@ -20,7 +21,7 @@ pub fn measure(sheet: &mut Sheet) -> Result<()> {
     sheet.judge("200 classes in 200 subnets", &full, "at most 5 times as long", ratio <= 5.0);
     sheet.judge("peak memory", format!("{mib:.1} MiB"), "at most 64 MiB", mib <= 64.0);
 
-    let mut pools: Value = serde_json::from_str(&fixture::healthy().to_json())?;
+    let mut pools: Value = serde_json::from_str(&healthy().to_json())?;
     pools["snapshot"]["kubernetes"]["pools"] = json!({"present": vec![json!({}); 3_000_000]});
     // Each line is just short enough to be read whole.
     let error = "is not authorized to perform: ".repeat(2000);
@@ -51,7 +52,7 @@ fn cost(flag: &str, input: String, code: i32) -> Result<(Timings, f64)> {
 
 /// Each class selects every subnet, and none of those has a way to the registry.
 fn cut_off(count: usize) -> Snapshot {
-    let mut world = fixture::healthy();
+    let mut world = healthy();
     world.go_private(&["ecr.api"]);
     let (class, pool, subnet) = (world.class().clone(), world.pool().clone(), world.aws.subnets.edit()[0].clone());
     for name in (1..count).map(|number| format!("other-{number}")) {

@@ -2,21 +2,18 @@
 
 use iam_policy::{Arn, Request};
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Association, Gap, Known, NodeClass, Role, Snapshot, Subject, Unknown};
+use karpenter_health_releases::{
+    behaviour,
+    calls::{self, Loss},
+};
+use karpenter_health_symptoms::{Sign, Symptom};
 
 use super::{
     Grant, needed_calls,
     requests::{Ask, Launcher, Purpose},
 };
-use crate::{
-    Gap, Known, Subject, Unknown,
-    karpenter::{
-        calls::{self, Loss},
-        releases,
-    },
-    model::Context,
-    snapshot::{Association, NodeClass, Role, Snapshot},
-    symptom::{Sign, Symptom},
-};
+use crate::model::Context;
 
 pub fn asks(
     cx: &Context,
@@ -39,7 +36,7 @@ pub fn asks(
 
     let stand_in = NodeClass { name: "default".into(), ..NodeClass::default() };
     let pools = cx.pools().unwrap_or_default();
-    let dry_runs = releases::validates_by_dry_run(version) && cx.controller()?.settings.dry_runs == Some(true);
+    let dry_runs = behaviour::validates_by_dry_run(version) && cx.controller()?.settings.dry_runs == Some(true);
     let launches = or_none(cx.k8s.classes_in_use()).flat_map(move |class| {
         let name = class.map_or("default", |class| &class.name);
         let pools = or_none(pools.iter().copied().filter(|pool| pool.class == name).collect());

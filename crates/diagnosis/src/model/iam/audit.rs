@@ -4,17 +4,14 @@ use std::collections::BTreeSet;
 
 use iam_policy::{Decision, Layer, Mismatch, Permissions, Principal, Request, evaluate};
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Association, Known, Role, Subject, Unknown};
+use karpenter_health_releases::{
+    behaviour,
+    calls::{Loss, service_of},
+};
 
 use super::{Grant, asks::asks, parse, permissions, requests::Ask, why_refused};
-use crate::{
-    Known, Subject, Unknown,
-    karpenter::{
-        calls::{Loss, service_of},
-        releases,
-    },
-    model::{Context, identity::Binding},
-    snapshot::{Association, Role},
-};
+use crate::model::{Context, identity::Binding};
 
 /// It keeps only the distinct refusals: a hundred pools make thousands of requests.
 pub struct Audit<'a> {
@@ -81,7 +78,7 @@ impl<'a> Audit<'a> {
             allowed: BTreeSet::new(),
             in_doubt: BTreeSet::new(),
         };
-        let panics_without_queue = releases::panics_without_its_queue(cx.version()?);
+        let panics_without_queue = behaviour::panics_without_its_queue(cx.version()?);
         for Ask { request, grant, loss, is_dry_run, scope } in
             asks(cx, role, association, |_| true)?.filter(Ask::matters)
         {

@@ -11,6 +11,7 @@ pub use asks::expected_requests;
 pub use audit::{Audit, Refusal, RefusalKind};
 use iam_policy::{Decision, Layer, Permissions, Policy, Request};
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Gap, Known, Role, Unknown};
 pub use needs::needed_calls;
 pub use remedy::{Grant, Remedy};
 pub use trust::{
@@ -18,15 +19,13 @@ pub use trust::{
     trust_remedy,
 };
 
-use crate::{Gap, Known, Unknown, snapshot::Role};
-
 pub fn parse(name: &str, json: &str, source: Source) -> Known<Policy> {
     let unparsed = |error| Unknown::Gap(Gap::failed(source, format!("Policy {name} cannot be parsed: {error}")));
     Policy::parse(name, json).map_err(unparsed)
 }
 
 pub fn permissions(role: &Role, session_policy: Option<&str>) -> Known<Permissions> {
-    let document = |document: &crate::snapshot::Document| parse(&document.name, &document.json, Source::Iam);
+    let document = |document: &karpenter_health_cluster::Document| parse(&document.name, &document.json, Source::Iam);
     Ok(Permissions {
         identity: role.policies.require()?.iter().map(document).collect::<Known<_>>()?,
         boundary: role.boundary.known()?.map(document).transpose()?,

@@ -1,14 +1,12 @@
 //! Which calls this release makes with this configuration.
 
-use crate::{
-    Known,
-    karpenter::{
-        calls::{CALLS, Call, When},
-        releases,
-    },
-    model::Context,
-    snapshot::{NodeClass, Os},
+use karpenter_health_cluster::{Known, NodeClass, Os};
+use karpenter_health_releases::{
+    behaviour,
+    calls::{CALLS, Call, When},
 };
+
+use crate::model::Context;
 
 pub fn needed_calls(cx: &Context) -> Known<Vec<&'static Call>> {
     let (version, settings) = (cx.version()?, &cx.controller()?.settings);
@@ -21,7 +19,7 @@ pub fn needed_calls(cx: &Context) -> Known<Vec<&'static Call>> {
     let applies = |when: When| match when {
         When::Always => true,
         When::Pricing => {
-            !(isolated || releases::skips_prices_in_govcloud(version) && cx.region().starts_with("us-gov-"))
+            !(isolated || behaviour::skips_prices_in_govcloud(version) && cx.region().starts_with("us-gov-"))
         }
         When::AmiFromSsm => any(&|class| {
             class.alias().is_some_and(|(family, _)| Os::of_family(family).is_some())
@@ -31,14 +29,14 @@ pub fn needed_calls(cx: &Context) -> Known<Vec<&'static Call>> {
             (settings.cluster_endpoint.is_none() && !settings.incomplete)
                 || settings.eks_control_plane
                 || settings.zonal_shift
-                || (releases::looks_up_the_cluster_for_al2023(version)
+                || (behaviour::looks_up_the_cluster_for_al2023(version)
                     && any(&|class| class.family() == Some(Os::AL2023)))
         }
         When::Queue => settings.queue_name().is_some() && !cx.aws.queue.is_absent(),
         When::ManagedProfile => any(&|class| class.role.is_some()),
-        When::ProfileCleanUp => !(isolated && releases::skips_profile_clean_up_if_isolated(version)),
+        When::ProfileCleanUp => !(isolated && behaviour::skips_profile_clean_up_if_isolated(version)),
         When::Reservations => {
-            settings.gate("ReservedCapacity").unwrap_or(releases::reserves_capacity_by_default(version))
+            settings.gate("ReservedCapacity").unwrap_or(behaviour::reserves_capacity_by_default(version))
                 && any(&|class| class.uses_reservations)
         }
         When::PlacementGroup => any(&|class| class.uses_placement_group),

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use iam_policy::{Decision, Policy, Request, evaluate};
+use karpenter_health_cluster::Role;
 use serde_json::{Value, json};
 
-use crate::{
-    command::{Command, sh},
-    snapshot::Role,
-};
+use crate::command::{Command, sh};
 
 type Conditions = BTreeMap<&'static str, BTreeMap<String, Vec<String>>>;
 type Names<'a> = BTreeSet<&'a str>;

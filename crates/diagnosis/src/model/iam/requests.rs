@@ -2,19 +2,15 @@
 
 use iam_policy::{Arn, Request};
 use karpenter_health_api::Version;
+use karpenter_health_cluster::{Condition, Labels, NodeClass, NodePool, Role, Subject, condition};
+use karpenter_health_releases::{
+    ami, behaviour,
+    calls::{Call, FLEET, INSTANCE, Loss, Shape},
+};
+use karpenter_health_symptoms::{Sign, Symptom};
 
 use super::Grant;
-use crate::{
-    Subject,
-    karpenter::{
-        ami,
-        calls::{Call, FLEET, INSTANCE, Loss, Shape},
-        releases,
-    },
-    model::Context,
-    snapshot::{Condition, Labels, NodeClass, NodePool, Role, condition},
-    symptom::{Sign, Symptom},
-};
+use crate::model::Context;
 
 const POOL: &str = "karpenter.sh/nodepool";
 const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
@@ -113,7 +109,7 @@ impl Launcher<'_, '_> {
     }
 
     fn tags(&self) -> Labels {
-        let cluster_key = releases::cluster_tag(self.version);
+        let cluster_key = behaviour::cluster_tag(self.version);
         let pool = match self.purpose {
             Purpose::Launch(pool) => pool.map_or("default", |pool| &pool.name),
             Purpose::DryRun => "",
@@ -129,7 +125,7 @@ impl Launcher<'_, '_> {
 
     fn created(&self, types: &'static [&'static str]) -> impl Iterator<Item = String> {
         let spot = matches!(self.purpose, Purpose::Launch(Some(pool)) if pool.admits_capacity("spot"))
-            && releases::tags_spot_requests(self.version);
+            && behaviour::tags_spot_requests(self.version);
         let types = types.iter().filter(move |kind| spot || **kind != "spot-instances-request");
         types.map(|kind| self.arn("ec2", &format!("{kind}/*")))
     }
@@ -168,7 +164,7 @@ impl Launcher<'_, '_> {
         let id = if kind == "instance" { "i-0123456789abcdef0" } else { "lt-0123456789abcdef0" };
         let ask = self.ask(call, &self.arn("ec2", &format!("{kind}/{id}")), &self.arn("ec2", &format!("{kind}/*")));
         let mut tags = self.tags();
-        if kind == "launch-template" && releases::tags_templates_with_their_cluster(self.version) {
+        if kind == "launch-template" && behaviour::tags_templates_with_their_cluster(self.version) {
             tags.insert("karpenter.k8s.aws/cluster".into(), self.cluster.into());
         }
         self.owning(ask, "ec2", tags, POOL)
@@ -186,7 +182,7 @@ impl Launcher<'_, '_> {
         let groups =
             self.cx.groups_of(self.class).ok().filter(|_| call.action != "ec2:CreateFleet").unwrap_or_default();
         let (account, class) = (self.role.account.as_str(), self.class);
-        let reserves = class.uses_reservations && releases::launches_into_reservations(self.version);
+        let reserves = class.uses_reservations && behaviour::launches_into_reservations(self.version);
         (subnets.iter().filter(|subnet| here(&subnet.vpc)).map(|subnet| input(&subnet.owner, "subnet", &subnet.id)))
             .chain(
                 groups.iter().filter(|group| here(&group.vpc)).map(|group| input(account, "security-group", &group.id)),
@@ -194,7 +190,7 @@ impl Launcher<'_, '_> {
             .chain(class.resolved.images.iter().map(|image| input("", "image", image)))
             .chain(reserves.then(|| input(account, "capacity-reservation", "*")))
             .chain(
-                (class.uses_placement_group && releases::launches_into_placement_groups(self.version))
+                (class.uses_placement_group && behaviour::launches_into_placement_groups(self.version))
                     .then(|| input(account, "placement-group", "*")),
             )
             .collect()
@@ -260,7 +256,7 @@ impl Launcher<'_, '_> {
 
     fn profile_path(&self) -> String {
         let path = format!("karpenter/{}/{}/{}/", self.region, self.cluster, self.class.uid);
-        if releases::gives_profiles_a_path(self.version) { path } else { String::new() }
+        if behaviour::gives_profiles_a_path(self.version) { path } else { String::new() }
     }
 
     fn profile_arn(&self, name: &str) -> String {
@@ -323,5 +319,9 @@ fn with_late_tags(mut ask: Ask) -> Ask {
 
 /// A secret's value is not in the snapshot, so a condition on it cannot be told.
 fn with_tag(request: Request, key: String, value: &str) -> Request {
-    if value == crate::text::REDACTED { request.with_unknown_value(key) } else { request.with(key, value) }
+    if value == karpenter_health_cluster::text::REDACTED {
+        request.with_unknown_value(key)
+    } else {
+        request.with(key, value)
+    }
 }

@@ -2,14 +2,11 @@
 
 use iam_policy::{Layer, Principal, Request, evaluate};
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Association, Known, Role, Unknown};
 use serde_json::{Map, Value, json};
 
 use super::{Remedy, parse, why_refused};
-use crate::{
-    Known, Unknown,
-    model::Context,
-    snapshot::{Association, Role},
-};
+use crate::model::Context;
 
 /// What Pod Identity tags a session with. `None` is a value that differs from pod to pod.
 pub(super) fn session_tags(cx: &Context, association: &Association) -> Vec<(&'static str, Option<String>)> {

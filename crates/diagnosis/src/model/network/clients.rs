@@ -4,14 +4,13 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use karpenter_health_api::Source;
-
-use crate::{
-    Known, Unknown,
+use karpenter_health_cluster::{
+    CNI_ACCOUNT, Credentials, Known, NodeClass, Os, Pod, Subnet, Unknown,
     aws_names::{partition_of, service_of_host},
-    karpenter::calls::{Loss, When},
-    model::{Context, iam::needed_calls, identity::Binding},
-    snapshot::{CNI_ACCOUNT, Credentials, NodeClass, Os, Pod, Subnet},
 };
+use karpenter_health_releases::calls::{Loss, When};
+
+use crate::model::{Context, iam::needed_calls, identity::Binding};
 
 #[derive(Clone)]
 pub struct Client<'a> {

@@ -3,13 +3,10 @@
 use std::net::IpAddr;
 
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Known, Route, RouteTable, Subject, Unknown};
 
 use super::{Client, filters};
-use crate::{
-    Known, Subject, Unknown,
-    model::Context,
-    snapshot::{Route, RouteTable},
-};
+use crate::model::Context;
 
 pub enum Egress {
     /// With the addresses that traffic leaves from, where they are known.

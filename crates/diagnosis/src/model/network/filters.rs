@@ -4,15 +4,12 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{
+    Endpoint, Known, Peers, SecurityGroup, Subject, Subnet, Unknown, aws_names::is_private, text::list,
+};
 
 use super::{Break, Client};
-use crate::{
-    Known, Subject, Unknown,
-    aws_names::is_private,
-    model::Context,
-    snapshot::{Endpoint, Peers, SecurityGroup, Subnet},
-    text::list,
-};
+use crate::model::Context;
 
 const HTTPS: (u16, u16) = (443, 443);
 /// The ports that Linux gives to clients.

@@ -10,9 +10,10 @@ pub use clients::{Client, Need};
 pub use egress::{Break, Egress, table_of};
 pub use filters::group_refusal;
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Endpoint, Known, Subject, Unknown, aws_names};
+use karpenter_health_symptoms::Sign;
 
 use super::{Context, Effect};
-use crate::{Known, Subject, Unknown, aws_names, snapshot::Endpoint, symptom::Sign};
 
 pub enum Reach<'a> {
     /// Through this endpoint, or else through a gateway.

@@ -1,7 +1,8 @@
+use karpenter_health_cluster::image_version;
+use karpenter_health_releases::defects::{self, Defect, Signature};
 use karpenter_scheduling::Fit;
 
-use crate::karpenter::defects::{self, Defect, Signature};
-use crate::{rules::prelude::*, snapshot::image_version};
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "KnownBadRelease",
@@ -104,7 +105,7 @@ pub mod tests {
 
     fn panics(world: &mut Snapshot, controller: &str) {
         world.run_version("1.7.0");
-        world.logs(&crate::logs::read(panic(controller).as_bytes()).unwrap()[0].text);
+        world.logs(&karpenter_health_logs::read(panic(controller).as_bytes()).unwrap()[0].text);
     }
 
     pub fn fault(world: &mut Snapshot) {

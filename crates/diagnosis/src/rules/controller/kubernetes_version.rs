@@ -1,4 +1,5 @@
-use crate::karpenter::releases;
+use karpenter_health_releases::behaviour;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -18,7 +19,7 @@ pub const RULE: Rule = Rule {
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let (karpenter, kubernetes) = (cx.version()?, cx.k8s.version.require()?.without_patch());
-    if let Some(oldest) = releases::oldest_kubernetes(karpenter).filter(|oldest| kubernetes < *oldest) {
+    if let Some(oldest) = behaviour::oldest_kubernetes(karpenter).filter(|oldest| kubernetes < *oldest) {
         let message =
             format!("Karpenter {karpenter} needs Kubernetes {oldest} or later, and this cluster runs {kubernetes}.");
         proof.add(
@@ -29,12 +30,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 .causing([Effect::Shows(Sign::KubernetesVersion)]),
         );
     }
-    let Some((oldest, newest)) = releases::supported_kubernetes(karpenter) else { return Ok(()) };
+    let Some((oldest, newest)) = behaviour::supported_kubernetes(karpenter) else { return Ok(()) };
     if (oldest..=newest).contains(&kubernetes) {
         // Some binaries complain of a version that the matrix allows.
         return Ok(());
     }
-    let fix = match releases::first_to_support(kubernetes) {
+    let fix = match behaviour::first_to_support(kubernetes) {
         _ if kubernetes < oldest => format!("Upgrade the cluster to Kubernetes {oldest} or later first."),
         Some(first) => format!(
             "Upgrade Karpenter to {first} or later. `karpenter-health diagnose --upgrade-to {first}` shows what that \
@@ -49,7 +50,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 "Karpenter {karpenter} supports Kubernetes {oldest} to {newest}, and this cluster runs {kubernetes}."
             ),
         )
-        .warning_if(!releases::panics_on_unsupported_kubernetes(karpenter))
+        .warning_if(!behaviour::panics_on_unsupported_kubernetes(karpenter))
         .seen(Kubernetes, format!("The API server is at {kubernetes}"))
         .fix(fix)
         .causing([Effect::Shows(Sign::KubernetesVersion), Effect::CannotStart]),

@@ -57,7 +57,7 @@ pub mod tests {
     fn auto_mode_needs_none() {
         let checked = check(|world| {
             fault(world);
-            world.kubernetes.crds.set(crate::karpenter::crds::AUTO_MODE, Fact::Present(Crd::default()));
+            world.kubernetes.crds.set(karpenter_health_releases::crds::AUTO_MODE, Fact::Present(Crd::default()));
         });
         checked.is_quiet();
         assert_eq!(checked.condition("Ready"), ("True", "NotApplicable"));

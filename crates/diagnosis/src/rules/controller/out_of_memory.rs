@@ -1,5 +1,6 @@
+use karpenter_health_cluster::time::{EVIDENCE_WINDOW, within};
+
 use crate::rules::prelude::*;
-use crate::time::{EVIDENCE_WINDOW, within};
 
 pub const RULE: Rule = Rule {
     reason: "ControllerOutOfMemory",

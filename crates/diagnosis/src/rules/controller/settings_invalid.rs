@@ -1,5 +1,6 @@
+use karpenter_health_cluster::{Gap, go_bool};
+
 use crate::rules::prelude::*;
-use crate::{Gap, snapshot::go_bool};
 
 pub const RULE: Rule = Rule {
     reason: "ControllerSettingsInvalid",

@@ -1,8 +1,7 @@
+use karpenter_health_cluster::{Crd, ServicePort};
+use karpenter_health_releases::{behaviour, crds};
+
 use crate::rules::prelude::*;
-use crate::{
-    karpenter::{crds, releases},
-    snapshot::{Crd, ServicePort},
-};
 
 pub const RULE: Rule = Rule {
     reason: "ConversionWebhookMisdirected",
@@ -36,14 +35,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         .seen(Kubernetes, format!("Karpenter {version} is {}", controller.subject()))
         .causing([Sign::ConversionMisdirected, Sign::ConversionFailed].map(Effect::Shows))
         .causing([Effect::CannotStart]);
-        let (patch, advice) = if releases::has_dropped_v1beta1(version) {
+        let (patch, advice) = if behaviour::has_dropped_v1beta1(version) {
             (
                 serde_json::json!({"strategy": "None", "webhook": null}),
                 "Upgrade the CRDs with the karpenter-crd chart. Once no v1beta1 object is stored, this does the same \
                  for now:"
                     .into(),
             )
-        } else if !releases::serves_conversions(version, controller.settings.disable_webhook) {
+        } else if !behaviour::serves_conversions(version, controller.settings.disable_webhook) {
             return Ok(Some(cause.fix(
                 "Set the Helm value webhook.enabled to true, or install CRDs without conversion (the karpenter-crd \
                  chart with webhook.enabled=false).",
@@ -77,7 +76,7 @@ fn problem(cx: &Context, target: &ServicePort) -> Known<Option<String>> {
     let is_karpenters = target.namespace == controller.namespace
         && !service.selector.is_empty()
         && service.selector.iter().all(|(key, value)| controller.pod_labels.get(key) == Some(value));
-    Ok(if is_karpenters && !releases::serves_conversions(version, controller.settings.disable_webhook) {
+    Ok(if is_karpenters && !behaviour::serves_conversions(version, controller.settings.disable_webhook) {
         Some(format!("but Karpenter {version} serves none here"))
     } else {
         (!service.ports.contains(&target.port)).then(|| format!("which has no port {}", target.port))

@@ -1,4 +1,5 @@
-use crate::karpenter::crds;
+use karpenter_health_releases::crds;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {

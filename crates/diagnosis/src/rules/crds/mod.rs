@@ -5,15 +5,16 @@ pub mod stored_version;
 pub mod version_skew;
 
 use karpenter_health_api::Version;
+use karpenter_health_releases::behaviour;
 
 use super::prelude::*;
-use crate::{command::Command, karpenter::releases};
+use crate::command::Command;
 
 fn install_crds(cx: &Context, version: Version) -> Command {
     sh!(
         "helm upgrade --install karpenter-crd oci://public.ecr.aws/karpenter/karpenter-crd --version {} -n {} \
          --take-ownership",
-        releases::chart_tag(version),
+        behaviour::chart_tag(version),
         cx.deployment_key().0,
     )
 }

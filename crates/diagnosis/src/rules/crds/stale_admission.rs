@@ -1,4 +1,5 @@
-use crate::karpenter::{crds, releases};
+use karpenter_health_releases::{behaviour, crds};
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -19,7 +20,7 @@ pub const RULE: Rule = Rule {
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let version = cx.version()?;
-    let serves = releases::serves_admission(version, cx.controller()?.settings.disable_webhook);
+    let serves = behaviour::serves_admission(version, cx.controller()?.settings.disable_webhook);
     proof.each(cx.k8s.admission_webhooks.require()?, |webhook| {
         let service = webhook.service.key();
         let problem = match cx.k8s.services.known(&service)? {

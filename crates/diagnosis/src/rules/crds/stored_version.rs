@@ -1,4 +1,5 @@
-use crate::karpenter::{crds, releases};
+use karpenter_health_releases::{behaviour, crds};
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -27,7 +28,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     for name in crds::MAIN {
         let Some(crd) = cx.k8s.crds.known(name)? else { continue };
         let matters = if cx.target.is_some() {
-            releases::has_dropped_v1beta1(version)
+            behaviour::has_dropped_v1beta1(version)
         } else {
             crds::api_version(version) == "v1" && crd.storage == "v1"
         };
@@ -97,7 +98,9 @@ pub mod tests {
     #[test]
     fn a_list_that_fails_with_this_very_error_does_not_rule_it_out() {
         let error = "list nodepools failed: request to convert CR from an invalid group/version: karpenter.sh/v1beta1";
-        check(|world| world.kubernetes.pools = Fact::Unreadable(crate::Gap::failed(Source::Kubernetes, error)))
-            .suspects(&RULE);
+        check(|world| {
+            world.kubernetes.pools = Fact::Unreadable(karpenter_health_cluster::Gap::failed(Source::Kubernetes, error))
+        })
+        .suspects(&RULE);
     }
 }

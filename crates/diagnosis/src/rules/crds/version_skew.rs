@@ -1,7 +1,8 @@
 use karpenter_health_api::Version;
+use karpenter_health_cluster::Crd;
+use karpenter_health_releases::crds;
 
 use crate::rules::prelude::*;
-use crate::{karpenter::crds, snapshot::Crd};
 
 pub const RULE: Rule = Rule {
     reason: "CrdVersionSkew",
@@ -126,8 +127,10 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
 
 #[cfg(test)]
 pub mod tests {
+    use karpenter_health_releases::crds;
+
     use super::RULE;
-    use crate::{karpenter::crds, testing::*};
+    use crate::testing::*;
 
     pub fn fault(world: &mut Snapshot) {
         world.crd().served = vec!["v1beta1".into()];

@@ -1,7 +1,7 @@
 use karpenter_health_api::Source;
+use karpenter_health_cluster::{Replacement, Trouble};
 
 use crate::rules::prelude::*;
-use crate::snapshot::{Replacement, Trouble};
 
 pub const RULE: Rule = Rule {
     reason: "NodeChurn",

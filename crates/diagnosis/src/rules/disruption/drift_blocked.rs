@@ -1,7 +1,7 @@
 use karpenter_disruption::Blocker;
+use karpenter_health_cluster::Trouble;
 
 use crate::rules::prelude::*;
-use crate::snapshot::Trouble;
 
 pub const RULE: Rule = Rule {
     reason: "DriftBlocked",
@@ -89,7 +89,8 @@ pub mod tests {
     fn a_denied_read_of_pdbs_makes_only_the_advisory_condition_unknown() {
         let checked = check(|world| {
             fault(world);
-            world.kubernetes.pdbs = Fact::Unreadable(crate::Gap::failed(Source::Kubernetes, "it is forbidden"));
+            world.kubernetes.pdbs =
+                Fact::Unreadable(karpenter_health_cluster::Gap::failed(Source::Kubernetes, "it is forbidden"));
         });
         assert_eq!(
             [checked.condition("Ready"), checked.condition("DisruptionReady")],

@@ -8,12 +8,10 @@ pub mod orphaned;
 pub mod termination_stuck;
 
 use karpenter_disruption::{Blocker, ManagedNode};
+use karpenter_health_cluster::time::{minutes, within};
 
 use super::prelude::*;
-use crate::{
-    command::Command,
-    time::{minutes, within},
-};
+use crate::command::Command;
 
 pub fn name_of(node: &ManagedNode) -> &str {
     node.name.as_deref().unwrap_or(&node.claim)
@@ -35,7 +33,8 @@ pub fn is_overdue_to_start(cx: &Context, node: &ManagedNode) -> bool {
 /// A clause that quotes the condition at which its claim is stuck.
 pub fn awaited_by(cx: &Context, node: &ManagedNode) -> Option<String> {
     let conditions = &cx.k8s.claim_named(&node.claim)?.conditions;
-    let stages = ["Launched", "Registered", "Initialized"].map(|stage| crate::snapshot::condition(conditions, stage));
+    let stages =
+        ["Launched", "Registered", "Initialized"].map(|stage| karpenter_health_cluster::condition(conditions, stage));
     stages.into_iter().flatten().find(|stage| !stage.is_true()).map(|stage| format!(", as its claim has {stage}"))
 }
 
@@ -99,7 +98,10 @@ pub fn remedy(cx: &Context, node: &ManagedNode, blocker: &Blocker) -> (String, O
                 "Waiting will not start it{}. Repair what it waits for, or delete the claim:",
                 awaited_by(cx, node).unwrap_or_default()
             );
-            return (crate::text::quote(&advice, 1000), Some(sh!("kubectl describe nodeclaim {}", node.claim)));
+            return (
+                karpenter_health_cluster::text::quote(&advice, 1000),
+                Some(sh!("kubectl describe nodeclaim {}", node.claim)),
+            );
         }
         Blocker::Draining { .. } if has_evicted_nothing(cx, node) => (
             "No pod is being evicted. Unless the controller's log says who refuses the evictions, its queue of them is \

@@ -1,5 +1,6 @@
+use karpenter_health_cluster::Trouble;
+
 use crate::rules::prelude::*;
-use crate::snapshot::Trouble;
 
 pub const RULE: Rule = Rule {
     reason: "NodeClaimOrphaned",

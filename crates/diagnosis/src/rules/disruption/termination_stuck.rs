@@ -1,8 +1,10 @@
 use karpenter_disruption::{Judge, Want};
+use karpenter_health_cluster::{
+    Trouble,
+    time::{minutes, within},
+};
 
 use crate::rules::prelude::*;
-use crate::snapshot::Trouble;
-use crate::time::{minutes, within};
 
 pub const RULE: Rule = Rule {
     reason: "NodeTerminationStuck",

@@ -1,12 +1,13 @@
-use crate::rules::prelude::*;
+use iam_policy::Request;
+use karpenter_health_cluster::{Credentials, Node};
+
 use crate::{
     model::{
         iam::{self, Grant, Remedy},
         identity::Binding,
     },
-    snapshot::{Credentials, Node},
+    rules::prelude::*,
 };
-use iam_policy::Request;
 
 pub const RULE: Rule = Rule {
     reason: "PodIdentityAgentUnavailable",

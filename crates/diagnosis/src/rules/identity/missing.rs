@@ -1,5 +1,6 @@
+use karpenter_health_cluster::Credentials;
+
 use crate::rules::prelude::*;
-use crate::snapshot::Credentials;
 
 pub const RULE: Rule = Rule {
     reason: "ControllerIdentityMissing",

@@ -9,11 +9,10 @@ pub mod pod_identity_trust;
 pub mod pod_predates;
 pub mod role_not_found;
 
+use karpenter_health_cluster::{Controller, Credentials, Pod};
+
 use super::prelude::*;
-use crate::{
-    command::Command,
-    snapshot::{Controller, Credentials, Pod},
-};
+use crate::command::Command;
 
 /// Completes a cause that leaves the pod without a role of its own.
 fn without_identity(cx: &Context, pod: &Pod, cause: Cause) -> Cause {

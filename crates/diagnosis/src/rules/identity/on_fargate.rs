@@ -1,7 +1,12 @@
-use crate::model::iam;
-use crate::model::identity::{Binding, DEFAULT_AUDIENCE};
-use crate::rules::prelude::*;
-use crate::snapshot::{Association, Credentials};
+use karpenter_health_cluster::{Association, Credentials};
+
+use crate::{
+    model::{
+        iam,
+        identity::{Binding, DEFAULT_AUDIENCE},
+    },
+    rules::prelude::*,
+};
 
 const ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 

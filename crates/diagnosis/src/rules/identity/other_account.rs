@@ -56,7 +56,7 @@ pub mod tests {
         let role = "arn:aws:iam::444455556666:role/karpenter-controller";
         world.use_irsa();
         world.annotate(role);
-        let gap = crate::Gap::out_of_sight(Source::Iam, "it is in another account");
+        let gap = karpenter_health_cluster::Gap::out_of_sight(Source::Iam, "it is in another account");
         let provider = world.aws.cluster.edit().oidc_provider_for(role).unwrap();
         world.aws.oidc_providers.set(provider, Fact::Unreadable(gap.clone()));
         world.aws.roles.set(role, Fact::Unreadable(gap));

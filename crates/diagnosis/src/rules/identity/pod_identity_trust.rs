@@ -1,9 +1,10 @@
-use crate::rules::prelude::*;
+use iam_policy::Principal;
+use karpenter_health_cluster::{Association, Role};
+
 use crate::{
     model::{iam, identity::Binding},
-    snapshot::{Association, Role},
+    rules::prelude::*,
 };
-use iam_policy::Principal;
 
 pub const RULE: Rule = Rule {
     reason: "PodIdentityTrustInvalid",

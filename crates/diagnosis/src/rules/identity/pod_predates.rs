@@ -1,8 +1,6 @@
-use crate::rules::prelude::*;
-use crate::{
-    model::identity::Binding,
-    snapshot::{Credentials, Pod},
-};
+use karpenter_health_cluster::{Credentials, Pod};
+
+use crate::{model::identity::Binding, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "PodPredatesIdentity",

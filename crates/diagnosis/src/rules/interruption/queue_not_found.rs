@@ -1,6 +1,7 @@
-use crate::karpenter::releases;
-use crate::rules::prelude::*;
 use karpenter_health_api::Source::Sqs;
+use karpenter_health_releases::behaviour;
+
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "InterruptionQueueNotFound",
@@ -46,7 +47,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     };
     proof.add(
         cause
-            .warning_if(!cx.version().is_ok_and(releases::panics_without_its_queue))
+            .warning_if(!cx.version().is_ok_and(behaviour::panics_without_its_queue))
             .seen(Kubernetes, format!("INTERRUPTION_QUEUE is {given}"))
             .hiding(needs![Queue])
             .causing([

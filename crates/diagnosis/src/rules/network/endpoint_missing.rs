@@ -1,8 +1,12 @@
 use std::collections::BTreeMap;
 
-use crate::model::network::{Path, Reach, table_of};
-use crate::rules::prelude::*;
-use crate::{command::Command, snapshot::SecurityGroup};
+use karpenter_health_cluster::SecurityGroup;
+
+use crate::{
+    command::Command,
+    model::network::{Path, Reach, table_of},
+    rules::prelude::*,
+};
 
 pub const RULE: Rule = Rule {
     reason: "VpcEndpointMissing",

@@ -1,11 +1,11 @@
-use crate::rules::prelude::*;
-use crate::{
-    karpenter::calls::{self, Loss},
-    model::{iam, identity::Binding, network::Reach},
-    rules::permissions::refusals::Logged,
-    symptom::Blocker,
-};
 use iam_policy::{Layer, Policy, Principal, evaluate};
+use karpenter_health_releases::calls::{self, Loss};
+use karpenter_health_symptoms::Blocker;
+
+use crate::{
+    model::{iam, identity::Binding, network::Reach},
+    rules::{permissions::refusals::Logged, prelude::*},
+};
 
 pub const RULE: Rule = Rule {
     reason: "VpcEndpointPolicyDenies",

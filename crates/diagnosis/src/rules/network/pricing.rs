@@ -1,8 +1,8 @@
-use crate::rules::prelude::*;
+use karpenter_health_releases::calls::{self, Loss};
+
 use crate::{
-    karpenter::calls::{self, Loss},
     model::{iam::RefusalKind, network::Reach},
-    rules::permissions::refusals::Refused,
+    rules::{permissions::refusals::Refused, prelude::*},
 };
 
 pub const RULE: Rule = Rule {

@@ -1,4 +1,5 @@
-use crate::karpenter::ami;
+use karpenter_health_releases::ami;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {

@@ -1,5 +1,7 @@
+use karpenter_health_cluster::NodeClass;
+use karpenter_health_releases::ami;
+
 use crate::rules::prelude::*;
-use crate::{karpenter::ami, snapshot::NodeClass};
 
 pub const RULE: Rule = Rule {
     reason: "AmiVersionSkew",

@@ -1,8 +1,9 @@
-use crate::rules::prelude::*;
+use karpenter_health_cluster::Cluster;
+
 use crate::{
     command::Command,
     model::network::{Client, Egress, group_refusal},
-    snapshot::Cluster,
+    rules::prelude::*,
 };
 
 pub const RULE: Rule = Rule {

@@ -1,5 +1,6 @@
+use karpenter_health_cluster::{Console, NodeClaim};
+
 use crate::rules::prelude::*;
-use crate::snapshot::{Console, NodeClaim};
 
 pub const RULE: Rule = Rule {
     reason: "NodeBootstrapFailed",

@@ -1,10 +1,11 @@
-use crate::rules::prelude::*;
-use crate::{
-    karpenter::cni,
-    model::{iam, identity::Binding},
-    snapshot::{CNI_ACCOUNT, Credentials, Os, Role, image_version},
-};
 use iam_policy::Request;
+use karpenter_health_cluster::{CNI_ACCOUNT, Credentials, Os, Role, image_version};
+use karpenter_health_releases::cni;
+
+use crate::{
+    model::{iam, identity::Binding},
+    rules::prelude::*,
+};
 
 pub const RULE: Rule = Rule {
     reason: "CniPermissionsMissing",

@@ -1,5 +1,6 @@
+use karpenter_health_cluster::{AccessEntry, NodeClass, Os};
+
 use crate::rules::prelude::*;
-use crate::snapshot::{AccessEntry, NodeClass, Os};
 
 pub const RULE: Rule = Rule {
     reason: "NodeRoleNotAuthorized",

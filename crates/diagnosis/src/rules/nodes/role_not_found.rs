@@ -1,4 +1,5 @@
-use crate::karpenter::releases;
+use karpenter_health_releases::behaviour;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -22,7 +23,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let (Some(given), Some(name)) = (&class.role, class.role_name()) else { return Ok(None) };
         let stalls = Effect::Stalls(class.into());
         let is_refused = || {
-            Ok(!releases::strips_role_paths(cx.version()?)
+            Ok(!behaviour::strips_role_paths(cx.version()?)
                 || cx.lasting_symptom(Sign::RoleNotFound).or(cx.lasting_symptom(Sign::ClassNotReady)).is_some())
         };
         let cause = if given != name && is_refused()? {

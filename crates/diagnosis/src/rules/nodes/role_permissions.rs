@@ -1,11 +1,8 @@
-use crate::rules::prelude::*;
-use crate::{
-    aws_names::service_of_host,
-    model::iam,
-    snapshot::{NodeClass, Role},
-};
 use iam_policy::{Arn, Principal, Request};
+use karpenter_health_cluster::{NodeClass, Role, aws_names::service_of_host};
 use serde_json::json;
+
+use crate::{model::iam, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "NodeRolePermissionsMissing",

@@ -1,5 +1,6 @@
-use crate::rules::prelude::*;
-use crate::{rules::disruption::name_of, snapshot::Trouble};
+use karpenter_health_cluster::Trouble;
+
+use crate::rules::{disruption::name_of, prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "NodeUnhealthy",

@@ -1,8 +1,7 @@
+use karpenter_health_cluster::{Flaw, Harm, NodeClass, Os};
+use karpenter_health_releases::behaviour;
+
 use crate::rules::prelude::*;
-use crate::{
-    karpenter::releases,
-    snapshot::{Flaw, Harm, NodeClass, Os},
-};
 
 pub const RULE: Rule = Rule {
     reason: "UserDataInvalid",
@@ -63,12 +62,12 @@ fn flaws(cx: &Context, class: &NodeClass) -> Vec<Flaw> {
             if is_custom { (Harm::NoJoin, "") } else { (Harm::Ignored, ", which Karpenter puts in its place") };
         flaws.push(Flaw { harm, problem: format!("names the cluster {named}, and not {own}{ending}") });
     }
-    if data.lacks_unregistered_taint && cx.version().is_ok_and(releases::has_the_unregistered_taint) {
-        let is_demanded = cx.version().is_ok_and(releases::demands_the_unregistered_taint);
+    if data.lacks_unregistered_taint && cx.version().is_ok_and(behaviour::has_the_unregistered_taint) {
+        let is_demanded = cx.version().is_ok_and(behaviour::demands_the_unregistered_taint);
         let problem = "does not register the node with the taint karpenter.sh/unregistered:NoExecute".into();
         flaws.push(Flaw { harm: if is_demanded { Harm::NoJoin } else { Harm::Ignored }, problem });
     }
-    if data.replaces_taints && cx.version().is_ok_and(releases::demands_the_unregistered_taint) {
+    if data.replaces_taints && cx.version().is_ok_and(behaviour::demands_the_unregistered_taint) {
         let problem = "passes --register-with-taints, which drops the taint karpenter.sh/unregistered:NoExecute";
         flaws.push(Flaw { harm: Harm::NoJoin, problem: problem.into() });
     }

@@ -1,6 +1,8 @@
+use karpenter_health_releases::defects::PANICS_WITHOUT_THE_CLUSTER;
+use karpenter_health_symptoms::Blocker;
+
 use super::refusals::{Logged, Refused};
-use crate::rules::prelude::*;
-use crate::{karpenter::defects::PANICS_WITHOUT_THE_CLUSTER, model::iam::RefusalKind, symptom::Blocker};
+use crate::{model::iam::RefusalKind, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "ControllerActionMissing",
@@ -165,7 +167,7 @@ pub mod tests {
         paste(panic).suspects(&RULE).mentions(&["eks:DescribeCluster"]);
         check(|world| {
             world.rewrite_policy(CONTROLLER_ROLE, "eks:DescribeCluster", "eks:ListAddons");
-            world.crash(Some(&crate::logs::read(panic.as_bytes()).unwrap()[0].text));
+            world.crash(Some(&karpenter_health_logs::read(panic.as_bytes()).unwrap()[0].text));
         })
         .proves(&RULE);
     }

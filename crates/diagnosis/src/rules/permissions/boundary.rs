@@ -1,6 +1,7 @@
+use karpenter_health_symptoms::Blocker;
+
 use super::refusals::{Logged, Refused};
-use crate::rules::prelude::*;
-use crate::{model::iam::RefusalKind, symptom::Blocker};
+use crate::{model::iam::RefusalKind, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "PermissionsBoundaryDenies",

@@ -1,6 +1,7 @@
+use karpenter_health_symptoms::Blocker;
+
 use super::refusals::Logged;
 use crate::rules::prelude::*;
-use crate::symptom::Blocker;
 
 pub const RULE: Rule = Rule {
     reason: "OrganizationPolicyDenies",

@@ -1,13 +1,14 @@
 //! What the permission rules share: one finding for all of a role's refusals of one kind.
 
+use karpenter_health_releases::{
+    behaviour::OLDEST,
+    calls::{self, Loss},
+};
+use karpenter_health_symptoms::{Blocker, Denial};
+
 use crate::{
-    karpenter::{
-        calls::{self, Loss},
-        releases::OLDEST,
-    },
     model::iam::{Audit, Refusal, RefusalKind, Remedy},
     rules::prelude::*,
-    symptom::{Blocker, Denial},
 };
 
 pub struct Refused<'a> {

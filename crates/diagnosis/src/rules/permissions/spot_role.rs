@@ -1,6 +1,7 @@
-use crate::rules::prelude::*;
-use crate::snapshot::NodePool;
 use iam_policy::{Decision, Request};
+use karpenter_health_cluster::NodePool;
+
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "SpotServiceLinkedRoleMissing",

@@ -1,9 +1,8 @@
-use crate::rules::prelude::*;
-use crate::{
-    karpenter::ami,
-    snapshot::{NodeClass, Os},
-};
 use karpenter_health_api::Source::Ssm;
+use karpenter_health_cluster::{NodeClass, Os};
+use karpenter_health_releases::ami;
+
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "AmiNotFound",

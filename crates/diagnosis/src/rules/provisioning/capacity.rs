@@ -1,5 +1,6 @@
+use karpenter_health_cluster::NodePool;
+
 use crate::rules::prelude::*;
-use crate::snapshot::NodePool;
 
 pub const RULE: Rule = Rule {
     reason: "InsufficientCapacity",

@@ -1,4 +1,6 @@
-use crate::{rules::prelude::*, snapshot::NodeClass};
+use karpenter_health_cluster::NodeClass;
+
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "NodeClassInvalid",

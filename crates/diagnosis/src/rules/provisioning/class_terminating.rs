@@ -1,5 +1,6 @@
+use karpenter_health_cluster::{NodePool, condition};
+
 use crate::rules::prelude::*;
-use crate::snapshot::{NodePool, condition};
 
 pub const RULE: Rule = Rule {
     reason: "NodeClassTerminating",

@@ -1,5 +1,6 @@
+use karpenter_health_cluster::condition;
+
 use crate::rules::prelude::*;
-use crate::snapshot::condition;
 
 pub const RULE: Rule = Rule {
     reason: "NodePoolInvalid",

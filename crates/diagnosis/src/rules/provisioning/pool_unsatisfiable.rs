@@ -1,7 +1,7 @@
+use karpenter_health_cluster::{NodePool, Requirement, is_failing};
 use karpenter_scheduling::{Objection, Shortfall};
 
 use crate::rules::prelude::*;
-use crate::snapshot::{NodePool, Requirement, is_failing};
 
 pub const RULE: Rule = Rule {
     reason: "NodePoolUnsatisfiable",

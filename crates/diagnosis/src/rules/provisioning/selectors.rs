@@ -1,9 +1,8 @@
 //! What the two selector rules share.
 
-use crate::{
-    rules::prelude::*,
-    snapshot::{Labels, NodeClass, Term},
-};
+use karpenter_health_cluster::{Labels, NodeClass, Term};
+
+use crate::rules::prelude::*;
 
 /// A subnet or a security group in the cluster's VPC.
 pub struct Candidate<'a> {

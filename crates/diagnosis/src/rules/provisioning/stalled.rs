@@ -1,6 +1,7 @@
+use karpenter_health_cluster::Gap;
 use karpenter_scheduling::Fit;
 
-use crate::{Gap, rules::prelude::*};
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "ProvisioningStalled",
@@ -122,7 +123,10 @@ pub mod tests {
 
     #[test]
     fn a_proof_that_was_not_made_is_unknown() {
-        with(|world| world.aws.catalogue = Fact::Unreadable(crate::Gap::failed(Source::Ec2, "slow"))).is_unknown();
+        with(|world| {
+            world.aws.catalogue = Fact::Unreadable(karpenter_health_cluster::Gap::failed(Source::Ec2, "slow"))
+        })
+        .is_unknown();
         with(|world| world.pending_pod().has_resource_claims = true).is_unknown();
     }
 

@@ -1,4 +1,5 @@
-use crate::karpenter::releases;
+use karpenter_health_releases::behaviour;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -19,7 +20,7 @@ pub const RULE: Rule = Rule {
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let settings = &cx.controller()?.settings;
     proof.each(cx.pools()?.into_iter().filter(|pool| pool.replicas.is_some()), |pool| {
-        if !releases::knows_static_pools(cx.version()?) || settings.gate("StaticCapacity") == Some(true) {
+        if !behaviour::knows_static_pools(cx.version()?) || settings.gate("StaticCapacity") == Some(true) {
             return Ok(None);
         }
         if settings.incomplete && settings.feature_gates.is_none() {

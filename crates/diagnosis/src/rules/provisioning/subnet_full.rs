@@ -1,5 +1,6 @@
+use karpenter_health_cluster::time::{GRACE, within};
+
 use crate::rules::prelude::*;
-use crate::time::{GRACE, within};
 
 pub const RULE: Rule = Rule {
     reason: "SubnetIpsExhausted",

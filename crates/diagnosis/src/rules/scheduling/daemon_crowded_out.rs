@@ -1,8 +1,9 @@
-use crate::{
-    rules::prelude::*,
-    snapshot::CrowdedDaemon,
+use karpenter_health_cluster::{
+    CrowdedDaemon,
     time::{GRACE, within},
 };
+
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "DaemonSetPodHasNoRoom",

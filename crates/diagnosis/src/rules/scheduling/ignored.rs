@@ -1,7 +1,7 @@
+use karpenter_health_cluster::time::{GRACE, within};
 use karpenter_scheduling::Ignored;
 
 use crate::rules::prelude::*;
-use crate::time::{GRACE, within};
 
 pub const RULE: Rule = Rule {
     reason: "PodIgnored",

@@ -9,10 +9,11 @@ pub mod too_large;
 pub mod topology;
 pub mod volume_zone;
 
+use karpenter_health_cluster::{Gap, PendingPod};
 use karpenter_scheduling::{Fit, Objection, VolumePlacement};
 
 use super::prelude::*;
-use crate::{Gap, model::WaitingPod, snapshot::PendingPod};
+use crate::model::WaitingPod;
 
 /// The rule that an objection belongs to. A pool's first objection decides, as the later ones may follow from it.
 pub fn rule_of(objection: &Objection) -> &'static Rule {
@@ -49,7 +50,7 @@ fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) 
         if rule_of(&objections[0]).reason != rule.reason {
             return Ok(None);
         }
-        let said = |(pool, fit): &&(&crate::snapshot::NodePool, Fit)| match fit {
+        let said = |(pool, fit): &&(&karpenter_health_cluster::NodePool, Fit)| match fit {
             Fit::Refused(objections) => Some(format!("NodePool {}: {}", pool.name, join(objections))),
             _ => None,
         };

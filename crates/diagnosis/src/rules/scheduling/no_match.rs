@@ -35,7 +35,7 @@ pub mod tests {
         world.leave_any_pod_pending();
         world.pending_pod().selector = vec![Requirement::one_of("taem", ["web"])];
         let pod = &mut world.kubernetes.pending_pods.edit()[0];
-        (pod.workload, pod.others) = (crate::Subject::Deployment("apps/web".into()), 499);
+        (pod.workload, pod.others) = (karpenter_health_cluster::Subject::Deployment("apps/web".into()), 499);
     }
 
     #[test]

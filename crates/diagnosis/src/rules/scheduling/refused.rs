@@ -1,10 +1,10 @@
 use karpenter_health_api::Source::Logs;
+use karpenter_health_cluster::PodRefusal;
 
 use super::{ignored, no_match, too_large, topology, volume_zone};
 use crate::{
     model::{Overruling, WaitingPod},
     rules::prelude::*,
-    snapshot::PodRefusal,
 };
 
 pub const RULE: Rule = Rule {
@@ -66,7 +66,7 @@ pub(super) fn prove_by_karpenters_word(cx: &Context, proof: &mut Proof, rule: &R
 }
 
 fn refused(cx: &Context, waiting: &WaitingPod, overruling: &Overruling, headline: &str) -> Cause {
-    let words = crate::text::shorten(&overruling.refusal.words, 350);
+    let words = karpenter_health_cluster::text::shorten(&overruling.refusal.words, 350);
     let why = format!("{headline} Karpenter says: {words}.{}", disagreement(overruling));
     quoting(super::of_workload(waiting.pod, &why), overruling.refusal)
         .likely_if(is_uncertain(cx, overruling))
@@ -102,9 +102,10 @@ pub(super) fn quoting(cause: Cause, refusal: &PodRefusal) -> Cause {
 
 #[cfg(test)]
 pub mod tests {
+    use karpenter_health_cluster::Gap;
+
     use super::{RULE, too_large, topology};
     use crate::{
-        Gap,
         rules::provisioning::{capacity, pool_limit, stalled},
         testing::*,
     };

@@ -1,6 +1,8 @@
 //! Where to look next, for each symptom that has no known cause.
 
-use crate::{rules::prelude::*, snapshot::NodeClaim};
+use karpenter_health_cluster::NodeClaim;
+
+use crate::rules::prelude::*;
 
 pub fn add(cx: &Context, symptom: &Symptom, cause: Cause) -> Cause {
     let hint = match symptom.sign {

@@ -1,17 +1,22 @@
 //! Nodes with seeded blockers and budgets, judged by the disruption model and then drifted under the real Karpenter.
 
 use anyhow::Result;
-use e2e::World;
-use e2e::live::decisions::{Decisions, Tally, prediction};
-use e2e::live::{CLAIMS, Live, NODES, POOLS, condition, is_ready, text};
+use e2e::{
+    World,
+    live::{
+        CLAIMS, Live, NODES, POOLS, condition,
+        decisions::{Decisions, Tally, prediction},
+        is_ready, text,
+    },
+};
 use fastrand::Rng;
-use karpenter_health_diagnosis::Snapshot;
+use karpenter_health_cluster::Snapshot;
 use karpenter_health_diagnosis::why::why_node;
+use karpenter_health_fixture::EditFact;
 use serde_json::{Value, json};
 
 use super::{conclude, one_of};
-use crate::fault::start_healthy;
-use crate::scenario::Scenario;
+use crate::{fault::start_healthy, scenario::Scenario};
 
 const NAME: &str = "compare-nodes";
 const NODES_PER_POOL: usize = 5;

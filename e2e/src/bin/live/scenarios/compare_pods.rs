@@ -3,20 +3,24 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use e2e::World;
-use e2e::live::decisions::{Decisions, Tally, prediction};
-use e2e::live::{CLAIMS, Live, NODES, POOLS, is_ready, text};
-use e2e::objects::merged;
+use e2e::{
+    World,
+    live::{
+        CLAIMS, Live, NODES, POOLS,
+        decisions::{Decisions, Tally, prediction},
+        is_ready, text,
+    },
+    objects::merged,
+};
 use fastrand::Rng;
-use karpenter_health_diagnosis::Snapshot;
-use karpenter_health_diagnosis::snapshot::PodState;
+use karpenter_health_cluster::{PodState, Snapshot};
 use karpenter_health_diagnosis::why::{Answer, Verdict, why_pod};
+use karpenter_health_fixture::EditFact;
 use kube_quantity::ParsedQuantity;
 use serde_json::{Value, json};
 
 use super::{conclude, one_of};
-use crate::fault::start_healthy;
-use crate::scenario::Scenario;
+use crate::{fault::start_healthy, scenario::Scenario};
 
 const PARTS: u64 = 3;
 const SETS: u64 = 5;

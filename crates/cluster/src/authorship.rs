@@ -1,0 +1,29 @@
+//! Who last wrote a Kubernetes object, and who would put a direct edit back.
+
+use jiff::Timestamp;
+
+use crate::data;
+
+data! {
+    pub struct Written {
+        pub time: Timestamp,
+        /// The field manager, such as `kustomize-controller`.
+        pub manager: String,
+        /// That of a Deployment.
+        pub revision: Option<u64>,
+    }
+
+    pub struct Owner {
+        /// Flux, Argo CD, Helm or Terraform.
+        pub tool: String,
+        /// Such as `HelmRelease karpenter`.
+        pub object: Option<String>,
+    }
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.tool)?;
+        self.object.iter().try_for_each(|object| write!(f, " ({object})"))
+    }
+}

@@ -1,0 +1,32 @@
+//! What is kept of a log.
+
+use jiff::Timestamp;
+
+use crate::{
+    Subject, data,
+    time::{minutes, within},
+};
+
+data! {
+    /// One error and its repeats.
+    pub struct LogEntry {
+        /// The first occurrence, redacted.
+        pub text: String,
+        pub count: u64,
+        pub first_seen: Timestamp,
+        pub last_seen: Timestamp,
+        /// Its last occurrence's position among the log's errors.
+        pub order: u64,
+        /// When it was last logged about each pool or class. A snapshot of 0.1 does not say.
+        pub last_seen_about: Vec<(Subject, Timestamp)>,
+        /// A line of it was too long, and its end was not read.
+        pub is_cut: bool,
+    }
+}
+
+impl LogEntry {
+    /// A burst is not a recurrence.
+    pub fn is_recurring(&self) -> bool {
+        self.count > 1 && !within(self.first_seen, self.last_seen, minutes(1))
+    }
+}

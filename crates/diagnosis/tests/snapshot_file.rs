@@ -1,0 +1,28 @@
+//! A snapshot opens as it was written, and a bad file is refused by its cause.
+
+use karpenter_health_fixture::healthy;
+
+use karpenter_health_cluster::{Snapshot, SnapshotError};
+
+#[test]
+fn a_snapshot_opens_whole() {
+    let snapshot = healthy();
+    assert_eq!(Snapshot::from_json(snapshot.to_json().as_bytes()).unwrap(), snapshot);
+}
+
+#[test]
+fn bad_files_are_told_apart() {
+    let json = healthy().to_json();
+    let open = |text: &str| Snapshot::from_json(text.as_bytes()).unwrap_err();
+    assert!(matches!(open(&json[..json.len() / 2]), SnapshotError::Cut));
+    assert!(matches!(open(r#"{"kind": "Pod"}"#), SnapshotError::Foreign));
+    assert!(matches!(open("ERROR something"), SnapshotError::Foreign));
+    assert!(matches!(open(&json.replace("\"present\"", "\"gone\"")), SnapshotError::Damaged(_)));
+    let crowded = format!(
+        r#"{{"format": "karpenter-health-snapshot", "formatVersion": 1, "snapshot": {{"kubernetes": {{"pools": {{"present": [{}{{}}]}}}}}}}}"#,
+        "{},".repeat(2_000)
+    );
+    assert!(matches!(open(&crowded), SnapshotError::TooMany(2_000, "NodePools")));
+    let newer = r#"{"format": "karpenter-health-snapshot", "formatVersion": 2, "snapshot": [1]}"#;
+    assert!(matches!(open(newer), SnapshotError::Newer(2)));
+}
