@@ -5,6 +5,7 @@ mod source;
 #[allow(clippy::duplicated_attributes, reason = "each printer column has a type")]
 mod spec;
 mod status;
+mod step;
 mod version;
 
 pub use crd::definition;
@@ -14,6 +15,7 @@ pub use status::{
     Changed, Confidence, Evidence, Finding, FindingKey, KarpenterHealthStatus, KarpenterInfo, OperatorInfo, Severity,
     Unchecked,
 };
+pub use step::{Argument, AwsCall, Command, Step, Target};
 pub use version::Version;
 
 /// Flux's request for an immediate check; its value is echoed in `status.lastHandledReconcileAt`.

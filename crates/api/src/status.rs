@@ -2,6 +2,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Step;
+
 /// The verdict of the last check.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -119,6 +121,10 @@ pub struct Finding {
     pub changed: Option<Changed>,
     /// What to change. Lines indented by two spaces are commands or documents to paste.
     pub fix: String,
+    /// The same fix as data: each step has a type, which is say, caution, paste, run, aws or kubernetes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "open_objects")]
+    pub steps: Vec<Step>,
     /// The command that prints this reason's page.
     #[serde(default)]
     pub help: String,
@@ -145,6 +151,9 @@ pub struct Changed {
     /// The field manager, for a Kubernetes object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// When the first error was seen, if that was soon after.
+    #[serde(default, rename = "firstError", skip_serializing_if = "Option::is_none")]
+    pub first_error: Option<Time>,
     /// The same as a sentence, with how long before the first error it was.
     pub message: String,
 }
@@ -182,6 +191,9 @@ pub struct Evidence {
     pub source: String,
     /// What was seen there.
     pub detail: String,
+    /// It lists causes that were looked for and not found.
+    #[serde(default, rename = "rulesOut", skip_serializing_if = "std::ops::Not::not")]
+    pub rules_out: bool,
 }
 
 /// A read that failed or was skipped.
@@ -191,4 +203,9 @@ pub struct Unchecked {
     pub source: String,
     /// Why, and what to do about it.
     pub message: String,
+}
+
+/// A CRD's schema cannot hold a choice between shapes.
+fn open_objects(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}})
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use karpenter_health_api::{Finding, Source};
+use karpenter_health_api::{Finding, Source, Step};
 use karpenter_health_cluster::{Snapshot, Subject};
 use karpenter_health_diagnosis::Rule;
 use serde_json::Value;
@@ -69,7 +69,7 @@ pub fn withhold(mut outcome: Outcome, blind: &Outcome, mut public: BTreeSet<Stri
 }
 
 fn withhold_finding(finding: &mut Finding, twin: Option<&Finding>) {
-    let Finding { reason, message, evidence, explains, changed, fix, .. } = finding;
+    let Finding { reason, message, evidence, explains, changed, fix, steps, .. } = finding;
     *message = twin.map_or(WITHHELD.into(), |twin| shared(message, Some(&twin.message)));
     for seen in evidence.iter_mut() {
         let twins = twin.iter().flat_map(|twin| &twin.evidence).map(|twin| twin.detail.as_str());
@@ -81,6 +81,7 @@ fn withhold_finding(finding: &mut Finding, twin: Option<&Finding>) {
     // Half a command is worse than none.
     if twin.is_none_or(|twin| twin.fix != *fix) {
         *fix = Rule::named(reason).map(|rule| rule.page.fix).unwrap_or_default().into();
+        *steps = vec![Step::say(fix.clone())];
     }
 }
 

@@ -1,7 +1,5 @@
 //! `karpenter-health check`.
 
-use std::process::ExitCode;
-
 use anyhow::{Result, ensure};
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_change::{Draft, Outcome, Proposal};
@@ -9,37 +7,25 @@ use karpenter_health_cluster::Facts;
 use karpenter_health_collect::{Collector, Focus};
 
 use crate::{
-    arguments::{Check, CheckFormat, FixAs},
+    arguments::Check,
     cluster::{self, Target},
-    files, fixes, print, report,
+    files,
 };
 
-pub fn run(target: &Target, arguments: &Check) -> Result<ExitCode> {
+pub fn run(target: &Target, arguments: &Check) -> Result<Outcome> {
     let spec = arguments.spec.clone().into_spec()?;
     ensure!(spec.upgrade_to.is_none(), "check takes an upgrade from the Deployment's image, and not from --upgrade-to");
     let from_standard_input = arguments.files.iter().chain(&arguments.from).filter(|path| *path == "-");
     ensure!(from_standard_input.count() < 2, "standard input can be read only once");
     let proposal = files::proposal(&arguments.files)?;
-    let mut outcome = match &arguments.from {
+    match &arguments.from {
         Some(path) => {
             let mut draft = Draft::new(files::snapshot(path)?, &proposal, &spec, Facts::default());
             draft.do_without_reads();
-            draft.finish(Facts::default())
+            Ok(draft.finish(Facts::default()))
         }
-        None => target.read(async |client| against_the_cluster(&cluster::collector(client), &spec, &proposal).await)?,
-    };
-    let context = target.context_name().filter(|_| arguments.from.is_none());
-    fixes::rewrite(&mut outcome.added, FixAs::Commands, context.as_deref());
-    print(&match arguments.output {
-        CheckFormat::Text => report::render_change(&outcome, arguments.verbose),
-        CheckFormat::Markdown => report::render_change_as_markdown(&outcome),
-        CheckFormat::Json => serde_json::to_string_pretty(&outcome)? + "\n",
-    })?;
-    Ok(ExitCode::from(match () {
-        () if !outcome.added.is_empty() => 1,
-        () if !outcome.unjudged.is_empty() => 3,
-        () => 0,
-    }))
+        None => target.read(async |client| against_the_cluster(&cluster::collector(client), &spec, &proposal).await),
+    }
 }
 
 async fn against_the_cluster(

@@ -1,22 +1,21 @@
 //! `karpenter-health diagnose`.
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use karpenter_health_api::Source;
 use karpenter_health_cluster::Gap;
 use karpenter_health_collect::Focus;
 use karpenter_health_diagnosis::{History, diagnose};
+use karpenter_health_report::Checked;
 
 use crate::{
     arguments::{ClusterFlags, Diagnose},
     cluster, files,
-    verdicts::{self, Verdict},
+    fleet::{self, Verdicts},
 };
 
-pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<ExitCode> {
+pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<Verdicts> {
     let spec = arguments.spec.clone().into_spec()?;
-    let judge = |snapshot| Verdict { status: diagnose(&snapshot, &spec, &History::default()), age: None };
+    let judge = |snapshot| Checked { status: diagnose(&snapshot, &spec, &History::default()), age: None };
     let snapshot = match (&arguments.logs, &arguments.from) {
         (Some(path), _) => files::logs(path)?,
         (_, Some(path)) => {
@@ -27,10 +26,10 @@ pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<ExitCode> {
             snapshot
         }
         _ => {
-            return verdicts::of_clusters(flags, &arguments.reporting, |target| {
+            return fleet::of_clusters(flags, arguments.reporting.all_contexts, |target| {
                 Ok(judge(cluster::snapshot(target, &spec, |_| Focus::Trouble)?))
             });
         }
     };
-    verdicts::show(judge(snapshot), flags.context.first().map(String::as_str), &arguments.reporting)
+    Ok(Verdicts::One { checked: judge(snapshot).into(), context: flags.context.first().cloned() })
 }

@@ -1,7 +1,7 @@
 //! Logs, snapshots and proposed changes, from files or standard input.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
@@ -48,7 +48,7 @@ pub fn proposal(paths: &[PathBuf]) -> Result<Proposal> {
     for path in paths {
         let is_folder = path.is_dir();
         let files = if is_folder {
-            manifests_in(path, 0).with_context(|| format!("cannot read {}", path.display()))?
+            manifests_in(path).with_context(|| format!("cannot read {}", path.display()))?
         } else {
             vec![path.clone()]
         };
@@ -70,21 +70,19 @@ pub fn proposal(paths: &[PathBuf]) -> Result<Proposal> {
 }
 
 /// In the order of their names, without what is hidden.
-fn manifests_in(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    ensure!(depth < MAX_FOLDER_DEPTH, "its folders are nested over {MAX_FOLDER_DEPTH} deep");
-    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    entries.sort_by_key(fs::DirEntry::file_name);
+fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_shown =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut files = Vec::new();
-    for path in entries.iter().map(fs::DirEntry::path) {
-        if path.is_dir() {
-            files.extend(manifests_in(&path, depth + 1)?);
-        } else if path
+    for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
+    {
+        let entry = entry?;
+        ensure!(entry.depth() <= MAX_FOLDER_DEPTH, "its folders are nested over {MAX_FOLDER_DEPTH} deep");
+        let is_manifest = entry
+            .path()
             .extension()
-            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
-        {
-            files.push(path);
-        }
+            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
+        files.extend((is_manifest && entry.file_type().is_file()).then(|| entry.into_path()));
     }
     Ok(files)
 }

@@ -1,26 +1,34 @@
-//! One line for each of several clusters.
+//! The verdict of one cluster, or of each of several.
 
-use std::{process::ExitCode, sync::Mutex, thread};
+use std::{sync::Mutex, thread};
 
 use anyhow::Result;
 use karpenter_health_cluster::text;
-use serde_json::json;
+use karpenter_health_report::Checked;
 
-use crate::{
-    arguments::{Format, Reporting},
-    cluster::Target,
-    fixes, print, report,
-    verdicts::{Verdict, exit_code},
-};
+use crate::{arguments::ClusterFlags, cluster::Target};
 
 /// Each has a thread and a runtime of its own.
 const AT_ONCE: usize = 32;
 
-pub fn run(
-    targets: &[Target],
-    reporting: &Reporting,
-    judge: impl Fn(&Target) -> Result<Verdict> + Sync,
-) -> Result<ExitCode> {
+pub enum Verdicts {
+    One {
+        checked: Box<Checked>,
+        context: Option<String>,
+    },
+    /// Each context, with its verdict or with why it has none.
+    Several(Vec<(String, Result<Checked, String>)>),
+}
+
+pub(crate) fn of_clusters(
+    flags: &ClusterFlags,
+    all_contexts: bool,
+    judge: impl Fn(&Target) -> Result<Checked> + Sync,
+) -> Result<Verdicts> {
+    let Some(targets) = Target::several(flags, all_contexts)? else {
+        let target = Target::only(flags)?;
+        return Ok(Verdicts::One { checked: judge(&target)?.into(), context: target.context_name() });
+    };
     let queue = Mutex::new(targets.iter().enumerate());
     let work = || {
         Vec::from_iter(std::iter::from_fn(|| queue.lock().ok()?.next()).map(|(place, target)| (place, judge(target))))
@@ -33,26 +41,9 @@ pub fn run(
             .collect()
     });
     outcomes.sort_by_key(|(place, _)| *place);
-    let named = |(place, outcome): (usize, Result<Verdict>)| {
-        let context = targets[place].context_name().unwrap_or_default();
-        let mut outcome = outcome.map_err(|error| text::quote(&format!("{error:#}"), 300));
-        outcome
-            .iter_mut()
-            .for_each(|verdict| fixes::rewrite(&mut verdict.status.findings, reporting.fix_as, Some(&context)));
-        (text::plain(&context, 200), outcome)
+    let named = |(place, outcome): (usize, Result<Checked>)| {
+        let context = text::plain(&targets[place].context_name().unwrap_or_default(), 200);
+        (context, outcome.map_err(|error| text::quote(&format!("{error:#}"), 300)))
     };
-    let rows = Vec::from_iter(outcomes.into_iter().map(named));
-    let as_json = |(context, outcome): &(String, Result<Verdict, String>)| match outcome {
-        Ok(verdict) => json!({"context": context, "status": verdict.status}),
-        Err(error) => json!({"context": context, "error": error}),
-    };
-    print(&match reporting.output {
-        Format::Text => report::render_fleet(&rows),
-        Format::Json => serde_json::to_string_pretty(&Vec::from_iter(rows.iter().map(as_json)))? + "\n",
-    })?;
-    let codes = Vec::from_iter(
-        rows.iter()
-            .map(|(_, outcome)| outcome.as_ref().map_or(3, |verdict| exit_code(&verdict.status, &reporting.fail_on))),
-    );
-    Ok([1, 3].into_iter().find(|code| codes.contains(code)).unwrap_or(0).into())
+    Ok(Verdicts::Several(outcomes.into_iter().map(named).collect()))
 }

@@ -36,7 +36,7 @@ fn generated_files_are_up_to_date() {
     for (name, wanted) in [
         ("charts/karpenter-health/crds/karpenterhealths.yaml", &crd),
         ("manifests/crd/karpenterhealths.yaml", &crd),
-        ("docs/reasons.md", &crate::pages::manual()),
+        ("docs/reasons.md", &karpenter_health_report::pages::manual()),
         ("terraform/policy.json.tftpl", &policy_template()),
     ] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name);

@@ -1,53 +1,44 @@
 //! The `karpenter-health` binary.
 
-mod arguments;
-mod check;
-mod cluster;
-mod diagnose;
-mod exports;
-mod files;
-mod fixes;
-mod fleet;
-mod generated;
-mod operator;
-mod pages;
-mod report;
-mod status;
-mod verdicts;
-mod why;
-
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
-use arguments::{Arguments, Command};
-use cluster::Target;
+use karpenter_health::{
+    arguments::{Arguments, Command},
+    check,
+    cluster::{self, Target},
+    diagnose, generated, operator,
+    output::{self, print},
+    status, why,
+};
 use karpenter_health_cluster::text;
 use karpenter_health_collect::{Focus, PolicyScope, reader_policy};
+use karpenter_health_report::pages;
 
 /// A wrong call or unusable input. clap exits with it too.
 const UNUSABLE: u8 = 2;
 
 fn main() -> ExitCode {
-    run(Arguments::read()).unwrap_or_else(|error| {
+    ExitCode::from(run(Arguments::read()).unwrap_or_else(|error| {
         anstream::eprintln!("error: {}", text::quote(&format!("{error:#}"), 1000));
-        ExitCode::from(UNUSABLE)
-    })
+        UNUSABLE
+    }))
 }
 
-fn run(Arguments { cluster, command }: Arguments) -> Result<ExitCode> {
+fn run(Arguments { cluster, command }: Arguments) -> Result<u8> {
+    let target = || Target::only(&cluster);
+    // A file may be of another cluster than the current context's.
+    let context = |from: &Option<PathBuf>| anyhow::Ok(target()?.context_name().filter(|_| from.is_none()));
     match command {
-        Command::Diagnose(arguments) => return diagnose::run(&cluster, &arguments),
-        Command::Status(arguments) => return status::run(&cluster, &arguments),
-        Command::Check(arguments) => return check::run(&Target::only(&cluster)?, &arguments),
-        Command::Why(arguments) => return why::run(&Target::only(&cluster)?, &arguments),
-        Command::Operator { listen } => operator::run(&Target::only(&cluster)?, listen)?,
+        Command::Diagnose(asked) => return output::verdicts(diagnose::run(&cluster, &asked)?, &asked.reporting),
+        Command::Status(asked) => return output::verdicts(status::run(&cluster, &asked)?, &asked.reporting),
+        Command::Check(asked) => return output::change(check::run(&target()?, &asked)?, context(&asked.from)?, &asked),
+        Command::Why(asked) => {
+            return output::answer(why::run(&target()?, &asked)?, context(&asked.from)?, asked.output);
+        }
+        Command::Operator { listen } => operator::run(&target()?, listen)?,
         Command::Snapshot { spec, output } => {
-            let json = cluster::snapshot(&Target::only(&cluster)?, &spec.into_spec()?, |_| Focus::Everything)?
-                .to_json()
-                + "\n";
+            let json = cluster::snapshot(&target()?, &spec.into_spec()?, |_| Focus::Everything)?.to_json() + "\n";
             match output {
                 Some(path) => {
                     std::fs::write(&path, json).with_context(|| format!("cannot write {}", path.display()))?
@@ -64,13 +55,5 @@ fn run(Arguments { cluster, command }: Arguments) -> Result<ExitCode> {
         }
         Command::Completions { shell } => print(&Arguments::completions(shell))?,
     }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// A reader that has seen enough, such as `head`, is no error and leaves the exit code as it is.
-fn print(text: &str) -> io::Result<()> {
-    match anstream::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
+    Ok(0)
 }

@@ -1,6 +1,6 @@
 //! `karpenter-health status`.
 
-use std::{process::ExitCode, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::{SignedDuration, Timestamp};
@@ -9,6 +9,7 @@ use karpenter_health_cluster::text::list;
 use karpenter_health_collect::innermost_cause;
 use karpenter_health_diagnosis::make_fit_to_show;
 use karpenter_health_operator::parse_leniently;
+use karpenter_health_report::Checked;
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams},
@@ -16,15 +17,15 @@ use kube::{
 
 use crate::{
     arguments::{ClusterFlags, Status},
-    verdicts::{self, Verdict},
+    fleet::{self, Verdicts},
 };
 
 const READ_TIME: Duration = Duration::from_secs(10);
 /// The same as the alert for stale checks waits.
 const LEAST_SHELF_LIFE: Duration = Duration::from_secs(15 * 60);
 
-pub fn run(flags: &ClusterFlags, arguments: &Status) -> Result<ExitCode> {
-    verdicts::of_clusters(flags, &arguments.reporting, |target| {
+pub fn run(flags: &ClusterFlags, arguments: &Status) -> Result<Verdicts> {
+    fleet::of_clusters(flags, arguments.reporting.all_contexts, |target| {
         let objects = target.read(async |client| {
             let all = Api::<DynamicObject>::all_with(client, &ApiResource::erase::<KarpenterHealth>(&()));
             match tokio::time::timeout(READ_TIME, all.list(&ListParams::default()))
@@ -55,7 +56,7 @@ fn choose<'a>(objects: &'a [DynamicObject], name: Option<&str>) -> Result<&'a Dy
 }
 
 /// An operator that has stopped leaves its last verdict behind, which must not pass for health.
-fn verdict_of(object: KarpenterHealth, now: Timestamp) -> Result<Verdict> {
+fn verdict_of(object: KarpenterHealth, now: Timestamp) -> Result<Checked> {
     let mut status = object.status.unwrap_or_default();
     let age = status.last_check_time.as_ref().map(|time| now.duration_since(time.0).max(SignedDuration::ZERO));
     let is_paused = object.spec.suspend || status.condition("Stalled").is_some();
@@ -68,7 +69,7 @@ fn verdict_of(object: KarpenterHealth, now: Timestamp) -> Result<Verdict> {
         doubt(&mut status, "The operator has stopped checking, and what follows is its last verdict.")?;
     }
     make_fit_to_show(&mut status);
-    Ok(Verdict { status, age })
+    Ok(Checked { status, age })
 }
 
 fn doubt(status: &mut KarpenterHealthStatus, why: &str) -> Result<()> {

@@ -1,22 +1,20 @@
 //! `karpenter-health why`.
 
-use std::process::ExitCode;
-
 use anyhow::{Result, anyhow, bail};
 use karpenter_health_cluster::Snapshot;
 use karpenter_health_collect::Focus;
-use karpenter_health_diagnosis::why::{Verdict, why_node, why_pod};
+use karpenter_health_diagnosis::why::{Answer, why_node, why_pod};
 
 use crate::{
-    arguments::{Format, Why},
+    arguments::Why,
     cluster::{self, Target},
-    files, print, report,
+    files,
 };
 
 const PODS: [&str; 3] = ["pod", "pods", "po"];
 const NODES: [&str; 6] = ["node", "nodes", "no", "nodeclaim", "nodeclaims", "nodeclaim.karpenter.sh"];
 
-pub fn run(target: &Target, arguments: &Why) -> Result<ExitCode> {
+pub fn run(target: &Target, arguments: &Why) -> Result<Answer> {
     let mut focus = parse(&arguments.object)?;
     let mut place = |usual: &str| {
         if let Focus::Pod(name) = &mut focus
@@ -44,20 +42,13 @@ pub fn run(target: &Target, arguments: &Why) -> Result<ExitCode> {
         snapshot.kubernetes.asked_pods_lack.first().map(|gap| format!(" ({})", gap.message)).unwrap_or_default()
     );
     let place = place.as_str();
-    let mut answer = match &focus {
+    match &focus {
         Focus::Pod(name) => why_pod(&snapshot, name).ok_or_else(|| missing("pod", name, place, pod_names(&snapshot))),
         Focus::Node(name) => {
             why_node(&snapshot, name).ok_or_else(|| missing("Node or NodeClaim", name, place, node_names(&snapshot)))
         }
         _ => unreachable!("`parse` gives a pod or a node"),
-    }?;
-    answer.fix =
-        crate::fixes::in_context(&answer.fix, target.context_name().filter(|_| arguments.from.is_none()).as_deref());
-    print(&match arguments.output {
-        Format::Text => report::render_answer(&answer),
-        Format::Json => serde_json::to_string_pretty(&answer)? + "\n",
-    })?;
-    Ok(ExitCode::from(if answer.verdict == Verdict::Unknown { 3 } else { 0 }))
+    }
 }
 
 /// Takes the object as kubectl does, and also as kubectl prints it.

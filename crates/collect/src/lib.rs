@@ -90,12 +90,20 @@ impl Collector {
         self.aws.has_reads_to_finish()
     }
 
-    /// Reads AWS again, unless what is known of it is fresh. It stays within the time of the check that `began`.
-    pub async fn confirm_with_aws(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec, began: Instant) {
-        if began.elapsed() < CHECK_TIME / 2 && self.aws.read_anew_unless_fresh() {
-            snapshot.reused.retain(|gap| !gap.source.is_aws());
-            self.aws.read(&snapshot.kubernetes, spec, began + CHECK_TIME).await.put_into(snapshot);
+    /// The snapshot with AWS read again. None if what is known of it is fresh, or the check that `began` has no time.
+    pub async fn confirmed_with_aws(
+        &self,
+        snapshot: &Snapshot,
+        spec: &KarpenterHealthSpec,
+        began: Instant,
+    ) -> Option<Snapshot> {
+        if began.elapsed() >= CHECK_TIME / 2 || !self.aws.read_anew_unless_fresh() {
+            return None;
         }
+        let mut confirmed = snapshot.clone();
+        confirmed.reused.retain(|gap| !gap.source.is_aws());
+        self.aws.read(&snapshot.kubernetes, spec, began + CHECK_TIME).await.put_into(&mut confirmed);
+        Some(confirmed)
     }
 
     /// How long until a read of AWS that was put off may be made.

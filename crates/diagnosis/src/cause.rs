@@ -1,10 +1,10 @@
 //! What a rule says is wrong. The verdict turns it into a finding.
 
-use karpenter_health_api::{Confidence, Evidence, Severity, Source};
+use karpenter_health_api::{Confidence, Evidence, Severity, Source, Step};
 use karpenter_health_cluster::{Need, Subject, text};
 use karpenter_health_symptoms::{Area, Symptom};
 
-use crate::{command::Command, model::Effect};
+use crate::model::Effect;
 
 #[derive(Clone, Debug)]
 pub struct Cause {
@@ -16,7 +16,9 @@ pub struct Cause {
     pub severity: Severity,
     pub confidence: Confidence,
     pub evidence: Vec<Evidence>,
-    pub fix: Vec<String>,
+    pub steps: Vec<Step>,
+    /// Its advice is to edit its subject, which the subject's owner would undo.
+    pub edits_subject: bool,
     pub effects: Vec<Effect>,
     /// The facts that are absent or were not read because of it. A rule that needs one is blocked by this cause.
     pub hides: Vec<Need>,
@@ -38,7 +40,8 @@ impl Cause {
             severity: Severity::Error,
             confidence: Confidence::Confirmed,
             evidence: Vec::new(),
-            fix: Vec::new(),
+            steps: Vec::new(),
+            edits_subject: false,
             effects: Vec::new(),
             hides: Vec::new(),
             is_beyond_state: false,
@@ -74,8 +77,19 @@ impl Cause {
     }
 
     pub fn seen_all(mut self, source: Source, details: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let evidence = |detail: &str| Evidence { source: source.to_string(), detail: text::quote(detail, 600) };
+        let evidence =
+            |detail: &str| Evidence { source: source.to_string(), detail: text::quote(detail, 600), rules_out: false };
         self.evidence.extend(details.into_iter().map(|detail| evidence(detail.as_ref())));
+        self
+    }
+
+    pub fn ruling_out(mut self, reasons: &[&str]) -> Self {
+        let listed = |some: &[&str]| Evidence {
+            source: Source::Kubernetes.to_string(),
+            detail: format!("Ruled out: {}", some.join(", ")),
+            rules_out: true,
+        };
+        self.evidence.extend(reasons.chunks(16).map(listed));
         self
     }
 
@@ -85,18 +99,23 @@ impl Cause {
     }
 
     pub fn fix(mut self, advice: impl AsRef<str>) -> Self {
-        self.fix.push(text::quote(advice.as_ref(), 1000));
+        self.steps.push(Step::say(text::quote(advice.as_ref(), 1000)));
         self
     }
 
-    pub fn run(mut self, command: Command) -> Self {
-        self.fix.push(format!("  {}", command.0));
+    /// As [`Self::fix`], for advice to change a field of the subject.
+    pub fn edit(self, advice: impl AsRef<str>) -> Self {
+        Self { edits_subject: true, ..self.fix(advice) }
+    }
+
+    pub fn run(mut self, step: impl Into<Step>) -> Self {
+        self.steps.push(step.into());
         self
     }
 
     /// For a command that exists only if the evaluator accepted it.
-    pub fn run_if(self, command: Option<Command>) -> Self {
-        command.into_iter().fold(self, Self::run)
+    pub fn run_if(self, step: Option<impl Into<Step>>) -> Self {
+        step.into_iter().fold(self, Self::run)
     }
 
     pub fn causing(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {

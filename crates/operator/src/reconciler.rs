@@ -147,6 +147,7 @@ impl Reconciler {
             let objects = store.state();
             let exists = |name: &str| objects.iter().any(|object| object.metadata.name.as_deref() == Some(name));
             self.watcher.keep_only(exists);
+            self.writer.keep_only(exists);
             self.metrics.by_object().retain(|name, _| exists(name));
             self.objects().retain(|uid, _| objects.iter().any(|object| object.metadata.uid.as_ref() == Some(uid)));
             let keys = Vec::from_iter(objects.iter().map(|object| shared_reads::key(&parse_leniently(object).0.spec)));
@@ -174,9 +175,9 @@ impl Reconciler {
             Err(wait) => return Ok(Action::requeue(wait)),
         };
         let _running = self.liveness.begin(&uid);
-        let read = match refusal.map_or_else(|| object.spec.validate(), Err) {
+        let mut read = match refusal.map_or_else(|| object.spec.validate(), Err) {
             _ if object.spec.suspend => Ok(None),
-            Ok(()) => self.read(&object, &due, &triggers).await?.map(Some),
+            Ok(()) => self.read(&object, &due, &triggers).await.map(Some),
             Err(why) => Err(why),
         };
         if object.spec.suspend {
@@ -192,8 +193,8 @@ impl Reconciler {
             return Ok(Action::await_change());
         };
         let history = Arc::new(self.history(&object, &due));
-        let mut verdict = match &read {
-            Ok(Some(snapshot)) => self.diagnose(snapshot, &object.spec, history.clone()).await?,
+        let mut verdict = match &mut read {
+            Ok(Some(read)) => self.confirmed_verdict(read, &object, &history).await?,
             Ok(None) => suspended(&object.spec, &history, Timestamp::now()),
             Err(why) => invalid_spec(&object.spec, why, &history, Timestamp::now()),
         };
@@ -202,7 +203,13 @@ impl Reconciler {
         status.conditions.iter_mut().for_each(|condition| condition.observed_generation = object.metadata.generation);
         status.last_handled_reconcile_at = triggers.requested_at.clone();
         self.writer.write(&object, &history, &verdict, due.is_interval).await?;
-        Ok(Action::requeue(self.conclude(&object, verdict, read.ok().flatten().as_deref(), &due, triggers)))
+        Ok(Action::requeue(self.conclude(
+            &object,
+            verdict,
+            read.ok().flatten().map(|read| read.snapshot).as_deref(),
+            &due,
+            triggers,
+        )))
     }
 
     fn history(&self, object: &KarpenterHealth, due: &Due) -> History {
@@ -217,6 +224,26 @@ impl Reconciler {
         }
     }
 
+    /// A new class beside an old list of subnets looks like a fault, so AWS is asked again before one is announced.
+    async fn confirmed_verdict(
+        &self,
+        read: &mut Read,
+        object: &KarpenterHealth,
+        history: &Arc<History>,
+    ) -> Result<Verdict, Error> {
+        let verdict = self.diagnose(&read.snapshot, &object.spec, history.clone()).await?;
+        if !holds_news_from_aws(&verdict.status, object) {
+            return Ok(verdict);
+        }
+        let mut latest = self.reads.latest(&object.spec).await;
+        let Some(confirmed) = self.collector.confirmed_with_aws(&read.snapshot, &object.spec, read.began).await else {
+            return Ok(verdict);
+        };
+        read.snapshot = Arc::new(confirmed);
+        latest.iter_mut().filter(|shared| shared.began == read.began).for_each(|shared| shared.clone_from(read));
+        self.diagnose(&read.snapshot, &object.spec, history.clone()).await
+    }
+
     /// It runs on a thread of its own, so that it never keeps the Lease from being renewed.
     async fn diagnose(
         &self,
@@ -229,12 +256,7 @@ impl Reconciler {
     }
 
     /// Takes another object's snapshot if nothing has changed since, and it is recent enough.
-    async fn read(
-        &self,
-        object: &KarpenterHealth,
-        due: &Due,
-        triggers: &Triggers,
-    ) -> Result<Result<Arc<Snapshot>, InvalidSpec>, Error> {
+    async fn read(&self, object: &KarpenterHealth, due: &Due, triggers: &Triggers) -> Result<Read, InvalidSpec> {
         let (uid, spec, asked) = (object.uid().unwrap_or_default(), &object.spec, Instant::now());
         let mut latest = self.reads.latest(spec).await;
         let last_read = self.objects().get(&uid).and_then(|memory| memory.last_read);
@@ -245,22 +267,17 @@ impl Reconciler {
             Some(read) => read,
             None => {
                 let (began, changes) = (Instant::now(), self.changes.load(Ordering::Relaxed));
-                let mut snapshot = match self.collector.snapshot(spec, due.max_age).await {
-                    Ok(snapshot) => Arc::new(snapshot),
-                    Err(error) => {
-                        return Ok(Err(InvalidSpec(format!("{error}; name the one to check in spec.controller"))));
-                    }
-                };
-                // A new class beside an old list of subnets looks like a fault, so AWS is asked again before one is announced.
-                if holds_news_from_aws(&self.diagnose(&snapshot, spec, Arc::default()).await?.status, object) {
-                    self.collector.confirm_with_aws(Arc::make_mut(&mut snapshot), spec, began).await;
-                }
+                let snapshot = self.collector.snapshot(spec, due.max_age).await;
+                let snapshot = Arc::new(
+                    snapshot
+                        .map_err(|error| InvalidSpec(format!("{error}; name the one to check in spec.controller")))?,
+                );
                 latest.insert(Read { snapshot, began, changes }).clone()
             }
         };
         self.objects().entry(uid).or_default().last_read = Some(read.began);
         self.watcher.follow(&object.name_any(), &read.snapshot, spec);
-        Ok(Ok(read.snapshot))
+        Ok(read)
     }
 
     /// Remembers and exports the verdict, and returns the time until the next check.

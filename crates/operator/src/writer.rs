@@ -1,13 +1,18 @@
 //! Writes a status where it has changed, and the Events that follow from the change.
 
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use karpenter_health_api::{KarpenterHealth, KarpenterHealthStatus};
 use karpenter_health_diagnosis::{History, Verdict};
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
 };
+use serde_json::{Value, json};
 use tokio::time::{error::Elapsed, timeout};
 
 use crate::events;
@@ -27,20 +32,37 @@ pub enum Error {
 pub struct Writer {
     client: kube::Client,
     identity: String,
+    /// By name: what the API server kept of the last status, and that status whole. A CRD of an earlier release drops
+    /// the fields that it lacks, which must not look like a change at every check.
+    pruned: Mutex<HashMap<String, (Value, KarpenterHealthStatus)>>,
 }
 
 impl Writer {
     pub fn new(client: kube::Client, identity: String) -> Self {
-        Self { client, identity }
+        Self { client, identity, pruned: Mutex::default() }
+    }
+
+    fn pruned(&self) -> std::sync::MutexGuard<'_, HashMap<String, (Value, KarpenterHealthStatus)>> {
+        self.pruned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn keep_only(&self, exists: impl Fn(&str) -> bool) {
+        self.pruned().retain(|name, _| exists(name));
     }
 
     pub fn objects(&self) -> Api<DynamicObject> {
         Api::all_with(self.client.clone(), &ApiResource::erase::<KarpenterHealth>(&()))
     }
 
-    /// As the API server has it now.
+    /// As the API server has it now, with whatever it dropped of the last status.
     pub async fn current(&self, name: &str) -> Result<Option<DynamicObject>, Error> {
-        Ok(timeout(REQUEST_TIME, self.objects().get_opt(name)).await??)
+        let mut current = timeout(REQUEST_TIME, self.objects().get_opt(name)).await??;
+        if let Some((object, (kept, whole))) = current.as_mut().zip(self.pruned().get(name))
+            && object.data["status"] == *kept
+        {
+            object.data["status"] = json!(whole);
+        }
+        Ok(current)
     }
 
     pub async fn write(
@@ -75,14 +97,18 @@ impl Writer {
     async fn apply_status(&self, object: &KarpenterHealth, status: &KarpenterHealthStatus) -> Result<(), Error> {
         let name = object.name_any();
         // With the version as a precondition, two replicas that both think they lead cannot both announce a finding.
-        let patch = Patch::Apply(serde_json::json!({
-            "apiVersion": KarpenterHealth::api_version(&()),
-            "kind": KarpenterHealth::kind(&()),
-            "metadata": {"name": name, "resourceVersion": object.resource_version()},
-            "status": status,
-        }));
-        let (objects, params) = (self.objects(), PatchParams::apply("karpenter-health").force());
-        timeout(REQUEST_TIME, objects.patch_status(&name, &params, &patch)).await??;
+        // A server-side apply would be refused by a CRD that lacks one of the fields.
+        let operations = json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": object.resource_version()},
+        {"op": "add", "path": "/status", "value": status},
+        ]);
+        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+        let params = PatchParams { field_manager: Some("karpenter-health".into()), ..PatchParams::default() };
+        let mut stored = timeout(REQUEST_TIME, self.objects().patch_status(&name, &params, &patch)).await??;
+        self.pruned().remove(&name);
+        if stored.data["status"] != json!(status) {
+            self.pruned().insert(name, (stored.data["status"].take(), status.clone()));
+        }
         Ok(())
     }
 }

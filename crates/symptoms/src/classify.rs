@@ -10,7 +10,7 @@ use karpenter_health_releases::crds::GONE_IN_V1;
 use regex::Regex;
 
 use crate::{
-    Denial, Detail, Sign, Step, Symptom,
+    Activity, Denial, Detail, Sign, Symptom,
     denial::{bare_denial, named_denials},
     phrases, transport,
 };
@@ -107,7 +107,10 @@ pub fn classify(text: &str) -> Vec<Symptom> {
     if symptoms.is_empty() {
         symptoms.push(Symptom { summary: text::shorten(text, 160), ..Symptom::bare(Sign::Unrecognised) });
     }
-    distinct(symptoms).into_iter().map(|symptom| Symptom { step: Step::of(&symptom, text), ..symptom }).collect()
+    distinct(symptoms)
+        .into_iter()
+        .map(|symptom| Symptom { activity: Activity::of(&symptom, text), ..symptom })
+        .collect()
 }
 
 /// Takes out the symptoms that count only if pasted, and returns the most telling one. Karpenter lists an objection

@@ -45,7 +45,7 @@ fn merge(symptoms: &mut Vec<Symptom>, new: Symptom) {
 fn sighted(symptom: &Symptom, about: &Subject, time: Timestamp, cluster: &Kubernetes) -> Option<Symptom> {
     let subject = if symptom.subject == Subject::Unnamed { about } else { &symptom.subject };
     let is_refuted =
-        !symptom.fatal && symptom.step.is_some_and(|step| step.has_succeeded_since(time, subject, cluster));
+        !symptom.fatal && symptom.activity.is_some_and(|step| step.has_succeeded_since(time, subject, cluster));
     (!is_refuted).then(|| Symptom { subject: subject.clone(), last_seen: Some(time), ..symptom.clone() })
 }
 

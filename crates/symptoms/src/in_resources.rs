@@ -6,7 +6,7 @@ use karpenter_health_cluster::{
     time::{GRACE, minutes, within},
 };
 
-use crate::{Detail, Sign, Step, Symptom, classify};
+use crate::{Activity, Detail, Sign, Symptom, classify};
 
 /// Karpenter gives a claim up after 15 minutes.
 const JOINING_TIME: SignedDuration = minutes(12);
@@ -62,7 +62,7 @@ fn of_class(class: &NodeClass, now: Timestamp) -> impl Iterator<Item = Symptom> 
         let symptoms = symptoms_in(failed, unready_or_unknown(Sign::ClassNotReady, &class.conditions, failed));
         symptoms.into_iter().map(move |symptom| {
             let symptom = symptom.held(class.into(), failed.last_transition_time, now, quote.clone());
-            naming_class(Symptom { step: Some(Step::Validation), ..symptom }, &class.name)
+            naming_class(Symptom { activity: Some(Activity::Validation), ..symptom }, &class.name)
         })
     })
 }
@@ -90,7 +90,7 @@ fn of_record(cluster: &Kubernetes, pool: &NodePool, now: Timestamp) -> Vec<Sympt
     let placed = |symptom: Symptom| {
         let quote = format!("{} has {record}", pool.subject());
         let symptom = symptom.held(pool.into(), record.last_transition_time, now, quote);
-        naming_class(Symptom { lasting: true, step: Some(Step::EarlierLaunch), ..symptom }, &pool.class)
+        naming_class(Symptom { lasting: true, activity: Some(Activity::EarlierLaunch), ..symptom }, &pool.class)
     };
     symptoms.into_iter().map(placed).collect()
 }
@@ -116,7 +116,7 @@ fn of_claim(claim: &NodeClaim, claims: &Claims, now: Timestamp) -> Vec<Symptom> 
                 .map(|symptom| {
                     let lasting =
                         symptom.sign.counts_at_once() || (has_waited(claim.created, LAUNCHING_TIME) && !is_outdone);
-                    placed(Symptom { step: Some(Step::Launch), ..symptom }, claim.created, lasting)
+                    placed(Symptom { activity: Some(Activity::Launch), ..symptom }, claim.created, lasting)
                 })
                 .collect(),
             None => {

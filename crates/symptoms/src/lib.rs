@@ -29,7 +29,7 @@ use karpenter_health_cluster::{
     text,
     time::{self, GRACE},
 };
-pub use refutation::{SETTLING, Step};
+pub use refutation::{Activity, SETTLING};
 pub use sign::Sign;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +38,7 @@ pub struct Symptom {
     pub detail: Detail,
     pub subject: Subject,
     /// What Karpenter was doing, where its words say.
-    pub step: Option<Step>,
+    pub activity: Option<Activity>,
     pub source: Source,
     /// For a finding's `explains`. It holds no time or count, so that repeats change no status.
     pub summary: String,
@@ -60,7 +60,7 @@ impl Symptom {
             sign,
             detail,
             subject: Subject::Unnamed,
-            step: None,
+            activity: None,
             source: Source::Kubernetes,
             quote: String::new(),
             lasting: false,
@@ -124,13 +124,13 @@ impl Symptom {
     }
 
     pub fn evidence(&self) -> Evidence {
-        Evidence { source: self.source.to_string(), detail: text::shorten(&self.quote, 450) }
+        Evidence { source: self.source.to_string(), detail: text::shorten(&self.quote, 450), rules_out: false }
     }
 
     /// Symptoms that agree in this are repeats of one error.
     pub fn identity(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (self.sign, self.step).hash(&mut hasher);
+        (self.sign, self.activity).hash(&mut hasher);
         // Each pod and node has words of its own, which would crowd a log's other errors out.
         if !self.sign.counts_only_if_pasted() {
             self.detail.hash_identity(&mut hasher);

@@ -10,7 +10,7 @@ pub const SETTLING: SignedDuration = SignedDuration::from_secs(2);
 
 /// What Karpenter was doing when it failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum Activity {
     /// Resolving and validating a class. It has succeeded once the class turns Ready.
     Validation,
     /// Making a claim and launching it. It has succeeded once a later launch joins as a node.
@@ -23,7 +23,7 @@ pub enum Step {
     ProfileCleanUp,
 }
 
-impl Step {
+impl Activity {
     /// The step that failed, given a symptom and the error in which it was found.
     pub(super) fn of(symptom: &Symptom, error: &str) -> Option<Self> {
         use Sign::*;

@@ -1,14 +1,15 @@
 //! etcd, through its JSON gateway.
 
-use std::path::Path;
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::http::Http;
-use crate::process::{Process, free_port};
-use crate::tools;
+use crate::{
+    http::Http,
+    process::{Process, free_port},
+    tools,
+};
 
 /// The most changes that one transaction takes.
 pub(super) const MAX_CHANGES: usize = 1000;
@@ -114,22 +115,5 @@ impl Etcd {
 }
 
 pub(crate) fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let mut text = String::with_capacity(bytes.len().div_ceil(3) * 4);
-    for group in bytes.chunks(3) {
-        let bits = group.iter().fold(0, |bits, &byte| bits << 8 | usize::from(byte)) << (8 * (3 - group.len()));
-        for place in 0..4 {
-            text.push(if place <= group.len() { DIGITS[bits >> (18 - 6 * place) & 63].into() } else { '=' });
-        }
-    }
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn base64_pads_as_rfc_4648_does() {
-        let encoded = ["", "f", "fo", "foo", "foob"].map(|text| super::base64(text.as_bytes()));
-        assert_eq!(encoded, ["", "Zg==", "Zm8=", "Zm9v", "Zm9vYg=="]);
-    }
+    base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
 }

@@ -21,7 +21,7 @@ use karpenter_health_cluster::{
     aws_names, principal_pod,
 };
 use karpenter_health_releases::{behaviour::OLDEST, crds};
-use karpenter_health_symptoms::{Sign, Step, Symptom, observe};
+use karpenter_health_symptoms::{Activity, Sign, Symptom, observe};
 pub use refusal::Overruling;
 pub use waiting::WaitingPod;
 
@@ -66,7 +66,7 @@ impl<'a> Context<'a> {
                 let is_served = !waiting.pools.is_empty() || names_a_pool || self.k8s.own_pools().next().is_none();
                 is_served && !self.is_a_controller_pod(name)
             }),
-            Subject::Pool(name) if symptom.step == Some(Step::EarlierLaunch) => {
+            Subject::Pool(name) if symptom.activity == Some(Activity::EarlierLaunch) => {
                 self.k8s.unfinished_claims().any(|claim| claim.pool == *name && !claim.is("Registered"))
                     || self.has_pods_waiting_for(&symptom.subject)
             }

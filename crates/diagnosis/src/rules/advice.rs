@@ -1,12 +1,10 @@
 //! Advice that several rules give.
 
+use karpenter_health_api::{Command, Step, Target};
 use karpenter_health_cluster::condition;
+use serde_json::{Value, json};
 
-use crate::{
-    cause::Cause,
-    command::{Command, sh},
-    model::Context,
-};
+use crate::{cause::Cause, command::sh, model::Context};
 
 /// A command for the cluster's region: the reader's default region may hold a cluster of the same name.
 macro_rules! regional {
@@ -21,9 +19,19 @@ pub fn restart(cx: &Context) -> Command {
     sh!("kubectl -n {} rollout restart deployment {}", namespace, name)
 }
 
-pub fn set_variable(cx: &Context, name: &str, value: &str) -> Command {
+/// `setting` is what stands for the variable among the chart's `settings`.
+pub fn set_variable(cx: &Context, name: &str, value: &str, setting: Value) -> Step {
     let (namespace, deployment) = cx.deployment_key();
-    sh!("kubectl -n {} set env deployment {} {}", namespace, deployment, format!("{name}={value}"))
+    let set = sh!("kubectl -n {} set env deployment {} {}", namespace, deployment, format!("{name}={value}"));
+    set.declared_as(Target::HelmValues, json!({"settings": setting}))
+}
+
+pub fn set_cluster_name(cx: &Context, name: &str) -> Step {
+    set_variable(cx, "CLUSTER_NAME", name, json!({"clusterName": name}))
+}
+
+pub fn set_cluster_endpoint(cx: &Context, endpoint: &str) -> Step {
+    set_variable(cx, "CLUSTER_ENDPOINT", endpoint, json!({"clusterEndpoint": endpoint}))
 }
 
 pub fn show_logs(cx: &Context) -> Command {
@@ -61,8 +69,9 @@ pub fn revalidate(cx: &Context, cause: Cause) -> Cause {
         );
     }
     // A validation that runs before IAM has spread the change would be cached as failed again.
-    cause
-        .fix("Then clear Karpenter's cached refusal, which can last 30 minutes:")
-        .run(sh!("sleep 10"))
-        .run(sh!("kubectl annotate").with("ec2nodeclass", names).with_time("--overwrite revalidated-at"))
+    cause.fix("Then clear Karpenter's cached refusal, which can last 30 minutes:").run(sh!("sleep 10")).run(
+        sh!("kubectl annotate")
+            .with("ec2nodeclass", names.into_iter().map(String::as_str).chain(["--overwrite"]))
+            .stamping("revalidated-at"),
+    )
 }

@@ -151,12 +151,15 @@ pub(crate) const BEFORE_AN_UPGRADE: &[&Rule] = &[
 
 /// What nearly every rule uses.
 mod prelude {
-    pub use karpenter_health_api::Source::{Ec2, Eks, Iam, Kubernetes};
+    pub use karpenter_health_api::{
+        AwsCall,
+        Source::{Ec2, Eks, Iam, Kubernetes},
+    };
     pub(crate) use karpenter_health_cluster::{
         Known, Subject, Unknown, needs,
         text::{distinct, list},
     };
-    pub(crate) use karpenter_health_symptoms::{Area, Detail, Sign, Step, Symptom};
+    pub(crate) use karpenter_health_symptoms::{Activity, Area, Detail, Sign, Symptom};
 
     pub(crate) use super::advice::*;
     pub(crate) use crate::{

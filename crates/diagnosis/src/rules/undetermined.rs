@@ -37,7 +37,7 @@ pub fn describe(cx: &Context, symptom: &Symptom, ruled_out: &[&Rule]) -> Option<
     let is_outage = is_outage(cx, symptom)?;
     let subject = match (scope, cx.class_behind(scope)) {
         _ if symptom.last_seen.is_some() => cx.deployment_subject(),
-        (Subject::Pool(_), _) if symptom.step.is_none() => scope.clone(),
+        (Subject::Pool(_), _) if symptom.activity.is_none() => scope.clone(),
         (_, Some(class)) => Subject::Class(class.into()),
         _ => cx.deployment_subject(),
     };
@@ -54,7 +54,7 @@ pub fn describe(cx: &Context, symptom: &Symptom, ruled_out: &[&Rule]) -> Option<
     let cause = Cause::likely(subject, format!("{what}, and no known cause was found."))
         .warning_if(!is_outage)
         .shown_by(symptom)
-        .seen_all(Kubernetes, cleared.chunks(16).map(|reasons| format!("Ruled out: {}", reasons.join(", "))))
+        .ruling_out(&cleared)
         .causing([Effect::like(symptom)])
         .causing(last_words.iter().map(|said| Effect::Shows(said.sign)))
         .causing(is_down.then_some(Effect::Shows(Sign::ProbeFailing)))
@@ -77,7 +77,7 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
         Sign::KubernetesVersion if !symptom.fatal => None,
         _ if symptom.fatal && cx.is_pasted() => Some(true),
         _ if !is_current => None,
-        _ if cx.is_pasted() => Some(symptom.is(Sign::Denied) && symptom.step.is_some_and(Step::is_launch)),
+        _ if cx.is_pasted() => Some(symptom.is(Sign::Denied) && symptom.activity.is_some_and(Activity::is_launch)),
         // Karpenter says these of pools that work, and the pools' own state tells better.
         Sign::PoolLimit | Sign::PoolEmpty | Sign::NoReadyPool | Sign::PodTooLarge => None,
         Sign::PodsPending => names_a_pool_and_nothing_else(cx, symptom).then_some(false),
@@ -87,10 +87,10 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
         }
         Sign::LaunchFailing | Sign::ClaimUnlaunched => Some(!has_launched),
         // A denial that names nothing cannot be checked against a fix.
-        Sign::Denied if symptom.denied_action().is_none() && symptom.step.is_some_and(Step::is_launch) => {
+        Sign::Denied if symptom.denied_action().is_none() && symptom.activity.is_some_and(Activity::is_launch) => {
             Some(!has_launched)
         }
-        Sign::Panic => Some(is_awaited && symptom.step.is_some_and(Step::is_launch)),
+        Sign::Panic => Some(is_awaited && symptom.activity.is_some_and(Activity::is_launch)),
         Sign::UnknownCondition | Sign::SyncWaiting => Some(false),
         _ if symptom.last_seen.is_some() || symptom.subject == Subject::Unnamed => Some(false),
         Sign::Uninitialized => Some(is_awaited),

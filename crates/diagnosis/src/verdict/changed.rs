@@ -44,11 +44,18 @@ pub fn last_change(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Option
         .filter(|_| came_before(&last))
         .map(|error| error.duration_since(last.time))
         .filter(|lead| *lead < SHORTLY);
+    let first_error = lead.and(first_error).and_then(|time| Timestamp::from_second(time.as_second()).ok()).map(Time);
     let lead = lead.map(|lead| format!(", {} before the first error that was seen", span(lead))).unwrap_or_default();
     let by = last.by.as_ref().map(|manager| format!(" by {manager}")).unwrap_or_default();
     let message = text::quote(&format!("{} was {}{by} at {:.0}{lead}.", last.what, last.verb, last.time), 700);
     let what = text::quote(last.what.trim_end_matches(','), 400);
-    Some(Changed { what, time: Time(Timestamp::from_second(last.time.as_second()).ok()?), by: last.by, message })
+    Some(Changed {
+        what,
+        time: Time(Timestamp::from_second(last.time.as_second()).ok()?),
+        by: last.by,
+        first_error,
+        message,
+    })
 }
 
 fn span(lead: SignedDuration) -> String {
@@ -82,7 +89,9 @@ fn candidates(cx: &Context, cause: &Cause) -> Vec<Modification> {
         found.extend(cx.k8s.crds.present().filter_map(|crd| edited(&crd.written, Subject::Crd(crd.name.clone()))));
     }
     if let Subject::Role(name) = &cause.subject {
-        if cause.evidence.iter().any(|seen| seen.detail.contains("aws-auth")) {
+        if cause.reason == crate::rules::nodes::not_authorized::RULE.reason
+            && cx.eks_cluster().is_ok_and(|it| it.authentication_mode != "API")
+        {
             found.extend(cx.k8s.aws_auth.peek().and_then(|map| edited(&map.written, "ConfigMap/kube-system/aws-auth")));
         }
         let entry = cx.aws.access_entries.peek(&name.to_lowercase());

@@ -1,5 +1,6 @@
 //! Causes as findings: what each explains, which are ignored, and their order.
 
+use karpenter_health_fixes::Reader;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -74,6 +75,7 @@ impl Findings {
 pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Finding {
     let logged = symptoms.iter().filter(|symptom| symptom.is_quotable()).map(|symptom| symptom.evidence());
     let pools = correlate::pools_reached(cx, cause).into_iter().filter(|_| cause.stops_nodes() || !symptoms.is_empty());
+    let steps = Vec::from_iter(cause.steps.iter().cloned().chain(ownership::warning(cx, cause)));
     Finding {
         reason: cause.reason.into(),
         severity: if cx.target.is_some() { Severity::Warning } else { cause.severity },
@@ -86,7 +88,8 @@ pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Fin
         pools: pools.map(|pool| text::plain(&pool.name, 253)).collect(),
         count: cause.count.and_then(|count| count.try_into().ok()),
         changed: changed::last_change(cx, cause, symptoms).filter(|_| cx.target.is_none()),
-        fix: Vec::from_iter(cause.fix.iter().cloned().chain(ownership::warning(cx, cause))).join("\n"),
+        fix: Reader::default().text(&steps),
+        steps,
         help: format!("karpenter-health explain {}", cause.reason),
         since: Time(cx.now),
         ignored: false,

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use karpenter_health_api::{Finding, KarpenterHealthStatus, Unchecked};
+use karpenter_health_api::{Finding, KarpenterHealthStatus, Step, Unchecked};
+use karpenter_health_fixes::Reader;
 
 const MAX_FINDINGS: usize = 50;
 const MAX_EVIDENCE: usize = 10;
@@ -10,7 +11,7 @@ const MAX_POOLS: usize = 20;
 const MAX_UNCHECKED: usize = 20;
 const MAX_FIX_BYTES: usize = 12_000;
 /// The rest of a status is bounded by 25 KB.
-const FINDINGS_BYTES: usize = 70_000;
+const FINDINGS_BYTES: usize = 95_000;
 
 /// The first finding of each reason is given room before the second of any, so that a crowd hides no other fault.
 pub fn apply(status: &mut KarpenterHealthStatus, findings: &[Finding]) {
@@ -58,10 +59,14 @@ fn trim(finding: &mut Finding) {
     }
     // Half a command is worse than none.
     if finding.fix.len() > MAX_FIX_BYTES {
-        let too_long = |line: &str| line.len() > MAX_FIX_BYTES / 4;
-        let lines =
-            finding.fix.lines().map(|line| if too_long(line) { "(The command is too long to show.)" } else { line });
-        finding.fix = lines.collect::<Vec<_>>().join("\n");
+        let is_too_long =
+            |step: &&mut Step| Reader::default().text(std::slice::from_ref(step)).len() > MAX_FIX_BYTES / 4;
+        finding
+            .steps
+            .iter_mut()
+            .filter(is_too_long)
+            .for_each(|step| *step = Step::say("(The command is too long to show.)"));
+        Reader::default().rewrite(std::slice::from_mut(finding));
     }
 }
 

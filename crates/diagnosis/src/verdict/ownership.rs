@@ -1,48 +1,42 @@
 //! Says who would undo a fix that is made by hand.
 
+use karpenter_health_api::{AwsCall, Step, Target};
 use karpenter_health_cluster::Subject;
 
 use crate::{cause::Cause, model::Context};
 
-const AWS_EDITS: [&str; 7] = ["add-", "attach-", "authorize-", "delete-", "modify-", "put-", "update-"];
-
-pub fn warning(cx: &Context, cause: &Cause) -> Option<String> {
-    let commands = Vec::from_iter(cause.fix.iter().filter_map(|line| line.strip_prefix("  ")));
-    let runs = |words: &str| commands.iter().any(|command| command.contains(words));
-    let names_a_field =
-        cause.fix.iter().any(|line| line.contains("spec") || line.contains("Helm value")) || runs(" patch ");
+pub fn warning(cx: &Context, cause: &Cause) -> Option<Step> {
+    let targets = Vec::from_iter(
+        cause
+            .steps
+            .iter()
+            .filter_map(|step| if let Step::Kubernetes { target, .. } = step { Some(target) } else { None }),
+    );
+    let is_edited = cause.edits_subject || !targets.is_empty();
+    let of_controller = || (cx.deployment_subject().to_string(), cx.controller().ok().and_then(|it| it.owner.as_ref()));
     let (object, owner) = match &cause.subject {
-        _ if runs("iamidentitymapping") => {
+        _ if targets.contains(&&Target::MapRoles) => {
             ("aws-auth".into(), cx.k8s.aws_auth.peek().and_then(|map| map.owner.as_ref()))
         }
-        _ if runs(" set env ") => {
-            (cx.deployment_subject().to_string(), cx.controller().ok().and_then(|controller| controller.owner.as_ref()))
-        }
-        Subject::Class(name) if names_a_field => {
+        _ if targets.contains(&&Target::HelmValues) => of_controller(),
+        Subject::Class(name) if is_edited => {
             (cause.subject.to_string(), cx.k8s.class_named(name).and_then(|class| class.owner.as_ref()))
         }
-        Subject::Pool(_) if names_a_field => {
+        Subject::Pool(_) if is_edited => {
             (cause.subject.to_string(), cx.pools_behind(&cause.subject).first().and_then(|pool| pool.owner.as_ref()))
         }
-        Subject::Deployment(_) if cause.subject == cx.deployment_subject() && (names_a_field || runs(" scale ")) => {
-            (cause.subject.to_string(), cx.controller().ok().and_then(|controller| controller.owner.as_ref()))
-        }
+        subject if is_edited && *subject == cx.deployment_subject() => of_controller(),
         _ => (String::new(), None),
     };
     if let Some(owner) = owner {
-        return Some(karpenter_health_cluster::text::quote(
-            &format!("{owner} owns {object}, and will revert a direct edit. Make the change there."),
-            700,
-        ));
+        let text = format!("{owner} owns {object}, and will revert a direct edit. Make the change there.");
+        return Some(Step::say(karpenter_health_cluster::text::quote(&text, 700)));
     }
-    let edits_aws = |command: &&str| {
-        let operation = command.strip_prefix("aws ").and_then(|rest| rest.split(' ').nth(1));
-        operation.is_some_and(|name| name == "create-tags" || AWS_EDITS.iter().any(|start| name.starts_with(start)))
-    };
-    commands
-        .iter()
-        .any(edits_aws)
-        .then(|| "If Terraform manages this, its next apply may revert it: see --fix-as terraform.".into())
+    // Terraform leaves alone what it did not make.
+    let edits = |call: &AwsCall| !call.operation.starts_with("create-") || call.operation == "create-tags";
+    let edits_aws = |step: &Step| matches!(step, Step::Aws { calls } if calls.first().is_some_and(edits));
+    let text = "If Terraform manages this, its next apply may revert it: see --fix-as terraform.";
+    cause.steps.iter().any(edits_aws).then(|| Step::Caution { text: text.into() })
 }
 
 #[cfg(test)]

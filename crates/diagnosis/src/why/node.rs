@@ -1,15 +1,17 @@
 //! Why a node does not go away.
 
 use karpenter_disruption::{Assessment, Blocker, Judge, ManagedNode, Reason, Want};
+use karpenter_health_api::Step;
 use karpenter_health_cluster::{
     Known, Snapshot, Subject,
     time::{minutes, within},
 };
 
-use super::{Answer, BlockerAnswer, Verdict, obstacles::Obstacles, shown};
+use super::{Answer, BlockerAnswer, Verdict, answer::shown, obstacles::Obstacles};
 use crate::{
     model::Context,
     rules::disruption::{self, name_of, remedy},
+    why::answer::{Details, NodeDetails},
 };
 
 /// `name` is that of a Node or of a NodeClaim. None if the snapshot was read and has neither.
@@ -64,19 +66,18 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
         _ => None,
     };
     let remedies = blockers.iter().map(|blocker| remedy(cx, node, blocker));
-    let lines =
-        remedies.flat_map(|(advice, command)| [Some(advice), command.map(|command| format!("  {}", command.0))]);
+    let steps = remedies.flat_map(|(advice, command)| [Some(Step::say(advice)), command.map(Step::from)]);
     let shown_blocker =
         |blocker: &Blocker| BlockerAnswer { subject: shown(subject_of(node, blocker)), message: shown(blocker) };
-    let answer = Answer {
-        reason: reason.map(|rule| rule.reason),
-        fix: karpenter_health_cluster::text::distinct(lines.flatten()).join("\n"),
-        blockers: Some(blockers.iter().map(shown_blocker).collect()),
+    let details = NodeDetails {
+        blockers: blockers.iter().map(shown_blocker).collect(),
+        wants: shown(&wants),
         drifted: node.drift.as_ref().map(|(reason, _)| shown(reason)),
         expires: expires.filter(|_| node.deleted.is_none()),
-        wants: Some(shown(&wants)),
-        ..Answer::new(&subject, verdict, format!("{state} {wants}"))
     };
+    let answer = Answer::new(&subject, verdict, format!("{state} {wants}"))
+        .fixed_in(karpenter_health_cluster::text::distinct(steps.flatten()));
+    let answer = Answer { reason: reason.map(|rule| rule.reason), details: Some(Details::Node(details)), ..answer };
     let (obstacles, is_starting) = (Obstacles::of(cx), blockers.contains(&Blocker::Starting));
     let is_promised = matches!(verdict, Verdict::Leaving | Verdict::Waiting);
     let needs_a_replacement = want == Want::Disrupt(Reason::Drifted) && node.movable_pods > 0;

@@ -4,7 +4,7 @@ use karpenter_health_api::Confidence;
 use karpenter_health_cluster::Subject;
 use karpenter_health_symptoms::{Sign, Symptom};
 
-use super::{Answer, Verdict, shown};
+use super::{Answer, Verdict, answer::shown};
 use crate::{
     RULES,
     cause::Cause,
@@ -71,9 +71,7 @@ impl Answer {
             reason: Some(cause.reason),
             confidence: Some(cause.confidence).filter(|confidence| *confidence == Confidence::Likely),
             message: shown(format!("{opening} {}", cause.message)),
-            fix: Vec::from_iter(cause.fix.iter().map(|line| karpenter_health_cluster::text::printable(line)))
-                .join("\n"),
-            ..self
+            ..self.fixed_in(cause.steps.clone())
         }
     }
 }

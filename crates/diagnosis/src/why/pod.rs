@@ -1,16 +1,17 @@
 //! Why a pod has no node.
 
-use karpenter_health_api::Confidence;
+use karpenter_health_api::{Confidence, Step};
 use karpenter_health_cluster::{
     AskedPod, Fact, Known, NodeClaim, NodePool, PodRefusal, PodState, Snapshot, Subject, condition,
     time::{GRACE, within},
 };
 use karpenter_scheduling::{Fit, Objection};
 
-use super::{Answer, PoolAnswer, Said, Verdict, obstacles::Obstacles, shown};
+use super::{Answer, PoolAnswer, Said, Verdict, answer::shown, obstacles::Obstacles};
 use crate::{
     model::{Context, Overruling},
     rules::{provisioning, scheduling},
+    why::answer::{Details, PodDetails},
 };
 
 type Fits<'a> = Vec<(&'a NodePool, Fit)>;
@@ -76,12 +77,12 @@ fn answer(cx: &Context, subject: &Subject, pod: &AskedPod) -> Known<Answer> {
         _ => by_its_pools(cx, &obstacles, subject, pod, &fits),
     };
     let said = |refusal: &PodRefusal| Said { message: shown(&refusal.words), time: refusal.time };
-    Ok(Answer {
+    let details = PodDetails {
         karpenter_says: cx.k8s.refusals.peek(&pod.name).map(said),
         scheduler_says: pod.scheduler_says.as_ref().map(shown),
-        pools: Some(fits.iter().map(|(pool, fit)| of_pool(cx, pool, fit)).collect()),
-        ..answer
-    })
+        pools: fits.iter().map(|(pool, fit)| of_pool(cx, pool, fit)).collect(),
+    };
+    Ok(Answer { details: Some(Details::Pod(details)), ..answer })
 }
 
 /// The model's objections come first, then Karpenter's, then the verdict's. Only then is anything promised.
@@ -210,11 +211,10 @@ fn refused_by_karpenter(cx: &Context, subject: &Subject, overruling: &Overruling
 
 fn refused(subject: &Subject, pool: &str, objections: &[Objection]) -> Answer {
     let message = format!("No NodePool can take it. The nearest is {pool}: {}.", objections[0]);
-    let fix = Vec::from_iter(objections.iter().map(|objection| shown(objection.remedy(pool)))).join("\n");
+    let steps = objections.iter().map(|objection| Step::say(shown(objection.remedy(pool)))).collect();
     Answer {
         reason: Some(scheduling::rule_of(&objections[0]).reason),
-        fix,
-        ..Answer::new(subject, Verdict::Unschedulable, message)
+        ..Answer::new(subject, Verdict::Unschedulable, message).fixed_in(steps)
     }
 }
 

@@ -49,7 +49,7 @@ fn every_pool_is_listed_with_every_objection_and_the_nearest_first() {
     });
     assert_eq!((answer.verdict, answer.reason), (Unschedulable, Some("PodFitsNoInstanceType")));
     assert!(answer.fix.contains("at most 1.93 cpu"), "{}", answer.fix);
-    let pools = answer.pools.unwrap();
+    let pools = &answer.of_pod().unwrap().pools;
     assert_eq!(
         Vec::from_iter(pools.iter().map(|pool| (&*pool.name, pool.objections.len()))),
         [("default", 1), ("a-gpu", 2)]
@@ -72,7 +72,7 @@ fn each_verdict_of_a_node() {
         world.managed_node().tenants[0].do_not_disrupt = Some("true".into());
         spend_budget(world);
     });
-    let subjects = Vec::from_iter(held.blockers.unwrap().into_iter().map(|blocker| blocker.subject));
+    let subjects = Vec::from_iter(held.of_node().unwrap().blockers.iter().map(|blocker| blocker.subject.as_str()));
     assert_eq!(held.verdict, Blocked);
     assert_eq!(subjects, ["Pod/apps/web-1", "PodDisruptionBudget/apps/web", "NodePool/default"]);
 }
@@ -81,7 +81,10 @@ fn each_verdict_of_a_node() {
 fn karpenters_refusal_outranks_the_model_and_both_words_are_quoted() {
     let answer = of_pod(|world| world.refuse("no instance type has enough resources"));
     assert_eq!((answer.verdict, answer.reason), (Unschedulable, Some("PodFitsNoInstanceType")));
-    assert!(answer.karpenter_says.is_some() && answer.scheduler_says.is_some(), "{answer:?}");
+    assert!(
+        answer.of_pod().unwrap().karpenter_says.is_some() && answer.of_pod().unwrap().scheduler_says.is_some(),
+        "{answer:?}"
+    );
     let unread = Fact::Unreadable(karpenter_health_cluster::Gap::failed(Source::Kubernetes, "it timed out"));
     assert_eq!(of_pod(|world| world.kubernetes.refusals.set("apps/web", unread)).verdict, Unknown);
 }
@@ -135,5 +138,8 @@ fn the_heaviest_pool_comes_first_and_then_the_last_by_name() {
         let named = |(name, weight): (&str, _)| NodePool { name: name.into(), weight, ..healthy().pool().clone() };
         world.kubernetes.pools.edit().extend([("zeta", 0), ("b-heavy", 10)].map(named));
     });
-    assert_eq!(Vec::from_iter(answer.pools.unwrap().into_iter().map(|pool| pool.name)), ["b-heavy", "zeta", "default"]);
+    assert_eq!(
+        Vec::from_iter(answer.of_pod().unwrap().pools.iter().map(|pool| pool.name.as_str())),
+        ["b-heavy", "zeta", "default"]
+    );
 }

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use iam_policy::{Decision, Policy, Request, evaluate};
+use karpenter_health_api::AwsCall;
 use karpenter_health_cluster::Role;
 use serde_json::{Value, json};
-
-use crate::command::{Command, sh};
 
 type Conditions = BTreeMap<&'static str, BTreeMap<String, Vec<String>>>;
 type Names<'a> = BTreeSet<&'a str>;
@@ -60,15 +59,18 @@ impl Remedy {
     }
 
     /// `put-role-policy` overwrites, so the name is one that neither the role nor another fix has.
-    pub fn put_on(&self, role: &Role, purpose: &str) -> Command {
+    pub fn put_on(&self, role: &Role, purpose: &str) -> AwsCall {
         let taken = |name: &String| role.policies.peek().into_iter().flatten().any(|policy| policy.name == *name);
         let checksum = self.0.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
         let names = (0..).map(|attempt| format!("karpenter-{purpose}-{:08x}", checksum.wrapping_add(attempt)));
         let name = names.into_iter().find(|name| !taken(name)).unwrap_or_default();
-        sh!("aws iam put-role-policy --role-name {} --policy-name {} --policy-document {}", role.name, name, self.0)
+        AwsCall::new("iam", "put-role-policy")
+            .with("role-name", &role.name)
+            .with("policy-name", name)
+            .with("policy-document", &self.0)
     }
 
-    pub fn trusted_by(&self, role: &Role) -> Command {
-        sh!("aws iam update-assume-role-policy --role-name {} --policy-document {}", role.name, self.0)
+    pub fn trusted_by(&self, role: &Role) -> AwsCall {
+        AwsCall::new("iam", "update-assume-role-policy").with("role-name", &role.name).with("policy-document", &self.0)
     }
 }

@@ -40,7 +40,7 @@ fn weighed(cx: &Context, defect: &Defect, cause: Cause) -> Option<Cause> {
     let Some(first) = shown.first() else { return defect.signature.threatens_every_install().then(|| cause.warning()) };
     let stops_launches = |symptom: &&&Symptom| match symptom.sign {
         Sign::RemovalFailing => cx.has_pods_waiting_for(&Subject::Unnamed),
-        _ => symptom.fatal || symptom.step.is_some_and(|step| step.is_launch() || step == Step::Validation),
+        _ => symptom.fatal || symptom.activity.is_some_and(|step| step.is_launch() || step == Activity::Validation),
     };
     Some(match (&defect.signature, shown.iter().find(stops_launches)) {
         // An organization's policy may refuse real launches too, so this explains nothing for certain.
@@ -66,7 +66,7 @@ fn shows(cx: &Context, defect: &Defect, symptom: &Symptom) -> bool {
             symptom.is(Sign::LaunchRefused) && code.is_some_and(|code| codes.contains(&code))
         }
         (Signature::DryRunDenied, _) => {
-            symptom.step == Some(Step::Validation)
+            symptom.activity == Some(Activity::Validation)
                 && symptom.is(Sign::AuthCheckFailed)
                 && cx.audit().is_ok_and(|audit| audit.refusals.is_empty())
         }
@@ -86,7 +86,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     Some(
         has(cx, "This release".into(), defect)
             .likely_if(true)
-            .warning_if(!symptom.step.is_some_and(Step::is_launch))
+            .warning_if(!symptom.activity.is_some_and(Activity::is_launch))
             .causing([Effect::Shows(Sign::Panic), Effect::Stalls(Subject::Unnamed)]),
     )
 }

@@ -1,4 +1,6 @@
+use karpenter_health_api::{Step, Target};
 use karpenter_health_cluster::time::{EVIDENCE_WINDOW, within};
+use serde_json::json;
 
 use crate::rules::prelude::*;
 
@@ -36,11 +38,18 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
 }
 
 /// The request stays, since a larger one may leave the pod without a node.
-fn raise_limit(cx: &Context, limit: &str) -> Option<crate::command::Command> {
+fn raise_limit(cx: &Context, limit: &str) -> Option<Step> {
     let (number, unit) = limit.split_at(limit.find(char::is_alphabetic).unwrap_or(limit.len()));
-    let doubled = format!("--limits=memory={}{unit}", 2.0 * number.parse::<f64>().ok()?);
+    let doubled = format!("{}{unit}", 2.0 * number.parse::<f64>().ok()?);
     let ((namespace, name), container) = (cx.deployment_key(), &cx.pods().ok()?.first()?.container);
-    Some(sh!("kubectl -n {} set resources deployment {} -c {} {}", namespace, name, container, doubled))
+    let raise = sh!(
+        "kubectl -n {} set resources deployment {} -c {} {}",
+        namespace,
+        name,
+        container,
+        format!("--limits=memory={doubled}")
+    );
+    Some(raise.declared_as(Target::HelmValues, json!({"controller": {"resources": {"limits": {"memory": doubled}}}})))
 }
 
 fn killed(cx: &Context) -> Cause {
@@ -48,7 +57,7 @@ fn killed(cx: &Context) -> Cause {
     let raise = limit.and_then(|limit| raise_limit(cx, limit));
     let limit = limit.map_or("the memory that it can get".into(), |limit| format!("its memory limit of {limit}"));
     Cause::confirmed(cx.deployment_subject(), format!("The controller is killed for exceeding {limit}."))
-        .fix(
+        .edit(
             "Double the Helm values controller.resources.requests.memory and controller.resources.limits.memory, then \
              watch its use.",
         )

@@ -1,3 +1,6 @@
+use karpenter_health_api::Target;
+use serde_json::json;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -20,8 +23,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         proof.add(
             Cause::confirmed(controller, format!("{} is scaled to zero.", controller.subject()))
                 .seen(Kubernetes, "spec.replicas is 0")
-                .fix("Set the Helm value replicas to 2, or for now:")
-                .run(sh!("kubectl -n {} scale deployment {} --replicas=2", controller.namespace, controller.name))
+                .edit("Set the Helm value replicas to 2, or for now:")
+                .run(
+                    sh!("kubectl -n {} scale deployment {} --replicas=2", controller.namespace, controller.name)
+                        .declared_as(Target::HelmValues, json!({"replicas": 2})),
+                )
                 .causing([Effect::ControllerDown])
                 .hiding(needs![Pods, Logs]),
         );

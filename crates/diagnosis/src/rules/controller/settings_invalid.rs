@@ -22,18 +22,18 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let refused = |problem: String, value: &str| {
         Cause::confirmed(cx.deployment_subject(), format!("The controller refuses its settings: {problem}."))
             .seen(Kubernetes, format!("In the Deployment, {problem}"))
-            .fix(format!("Correct the Helm value settings.{value}."))
+            .edit(format!("Correct the Helm value settings.{value}."))
             .causing([Effect::Shows(Sign::BadSettings), Effect::CannotStart])
     };
     let cluster = cx.eks_cluster().ok();
     // A pod that runs has got past these, whatever they look like from here.
     if !cx.has_ready_pod() {
         if settings.cluster_name.is_none() && !settings.incomplete {
-            let set = cluster.map(|cluster| set_variable(cx, "CLUSTER_NAME", &cluster.name));
+            let set = cluster.map(|cluster| set_cluster_name(cx, &cluster.name));
             proof.add(refused("CLUSTER_NAME is not set".into(), "clusterName").run_if(set));
         }
         if let Some(endpoint) = settings.cluster_endpoint.as_ref().filter(|endpoint| !endpoint.contains("://")) {
-            let set = cluster.map(|cluster| set_variable(cx, "CLUSTER_ENDPOINT", &cluster.endpoint));
+            let set = cluster.map(|cluster| set_cluster_endpoint(cx, &cluster.endpoint));
             proof.add(refused(format!("CLUSTER_ENDPOINT {endpoint} is not a URL"), "clusterEndpoint").run_if(set));
         }
         let mut gates =
@@ -61,8 +61,8 @@ fn wrong_name(cx: &Context) -> Known<Option<Cause>> {
             cx.deployment_subject(),
             format!("Karpenter is told that the cluster is {told}, but it is {real}."),
         )
-        .fix(format!("Set the Helm value settings.clusterName to {real}:"))
-        .run(set_variable(cx, "CLUSTER_NAME", real))
+        .edit(format!("Set the Helm value settings.clusterName to {real}:"))
+        .run(set_cluster_name(cx, real))
     } else if cx.aws.cluster.known()?.is_none() {
         // Seeing the controller's own instance proves that this is the right account and region to ask.
         let is_right_place = cx.k8s.controller_nodes().any(|node| cx.instance_of(node).is_ok());
@@ -80,7 +80,7 @@ fn wrong_name(cx: &Context) -> Known<Option<Cause>> {
         )
         .seen(Eks, absent)
         .seen_all(Eks, others.map(|names| format!("It has {}", list(names, 8))))
-        .fix("Set the Helm value settings.clusterName to this cluster's name.")
+        .edit("Set the Helm value settings.clusterName to this cluster's name.")
     } else {
         return Ok(None);
     };

@@ -1,3 +1,4 @@
+use karpenter_health_api::Target;
 use karpenter_health_cluster::{Crd, ServicePort};
 use karpenter_health_releases::{behaviour, crds};
 
@@ -43,7 +44,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                     .into(),
             )
         } else if !behaviour::serves_conversions(version, controller.settings.disable_webhook) {
-            return Ok(Some(cause.fix(
+            return Ok(Some(cause.edit(
                 "Set the Helm value webhook.enabled to true, or install CRDs without conversion (the karpenter-crd \
                  chart with webhook.enabled=false).",
             )));
@@ -60,13 +61,9 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         };
         let [pools, claims, classes] = crds::MAIN;
         let patch = serde_json::json!({"spec": {"conversion": patch}});
-        Ok(Some(cause.fix(advice).run(sh!(
-            "kubectl patch crd {} {} {} --type=merge -p {}",
-            pools,
-            claims,
-            classes,
-            patch
-        ))))
+        let command = sh!("kubectl patch crd {} {} {} --type=merge -p {}", pools, claims, classes, patch);
+        let target = Target::Objects { kind: "crd".into(), names: crds::MAIN.map(String::from).into() };
+        Ok(Some(cause.fix(advice).run(command.declared_as(target, patch))))
     })
 }
 
@@ -88,7 +85,7 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
         let why = "A CRD cannot be upgraded, as an earlier release left its conversion webhook in it.";
         return Some(
             Cause::likely(Subject::Crd("unnamed".into()), why)
-                .fix("Once every object is stored as v1, take spec.conversion out of each of Karpenter's CRDs, and upgrade again.")
+                .edit("Once every object is stored as v1, take spec.conversion out of each of Karpenter's CRDs, and upgrade again.")
                 .causing([Effect::like(symptom)]),
         );
     }

@@ -4,11 +4,10 @@ pub mod stale_admission;
 pub mod stored_version;
 pub mod version_skew;
 
-use karpenter_health_api::Version;
+use karpenter_health_api::{Command, Version};
 use karpenter_health_releases::behaviour;
 
 use super::prelude::*;
-use crate::command::Command;
 
 fn install_crds(cx: &Context, version: Version) -> Command {
     sh!(

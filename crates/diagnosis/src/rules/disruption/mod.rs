@@ -8,10 +8,10 @@ pub mod orphaned;
 pub mod termination_stuck;
 
 use karpenter_disruption::{Blocker, ManagedNode};
+use karpenter_health_api::Command;
 use karpenter_health_cluster::time::{minutes, within};
 
 use super::prelude::*;
-use crate::command::Command;
 
 pub fn name_of(node: &ManagedNode) -> &str {
     node.name.as_deref().unwrap_or(&node.claim)

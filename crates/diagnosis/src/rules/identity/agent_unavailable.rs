@@ -48,11 +48,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                     ),
                 )
                 .fix("Install the agent. If it is installed, check that its tolerations and affinity admit this node.")
-                .run(regional!(
-                    cx,
-                    "aws eks create-addon --cluster-name {} --addon-name eks-pod-identity-agent",
-                    cx.cluster_name()
-                )),
+                .run(
+                    AwsCall::new("eks", "create-addon")
+                        .with("cluster-name", cx.cluster_name())
+                        .with("addon-name", "eks-pod-identity-agent")
+                        .in_region(cx.known_region()),
+                ),
         ),
         Some(agent) if !agent.ready && !agent.is_starting(cx.now) => Some(
             Cause::confirmed(

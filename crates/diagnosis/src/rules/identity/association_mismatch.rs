@@ -63,9 +63,9 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     // Without its target role or its session policy, the new association could have wider rights than the old.
     .run(
         super::associate(cx, controller, &stray.role_arn)
-            .with("--target-role-arn", &stray.target_role_arn)
-            .with_switch("--disable-session-tags", stray.session_tags_disabled)
-            .with("--policy", &stray.session_policy),
+            .with_all("target-role-arn", &stray.target_role_arn)
+            .with_switch("disable-session-tags", stray.session_tags_disabled)
+            .with_all("policy", &stray.session_policy),
     )
     .run(restart(cx))
     .fix(rename);

@@ -12,7 +12,6 @@ pub mod role_not_found;
 use karpenter_health_cluster::{Controller, Credentials, Pod};
 
 use super::prelude::*;
-use crate::command::Command;
 
 /// Completes a cause that leaves the pod without a role of its own.
 fn without_identity(cx: &Context, pod: &Pod, cause: Cause) -> Cause {
@@ -39,15 +38,13 @@ fn without_identity(cx: &Context, pod: &Pod, cause: Cause) -> Cause {
         .causing([Effect::ActsAsNode])
 }
 
-fn associate(cx: &Context, controller: &Controller, role: &str) -> Command {
-    regional!(
-        cx,
-        "aws eks create-pod-identity-association --cluster-name {} --namespace {} --service-account {} --role-arn {}",
-        cx.cluster_name(),
-        controller.namespace,
-        controller.service_account,
-        role,
-    )
+fn associate(cx: &Context, controller: &Controller, role: &str) -> AwsCall {
+    AwsCall::new("eks", "create-pod-identity-association")
+        .with("cluster-name", cx.cluster_name())
+        .with("namespace", &controller.namespace)
+        .with("service-account", &controller.service_account)
+        .with("role-arn", role)
+        .in_region(cx.known_region())
 }
 
 fn role_subject(cx: &Context) -> Subject {

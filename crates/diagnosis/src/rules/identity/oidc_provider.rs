@@ -1,5 +1,4 @@
-use crate::model::identity::Binding;
-use crate::rules::prelude::*;
+use crate::{model::identity::Binding, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "IrsaOidcProviderMissing",
@@ -26,21 +25,20 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         None => Cause::confirmed(subject, format!("IAM has no OIDC provider for {issuer}."))
             .seen(Iam, format!("{provider} does not exist"))
             .fix("Create it:")
-            .run(sh!(
-                "aws iam create-open-id-connect-provider --url {} --client-id-list {}",
-                format!("https://{issuer}"),
-                audience
-            )),
+            .run(
+                AwsCall::new("iam", "create-open-id-connect-provider")
+                    .with("url", format!("https://{issuer}"))
+                    .with("client-id-list", audience),
+            ),
         Some(audiences) if !audiences.iter().any(|known| known == audience) => {
             Cause::confirmed(subject, format!("The cluster's OIDC provider lacks the audience {audience}."))
                 .seen(Iam, format!("{provider} has the audiences [{}]", audiences.join(", ")))
                 .fix("Add it:")
-                .run(sh!(
-                    "aws iam add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {} --client-id \
-                     {}",
-                    provider,
-                    audience
-                ))
+                .run(
+                    AwsCall::new("iam", "add-client-id-to-open-id-connect-provider")
+                        .with("open-id-connect-provider-arn", provider)
+                        .with("client-id", audience),
+                )
         }
         Some(_) => return Ok(()),
     };

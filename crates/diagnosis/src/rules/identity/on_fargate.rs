@@ -1,4 +1,6 @@
+use karpenter_health_api::Target;
 use karpenter_health_cluster::{Association, Credentials};
+use serde_json::json;
 
 use crate::{
     model::{
@@ -41,7 +43,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         "The controller runs on Fargate, where Pod Identity does not work.",
     )
     .seen(Kubernetes, format!("Pod {} is on the Fargate node {}", pod.name, pod.node.as_deref().unwrap_or_default()))
-    .fix(format!(
+    .edit(format!(
         "Use IRSA: let the role trust the cluster's OIDC provider, which must exist in IAM, and add {ANNOTATION}: \
          {role} to the Helm value serviceAccount.annotations."
     ))
@@ -66,19 +68,22 @@ fn move_to_irsa(cx: &Context, cause: Cause, association: &Association) -> Cause 
     });
     cause
         .run_if(trust)
-        .run(sh!(
-            "kubectl -n {} annotate serviceaccount {} --overwrite {}",
-            association.namespace,
-            association.service_account,
-            format!("{ANNOTATION}={arn}")
-        ))
+        .run(
+            sh!(
+                "kubectl -n {} annotate serviceaccount {} --overwrite {}",
+                association.namespace,
+                association.service_account,
+                format!("{ANNOTATION}={arn}")
+            )
+            .declared_as(Target::HelmValues, json!({"serviceAccount": {"annotations": {ANNOTATION: arn}}})),
+        )
         .fix("Delete the association, as it wins over the annotation, and restart:")
-        .run(regional!(
-            cx,
-            "aws eks delete-pod-identity-association --cluster-name {} --association-id {}",
-            cx.cluster_name(),
-            association.id
-        ))
+        .run(
+            AwsCall::new("eks", "delete-pod-identity-association")
+                .with("cluster-name", cx.cluster_name())
+                .with("association-id", &association.id)
+                .in_region(cx.known_region()),
+        )
         .run(restart(cx))
 }
 

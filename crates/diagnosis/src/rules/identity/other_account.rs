@@ -1,6 +1,6 @@
-use crate::model::identity::Binding;
-use crate::rules::prelude::*;
 use iam_policy::Arn;
+
+use crate::{model::identity::Binding, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "IrsaRoleInOtherAccount",
@@ -36,7 +36,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     .seen(Eks, format!("Cluster {} is in account {ours}", cx.cluster_name()));
     proof.add(
         failure.into_iter().fold(cause, Cause::shown_by)
-        .fix(format!(
+        .edit(format!(
             "Set eks.amazonaws.com/role-arn, in the Helm value serviceAccount.annotations, to this cluster's role in \
              {ours}, and restart."
         ))

@@ -35,7 +35,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             )
             .warning()
             .seen(Kubernetes, "INTERRUPTION_QUEUE is not set")
-            .fix(
+            .edit(
                 "Create the queue and its EventBridge rules, and set the Helm value settings.interruptionQueue to its \
                  name.",
             ),

@@ -1,7 +1,7 @@
-use crate::model::iam;
-use crate::rules::prelude::*;
 use iam_policy::{Layer, Principal, Request, evaluate};
 use karpenter_health_api::Source::{Eventbridge, Sqs};
+
+use crate::{model::iam, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "InterruptionEventsUndelivered",
@@ -51,8 +51,18 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                     "Add rules for Spot interruption warnings, rebalance recommendations, instance state changes and \
                      AWS Health events, as Karpenter's CloudFormation template has them. One rule can match them all:",
                 )
-                .run(regional!(cx, "aws events put-rule --name {} --event-pattern {}", rule, interruptions()))
-                .run(regional!(cx, "aws events put-targets --rule {} --targets {}", rule, target)),
+                .run(
+                    AwsCall::new("events", "put-rule")
+                        .with("name", &rule)
+                        .with("event-pattern", interruptions())
+                        .in_region(cx.known_region()),
+                )
+                .run(
+                    AwsCall::new("events", "put-targets")
+                        .with("rule", rule)
+                        .with("targets", target)
+                        .in_region(cx.known_region()),
+                ),
         );
         return Ok(());
     }

@@ -29,7 +29,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             Subject::Queue(name.into()),
             format!("The interruption queue is given as {given}, where a name belongs."),
         )
-        .fix(format!("Set the Helm value settings.interruptionQueue to {name}."))
+        .edit(format!("Set the Helm value settings.interruptionQueue to {name}."))
     } else if cx.aws.queue.known()?.is_none() {
         Cause::confirmed(
             Subject::Queue(name.into()),

@@ -21,7 +21,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let message = format!("The controller does not trust the certificate that it is shown for {host}.");
     Some(
         super::logged_cut(symptom, cx.deployment_subject(), message)
-            .fix(
+            .edit(
                 "Exempt AWS's hosts from TLS inspection. Otherwise mount a bundle that also holds the inspecting \
                  authority, with the Helm values extraVolumes and controller.extraVolumeMounts, and name it in \
                  AWS_CA_BUNDLE.",

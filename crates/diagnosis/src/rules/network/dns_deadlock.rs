@@ -1,3 +1,6 @@
+use karpenter_health_api::Target;
+use serde_json::json;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -26,8 +29,11 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             "The controller needs cluster DNS, and CoreDNS is waiting for a node.",
         )
         .seen(Kubernetes, "The controller has dnsPolicy ClusterFirst")
-        .fix("Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver:")
-        .run(sh!("kubectl -n {} patch deployment {} --type=merge -p {}", namespace, name, patch))
+        .edit("Set the Helm value dnsPolicy to Default, so that it uses the VPC's resolver:")
+        .run(
+            sh!("kubectl -n {} patch deployment {} --type=merge -p {}", namespace, name, patch)
+                .declared_as(Target::HelmValues, json!({"dnsPolicy": "Default"})),
+        )
         .fix("Or let CoreDNS tolerate the nodes that the controller runs on.")
         .fix("IAM and VPC endpoints are not at fault, whatever the errors say.")
         .causing([Effect::NoDns])

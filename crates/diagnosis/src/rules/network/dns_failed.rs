@@ -24,7 +24,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
                 Subject::Service("kube-system/kube-dns".into()),
                 "The controller needs cluster DNS, which has no ready pod.",
             )
-            .fix("Repair CoreDNS, or set the Helm value dnsPolicy to Default so that the controller does not need it.")
+            .edit("Repair CoreDNS, or set the Helm value dnsPolicy to Default so that the controller does not need it.")
             .run(sh!("kubectl -n kube-system describe pods -l k8s-app=kube-dns"))
             .causing([Effect::NoDns]),
         );
@@ -52,7 +52,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             .causing([Effect::NoDns])
     } else {
         cause
-            .fix(
+            .edit(
                 "The resolver does not answer. If CoreDNS is Pending for want of a Karpenter node, set the Helm value \
                  dnsPolicy to Default. Otherwise check CoreDNS, and that security groups pass port 53 between the \
                  nodes.",

@@ -1,5 +1,7 @@
-use crate::model::network::{Path, Reach};
-use crate::rules::prelude::*;
+use crate::{
+    model::network::{Path, Reach},
+    rules::prelude::*,
+};
 
 pub const RULE: Rule = Rule {
     reason: "VpcEndpointBlocked",
@@ -46,12 +48,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         let is_kept_out = |path: &&Path| !path.client.is_admitted_by(cx, &endpoint.security_groups);
         if let Some(group) = endpoint.security_groups.first().filter(|_| paths.iter().any(is_kept_out)) {
             for cidr in distinct(paths.iter().filter_map(|path| path.client.subnet.cidr)).into_iter().take(6) {
-                cause = cause.run(regional!(
-                    cx,
-                    "aws ec2 authorize-security-group-ingress --group-id {} --protocol tcp --port 443 --cidr {}",
-                    group,
-                    cidr
-                ));
+                cause = cause.run(
+                    AwsCall::new("ec2", "authorize-security-group-ingress")
+                        .with("group-id", group)
+                        .with("protocol", "tcp")
+                        .with("port", "443")
+                        .with("cidr", cidr)
+                        .in_region(cx.known_region()),
+                );
             }
         }
         proof.add(cause);

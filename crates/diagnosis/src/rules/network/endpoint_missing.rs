@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
+use karpenter_health_api::Step;
 use karpenter_health_cluster::SecurityGroup;
 
 use crate::{
-    command::Command,
     model::network::{Path, Reach, table_of},
     rules::prelude::*,
 };
@@ -56,10 +56,13 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 fn create(cx: &Context, cause: Cause, service: &str, paths: &[&Path]) -> Cause {
     let client = &paths[0].client;
     let (name, vpc) = (cx.endpoint_service(&client.endpoints_for(service)[0]), &client.subnet.vpc);
-    let create = regional!(cx, "aws ec2 create-vpc-endpoint --vpc-id {} --service-name {}", vpc, name);
+    let create = AwsCall::new("ec2", "create-vpc-endpoint")
+        .with("vpc-id", vpc)
+        .with("service-name", &name)
+        .in_region(cx.known_region());
     let subnets = paths.iter().map(|path| &path.client.subnet).filter(|subnet| subnet.vpc == *vpc);
     match service {
-        "iam" => cause.fix(
+        "iam" => cause.edit(
             "IAM has an endpoint only in its home region. The usual way is to do without: use spec.instanceProfile in \
              place of spec.role, and set the Helm value settings.isolatedVPC, which stops the clean-up from 1.8.3.",
         ),
@@ -67,20 +70,22 @@ fn create(cx: &Context, cause: Cause, service: &str, paths: &[&Path]) -> Cause {
             let tables = subnets.map(|subnet| table_of(cx, &subnet.id).map_or("<route table>", |table| &table.id));
             cause
                 .fix("Create a gateway endpoint, or add the subnets' route tables to the one that exists:")
-                .run(create.with("--vpc-endpoint-type Gateway --route-table-ids", distinct(tables)))
+                .run(create.with("vpc-endpoint-type", "Gateway").with_all("route-table-ids", distinct(tables)))
         }
         _ => {
             // An endpoint takes one subnet in each zone.
             let by_zone: BTreeMap<_, _> = subnets.map(|subnet| (&subnet.zone, &subnet.id)).collect();
-            let create =
-                create.with("--vpc-endpoint-type Interface --private-dns-enabled --subnet-ids", by_zone.into_values());
+            let create = create
+                .with("vpc-endpoint-type", "Interface")
+                .with_switch("private-dns-enabled", true)
+                .with_all("subnet-ids", by_zone.into_values());
             behind_an_open_group(cx, cause, create, service, &client.subnet.id, vpc)
         }
     }
 }
 
 /// Private DNS sends the whole VPC to the endpoint, so a group that admits less would cut others off from the service.
-fn behind_an_open_group(cx: &Context, cause: Cause, create: Command, service: &str, subnet: &str, vpc: &str) -> Cause {
+fn behind_an_open_group(cx: &Context, cause: Cause, create: AwsCall, service: &str, subnet: &str, vpc: &str) -> Cause {
     let local =
         table_of(cx, subnet).into_iter().flat_map(|table| &table.routes).filter(|route| route.target == "local");
     let ranges = Vec::from_iter(local.filter_map(|route| route.destination).filter(|range| range.addr().is_ipv4()));
@@ -99,25 +104,29 @@ fn behind_an_open_group(cx: &Context, cause: Cause, create: Command, service: &s
     if let Some(group) = cx.aws.security_groups.peek().into_iter().flatten().filter(guards_endpoints).find(admits_all) {
         return cause
             .fix(format!("Create it with {}, which admits TCP 443 from the whole VPC:", group.id))
-            .run(create.with("--security-group-ids", [&group.id]));
+            .run(create.with("security-group-ids", &group.id));
     }
     let name = format!("karpenter_{}_endpoint", service.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-    let make = regional!(
-        cx,
-        "aws ec2 create-security-group --group-name {} --description {} --vpc-id {} --query GroupId --output text",
-        name,
-        "HTTPS from the VPC",
-        vpc
-    );
+    let make = AwsCall::new("ec2", "create-security-group")
+        .with("group-name", &name)
+        .with("description", "HTTPS from the VPC")
+        .with("vpc-id", vpc)
+        .with("query", "GroupId")
+        .with("output", "text")
+        .in_region(cx.known_region());
     let admit = |range: &ipnet::IpNet| {
-        regional!(cx, "aws ec2 authorize-security-group-ingress --protocol tcp --port 443 --cidr {}", range)
-            .with_variable("--group-id", &name)
+        AwsCall::new("ec2", "authorize-security-group-ingress")
+            .with("protocol", "tcp")
+            .with("port", "443")
+            .with("cidr", range)
+            .in_region(cx.known_region())
+            .with_kept("group-id", &name)
     };
-    let steps = ranges.iter().map(admit).chain([create.with_variable("--security-group-ids", &name)]);
+    let calls = ranges.iter().map(admit).chain([create.with_kept("security-group-ids", &name)]);
     cause
         .fix("Create a group that admits TCP 443 from the whole VPC, and the endpoint with it:")
-        .run(make.into_variable(&name))
-        .run_if(steps.reduce(Command::and_then))
+        .run(make.kept_as(&name))
+        .run(Step::Aws { calls: calls.collect() })
 }
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
@@ -129,7 +138,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         format!("Calls to {service} time out on a public address: the VPC probably lacks a {name} endpoint."),
     );
     Some(if service == "iam" {
-        cause.fix(
+        cause.edit(
             "In a private cluster, use spec.instanceProfile in place of spec.role, and set the Helm value \
              settings.isolatedVPC. Otherwise check the subnet's route out.",
         )

@@ -1,5 +1,4 @@
-use crate::model::network::Reach;
-use crate::rules::prelude::*;
+use crate::{model::network::Reach, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "VpcEndpointPrivateDnsDisabled",
@@ -40,8 +39,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             "The {} endpoint {} exists, but the service's name does not resolve to it.",
             endpoint.service_name, endpoint.id
         );
-        let enable =
-            regional!(cx, "aws ec2 modify-vpc-endpoint --vpc-endpoint-id {} --private-dns-enabled", endpoint.id);
+        let enable = AwsCall::new("ec2", "modify-vpc-endpoint")
+            .with("vpc-endpoint-id", &endpoint.id)
+            .with_switch("private-dns-enabled", true)
+            .in_region(cx.known_region());
         let cause = super::unnamed(cx, Subject::Endpoint(service.clone()), message, &paths)?;
         Ok(Some(cause.fix("Turn private DNS on; a second endpoint is not needed:").run(enable)))
     })

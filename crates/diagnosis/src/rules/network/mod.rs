@@ -39,7 +39,7 @@ fn cut(subject: Subject, message: String, paths: &[&Path]) -> Cause {
 /// A failure to reach a service that only the log shows.
 fn logged_cut(symptom: &Symptom, subject: Subject, message: String) -> Cause {
     Cause::likely(subject, message)
-        .warning_if(!symptom.fatal && symptom.step == Some(Step::ProfileCleanUp))
+        .warning_if(!symptom.fatal && symptom.activity == Some(Activity::ProfileCleanUp))
         .causing(symptom.service().map(|service| Effect::Unreachable(service.into())))
         .causing([Effect::Stalls(Subject::Unnamed)])
 }

@@ -1,5 +1,4 @@
-use crate::model::network::Reach;
-use crate::rules::prelude::*;
+use crate::{model::network::Reach, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "VpcDnsDisabled",
@@ -53,9 +52,13 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn turn_on(cx: &Context, vpc: &str, cause: Cause) -> Cause {
     let dns = cx.aws.vpc_dns.peek().cloned().unwrap_or_default();
-    let attributes = [("--enable-dns-support", dns.support), ("--enable-dns-hostnames", dns.hostnames)];
-    let enable =
-        |(flag, _): (&str, bool)| regional!(cx, "aws ec2 modify-vpc-attribute --vpc-id {} {} Value=true", vpc, flag);
+    let attributes = [("enable-dns-support", dns.support), ("enable-dns-hostnames", dns.hostnames)];
+    let enable = |(flag, _): (&str, bool)| {
+        AwsCall::new("ec2", "modify-vpc-attribute")
+            .with("vpc-id", vpc)
+            .with(flag, "Value=true")
+            .in_region(cx.known_region())
+    };
     let cause = cause
         .seen(Ec2, format!("enableDnsSupport is {}, and enableDnsHostnames is {}", dns.support, dns.hostnames))
         .fix("Turn both on. EC2 changes one in each call:");
@@ -79,7 +82,7 @@ pub mod tests {
 
     #[test]
     fn every_endpoint_loses_its_name_for_one_cause() {
-        assert_eq!(check(fault).proves(&RULE).mentions(&["--enable-dns-hostnames"]).0.findings.len(), 1);
+        assert_eq!(check(fault).proves(&RULE).mentions(&["enable-dns-hostnames"]).0.findings.len(), 1);
     }
 
     #[test]

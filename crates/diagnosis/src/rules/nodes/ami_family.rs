@@ -51,7 +51,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             "cloud-init passes over a NodeConfig. That is harmless on an image with nodeadm, and fatal on any other.";
         Cause::likely(cx.class_subject(symptom), why)
             .warning()
-            .fix("If the node does not join, its image is not EKS's AL2023: set spec.amiFamily to the image's system.")
+            .edit("If the node does not join, its image is not EKS's AL2023: set spec.amiFamily to the image's system.")
             .causing([Effect::like(symptom)])
     })
 }

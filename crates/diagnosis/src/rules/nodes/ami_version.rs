@@ -31,7 +31,7 @@ fn skew(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
         class.resolved.images.iter().filter_map(|id| Some((id, names.get(id)?, ami::kubernetes_of(names.get(id)?)?)));
     Ok(images.find(|(.., version)| !ami::is_supported_skew(*version, own)).map(|(id, name, version)| {
         let message = format!("{} selects an image for Kubernetes {version}, which a control plane of {own} does not support.", class.subject());
-        Cause::confirmed(class, message).seen(Ec2, format!("{id} is {name}")).fix(format!(
+        Cause::confirmed(class, message).seen(Ec2, format!("{id} is {name}")).edit(format!(
             "Make spec.amiSelectorTerms select an image for {own}. A name with a wildcard in place of the version picks \
              the newest image of any version; an alias follows the control plane."
         ))

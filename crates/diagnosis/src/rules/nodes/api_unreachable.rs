@@ -1,7 +1,6 @@
 use karpenter_health_cluster::Cluster;
 
 use crate::{
-    command::Command,
     model::network::{Client, Egress, group_refusal},
     rules::prelude::*,
 };
@@ -46,19 +45,19 @@ struct Obstacle {
     path: String,
     why: String,
     fix: String,
-    command: Option<Command>,
+    command: Option<AwsCall>,
 }
 
 /// None if the control plane admits them already, so that it is their own group that lets nothing out.
-fn admit(cx: &Context, cluster: &Cluster, client: &Client) -> Option<Command> {
+fn admit(cx: &Context, cluster: &Cluster, client: &Client) -> Option<AwsCall> {
     let (guard, own) = (cluster.security_groups.first()?, client.groups.as_ref()?.first()?);
     (!client.is_admitted_by(cx, &cluster.security_groups)).then(|| {
-        regional!(
-            cx,
-            "aws ec2 authorize-security-group-ingress --group-id {} --source-group {} --protocol tcp --port 443",
-            guard,
-            own
-        )
+        AwsCall::new("ec2", "authorize-security-group-ingress")
+            .with("group-id", guard)
+            .with("source-group", own)
+            .with("protocol", "tcp")
+            .with("port", "443")
+            .in_region(cx.known_region())
     })
 }
 

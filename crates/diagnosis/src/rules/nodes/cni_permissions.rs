@@ -149,11 +149,9 @@ fn judge(cx: &Context, pods: &Pods, role: &Role, how: String) -> Known<Option<Ca
         cause.fix("Allow it those actions, in an IPv6 CNI policy as the EKS guide gives it. AmazonEKS_CNI_Policy covers IPv4 alone.")
     } else {
         let policy = format!("arn:{}:iam::aws:policy/AmazonEKS_CNI_Policy", own.partition);
-        cause.fix("Attach the CNI's policy:").run(sh!(
-            "aws iam attach-role-policy --role-name {} --policy-arn {}",
-            role.name,
-            policy
-        ))
+        cause
+            .fix("Attach the CNI's policy:")
+            .run(AwsCall::new("iam", "attach-role-policy").with("role-name", &role.name).with("policy-arn", policy))
     }))
 }
 

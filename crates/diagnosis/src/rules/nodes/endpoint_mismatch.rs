@@ -35,10 +35,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .likely_if(!is_of_eks)
             .seen(Kubernetes, format!("CLUSTER_ENDPOINT is {told}"))
             .seen(Eks, format!("The endpoint of {} is {real}", cx.cluster_name()))
-            .fix(format!(
+            .edit(format!(
                 "Set the Helm value settings.clusterEndpoint to {real}, or remove it so that it is discovered:"
             ))
-            .run(set_variable(cx, "CLUSTER_ENDPOINT", real))
+            .run(set_cluster_endpoint(cx, real))
             .causing([Effect::NodesCannotJoin(Subject::Unnamed)]),
         );
     }

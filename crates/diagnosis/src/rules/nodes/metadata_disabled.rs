@@ -1,3 +1,5 @@
+use karpenter_health_api::Target;
+
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -29,7 +31,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 .fix(
                     "Turn it on. A hop limit of 1 with required tokens, which is the default, keeps pods away from it:",
                 )
-                .run(sh!("kubectl patch ec2nodeclass {} --type=merge -p {}", class.name, patch))
+                .run(sh!("kubectl patch ec2nodeclass {} --type=merge -p {}", class.name, patch).declared_as(
+                    Target::Objects { kind: "ec2nodeclass".into(), names: vec![class.name.clone()] },
+                    patch,
+                ))
                 .causing([
                     Effect::NodesCannotJoin(class.into()),
                     Effect::ShowsFor(Sign::BootMisconfigured, class.into()),

@@ -1,4 +1,6 @@
+use karpenter_health_api::{Step, Target};
 use karpenter_health_cluster::{AccessEntry, NodeClass, Os};
+use serde_json::json;
 
 use crate::rules::prelude::*;
 
@@ -72,17 +74,9 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
             .causing([Effect::NodesCannotJoin(class.into())]);
     if mode == "CONFIG_MAP" {
         return Ok(Some(
-            cause.fix("Map it in kube-system/aws-auth, without the role's path:").run(
-                regional!(
-                    cx,
-                    "eksctl create iamidentitymapping --cluster {} --arn {} --username {} --group system:bootstrappers \
-             --group system:nodes",
-                    cx.cluster_name(),
-                    pathless,
-                    "system:node:{{EC2PrivateDNSName}}",
-                )
-                .with("--group", is_windows.then_some(WINDOWS_GROUP)),
-            ),
+            cause
+                .fix("Map it in kube-system/aws-auth, without the role's path:")
+                .run(map_role(cx, &pathless, is_windows)),
         ));
     }
     let kind = if is_windows { "EC2_WINDOWS" } else { "EC2_LINUX" };
@@ -94,20 +88,18 @@ fn judge(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
                 "Create the entry:"
             })
             .run_if(entry.map(|entry| {
-                regional!(
-                    cx,
-                    "aws eks delete-access-entry --cluster-name {} --principal-arn {}",
-                    cx.cluster_name(),
-                    entry.principal_arn
-                )
+                AwsCall::new("eks", "delete-access-entry")
+                    .with("cluster-name", cx.cluster_name())
+                    .with("principal-arn", &entry.principal_arn)
+                    .in_region(cx.known_region())
             }))
-            .run(regional!(
-                cx,
-                "aws eks create-access-entry --cluster-name {} --principal-arn {} --type {}",
-                cx.cluster_name(),
-                arn,
-                kind
-            )),
+            .run(
+                AwsCall::new("eks", "create-access-entry")
+                    .with("cluster-name", cx.cluster_name())
+                    .with("principal-arn", arn)
+                    .with("type", kind)
+                    .in_region(cx.known_region()),
+            ),
     ))
 }
 
@@ -151,6 +143,17 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         .run(regional!(cx, "aws eks list-access-entries --cluster-name {}", cx.cluster_name()))
         .causing([Effect::NodesCannotJoin(Subject::Unnamed)])
     })
+}
+
+fn map_role(cx: &Context, arn: &str, is_windows: bool) -> Step {
+    let (username, windows) = ("system:node:{{EC2PrivateDNSName}}", is_windows.then_some(WINDOWS_GROUP));
+    let groups = Vec::from_iter(["system:bootstrappers", "system:nodes"].into_iter().chain(windows));
+    let create =
+        sh!("eksctl create iamidentitymapping --cluster {} --arn {} --username {}", cx.cluster_name(), arn, username);
+    let create = groups.iter().fold(create, |create, group| create.with("--group", [group]));
+    create
+        .with("--region", cx.known_region())
+        .declared_as(Target::MapRoles, json!([{"rolearn": arn, "username": username, "groups": groups}]))
 }
 
 #[cfg(test)]

@@ -61,7 +61,7 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
             Subject::Profile(symptom.name().unwrap_or("node").to_string()),
             "EC2 refuses the instance profile: it does not exist, or is given as an ARN.",
         )
-        .fix(
+        .edit(
             "Check spec.instanceProfile with `aws iam get-instance-profile`. For a profile that was just created, \
              this passes by itself.",
         )

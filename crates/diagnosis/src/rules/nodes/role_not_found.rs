@@ -28,14 +28,14 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         };
         let cause = if given != name && is_refused()? {
             Cause::confirmed(class, format!("{} has {given} in spec.role, where a name belongs.", class.subject()))
-                .fix(format!("Set spec.role to {name}."))
+                .edit(format!("Set spec.role to {name}."))
         } else if cx.aws.roles.known(name)?.is_none() {
             Cause::confirmed(
                 class,
                 format!("{} names the role {name}, which does not exist.", class.subject()),
             )
             .seen(Iam, format!("IAM has no role {name}"))
-            .fix("Set spec.role to the node role's name, or create that role. Terraform's module adds a suffix to it.")
+            .edit("Set spec.role to the node role's name, or create that role. Terraform's module adds a suffix to it.")
         } else {
             return Ok(None);
         };
@@ -59,7 +59,7 @@ fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
             Subject::Role(symptom.name().unwrap_or("node").to_string()),
             format!("IAM does not know the node role {name}."),
         )
-        .fix("Set the EC2NodeClass's spec.role to the bare name of a role that exists, not to its ARN.")
+        .edit("Set the EC2NodeClass's spec.role to the bare name of a role that exists, not to its ARN.")
         .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
     })
 }

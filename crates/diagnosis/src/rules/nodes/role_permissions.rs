@@ -76,11 +76,9 @@ fn lacks_actions(cx: &Context, class: &NodeClass, role: &Role, partition: &str) 
         if action.starts_with("ecr:") { "AmazonEC2ContainerRegistryPullOnly" } else { "AmazonEKSWorkerNodePolicy" }
     };
     let attach = |policy| {
-        sh!(
-            "aws iam attach-role-policy --role-name {} --policy-arn {}",
-            role.name,
-            format!("arn:{partition}:iam::aws:policy/{policy}")
-        )
+        AwsCall::new("iam", "attach-role-policy")
+            .with("role-name", &role.name)
+            .with("policy-arn", format!("arn:{partition}:iam::aws:policy/{policy}"))
     };
     let cause = Cause::confirmed(
         Subject::Role(role.name.to_string()),

@@ -48,7 +48,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                     Kubernetes,
                     flaws.iter().map(|flaw| format!("Under the AMI family {family}, spec.userData {}", flaw.problem)),
                 );
-        Ok(Some(cause.fix(format!("Correct spec.userData. {}", advice(class.family()))).causing(effects)))
+        Ok(Some(cause.edit(format!("Correct spec.userData. {}", advice(class.family()))).causing(effects)))
     })
 }
 
@@ -108,7 +108,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         return Some(
             Cause::likely(cx.class_subject(symptom), why)
                 .beyond_state_if(true)
-                .fix(
+                .edit(
                     "In spec.userData, register the node with karpenter.sh/unregistered:NoExecute. The kubelet's flag \
                      --register-with-taints replaces Karpenter's taints, so put your own in the NodePool.",
                 )
@@ -118,7 +118,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     symptom.is(Sign::UserDataRefused).then(|| {
         Cause::likely(cx.class_subject(symptom), "No node can launch: Karpenter cannot parse the class's user data.")
             .beyond_state_if(written.is_none() || symptom.last_seen > written)
-            .fix("Correct spec.userData. Karpenter's log says what it objects to; that is left out here, as it may quote secrets.")
+            .edit("Correct spec.userData. Karpenter's log says what it objects to; that is left out here, as it may quote secrets.")
             .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
     })
 }

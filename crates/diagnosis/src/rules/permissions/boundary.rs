@@ -1,3 +1,4 @@
+use karpenter_health_api::Step;
 use karpenter_health_symptoms::Blocker;
 
 use super::refusals::{Logged, Refused};
@@ -30,7 +31,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.add(match refused.remedy() {
         Some(remedy) => cause
             .fix(format!("{FIX} Remove any Deny that matches, and add these statements to {name}:"))
-            .run(crate::command::Command(remedy.0)),
+            .run(Step::Paste { text: remedy.0 }),
         None => cause.fix(FIX),
     });
     Ok(())

@@ -105,7 +105,7 @@ impl<'a> Logged<'a> {
         let denial =
             symptom.denial().filter(|denial| symptom.is(Sign::Denied) && blockers.contains(&denial.blocker))?;
         // A claim's condition says which kind of policy refused its launch, and not which call.
-        let is_of_a_launch = symptom.step.is_some_and(Step::is_launch) && denial.blocker != Blocker::Unstated;
+        let is_of_a_launch = symptom.activity.is_some_and(Activity::is_launch) && denial.blocker != Blocker::Unstated;
         let action = symptom.denied_action().or(is_of_a_launch.then_some(A_LAUNCH))?;
         let is_about_prices = calls::find(action).is_some_and(|call| call.without == Loss::Prices);
         (!denial.is_node_role() && !is_about_prices).then_some(Self { action, denial, symptom })

@@ -57,7 +57,7 @@ fn missing(cx: &Context) -> Cause {
     )
     .warning_if(stalled.is_empty())
     .fix("Create it, once for the account:")
-    .run(sh!("aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"))
+    .run(AwsCall::new("iam", "create-service-linked-role").with("aws-service-name", "spot.amazonaws.com"))
     .causing([Effect::Shows(Sign::SpotRoleRefused), Effect::Shows(Sign::NoCapacity)])
     .causing(stalled.into_iter().map(Effect::Stalls))
 }

@@ -88,7 +88,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         )
         // An image may be deregistered after it was resolved.
         .beyond_state_if(symptom.is(Sign::NoImages) && cx.k8s.classes_in_use().iter().any(has_resolved_terms))
-        .fix("Check that spec.amiSelectorTerms name an image that exists in this region, for this Kubernetes version.")
+        .edit("Check that spec.amiSelectorTerms name an image that exists in this region, for this Kubernetes version.")
         .causing([
             Effect::ShowsFor(Sign::NoImages, symptom.subject.clone()),
             Effect::ShowsFor(Sign::AliasUnresolved, symptom.subject.clone()),

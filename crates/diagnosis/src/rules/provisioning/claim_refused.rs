@@ -20,7 +20,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     Some(
         Cause::likely(cx.deployment_subject(), format!("The API server refuses new NodeClaims: {why}."))
             .warning_if(cx.is_outdone(symptom))
-            .fix(
+            .edit(
                 "Exempt nodeclaims.karpenter.sh from that policy, webhook or quota. If it asks for a label or an \
                  annotation, add that to the NodePool's spec.template.metadata instead.",
             )

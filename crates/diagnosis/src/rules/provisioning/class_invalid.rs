@@ -39,7 +39,7 @@ fn names_the_controllers_role(cx: &Context, class: &NodeClass) -> Option<Cause> 
         )
         .seen(Kubernetes, format!("The controller acts as {role}"))
         .seen(Iam, format!("{role} does not trust EC2"))
-        .fix("Set spec.role to the nodes' role. Do not make this one fit: every node would get Karpenter's rights.")
+        .edit("Set spec.role to the nodes' role. Do not make this one fit: every node would get Karpenter's rights.")
         .causing(denied)
         .causing([Effect::Stalls(scope.clone()), Effect::NodesCannotJoin(scope)])
         .hiding(needs![Roles]),
@@ -48,7 +48,7 @@ fn names_the_controllers_role(cx: &Context, class: &NodeClass) -> Option<Cause> 
 
 /// With dry runs off, a class is refused only at its launch and stays ready.
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
-    let is_of_a_launch = symptom.step.is_some_and(Step::is_launch);
+    let is_of_a_launch = symptom.activity.is_some_and(Activity::is_launch);
     invalid(cx, symptom)
         .map(|cause| cause.likely_if(true).beyond_state_if(is_of_a_launch))
         .or_else(|| super::refused_on_apply(cx, symptom, Sign::ClassRefused, Subject::Class("unnamed".into())))
@@ -58,7 +58,7 @@ fn invalid(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let (why, class) = (symptom.refusal().filter(|_| symptom.is(Sign::ClassInvalid))?, cx.class_subject(symptom));
     Some(
         Cause::confirmed(class.clone(), format!("Karpenter refuses {class}: {why}."))
-            .fix("Correct that in the class's spec.")
+            .edit("Correct that in the class's spec.")
             .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
             .causing([Effect::ShowsFor(Sign::AuthCheckFailed, symptom.subject.clone())]),
     )

@@ -26,7 +26,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 format!("{} refers to EC2NodeClass {}, which does not exist.", pool.subject(), pool.class),
             )
             .seen(Kubernetes, format!("The classes are: {existing}"))
-            .fix(format!("Correct spec.template.spec.nodeClassRef.name, or create the class {}.", pool.class))
+            .edit(format!("Correct spec.template.spec.nodeClassRef.name, or create the class {}.", pool.class))
             .causing([Effect::Names(Sign::ClassNotFound, pool.class.clone()), Effect::Stalls(pool.into())]),
         );
     }

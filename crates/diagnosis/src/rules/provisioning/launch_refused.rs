@@ -29,7 +29,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
             "Act on EC2's words. They are about the account, or about the EC2NodeClass and the instance types that the \
              pool allows. This is not a lack of capacity, whatever Karpenter calls it.",
         ),
-        Sign::Throttled if symptom.step.is_some_and(Step::is_launch) => (
+        Sign::Throttled if symptom.activity.is_some_and(Activity::is_launch) => (
             "RequestLimitExceeded",
             "Find what else calls EC2 in this account and region, in CloudTrail, or ask AWS to raise the rate limit.",
         ),

@@ -26,7 +26,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         proof.causes.extend(validation.filter(|validation| validation.status == "False").map(|refusal| {
             Cause::confirmed(pool, format!("Karpenter refuses {}: {}", pool.subject(), refusal.message))
                 .seen(Kubernetes, format!("{} has {refusal}", pool.subject()))
-                .fix("Correct that in the pool's spec.")
+                .edit("Correct that in the pool's spec.")
                 .causing([Effect::Stalls(pool.into())])
         }));
     }

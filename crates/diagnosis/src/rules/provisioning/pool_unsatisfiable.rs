@@ -1,5 +1,5 @@
-use karpenter_health_cluster::{NodePool, Requirement, is_failing};
-use karpenter_scheduling::{Objection, Shortfall};
+use karpenter_health_cluster::{NodePool, is_failing};
+use karpenter_scheduling::{Objection, Requirement, Shortfall};
 
 use crate::rules::prelude::*;
 
@@ -73,7 +73,7 @@ fn describe(requirement: &Requirement) -> String {
 
 fn empty(cause: Cause, pool: Subject) -> Cause {
     cause
-        .fix(
+        .edit(
             "Loosen spec.template.spec.requirements. Check that the types exist in this region, and that the class has \
              an image for their architecture and a subnet in their zones.",
         )

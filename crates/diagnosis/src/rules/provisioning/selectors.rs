@@ -30,11 +30,14 @@ pub fn matches_nothing(
         Some(term) => {
             let tags: Vec<_> =
                 term.tags.iter().map(|(key, value)| serde_json::json!({"Key": key, "Value": value})).collect();
-            cause
-                .fix(format!("Correct spec.{field}, or tag those that nodes should use. Case matters."))
-                .run(regional!(cx, "aws ec2 create-tags --resources {} --tags {}", "<ids>", serde_json::json!(tags)))
+            cause.edit(format!("Correct spec.{field}, or tag those that nodes should use. Case matters.")).run(
+                AwsCall::new("ec2", "create-tags")
+                    .with("resources", "<ids>")
+                    .with("tags", serde_json::json!(tags))
+                    .in_region(cx.known_region()),
+            )
         }
-        None => cause.fix(format!("Correct spec.{field}.")),
+        None => cause.edit(format!("Correct spec.{field}.")),
     }
 }
 
@@ -51,6 +54,6 @@ fn near_miss(terms: &[Term], candidate: &Candidate) -> Option<String> {
 /// For when EC2 cannot be read, and Karpenter's own word must do.
 pub fn reported(cx: &Context, symptom: &Symptom, field: &str) -> Cause {
     Cause::likely(cx.class_subject(symptom), format!("Karpenter says that the class's {field} match nothing."))
-        .fix(format!("Compare spec.{field} with the tags in EC2, in this region and account. Case matters."))
+        .edit(format!("Compare spec.{field} with the tags in EC2, in this region and account. Case matters."))
         .causing([Effect::like(symptom), Effect::Stalls(symptom.subject.clone())])
 }

@@ -1,4 +1,5 @@
 use karpenter_health_releases::behaviour;
+use serde_json::json;
 
 use crate::rules::prelude::*;
 
@@ -37,8 +38,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .warning_if(pool.replicas == Some(0))
             .seen(Kubernetes, format!("spec.replicas is {}", pool.replicas.unwrap_or_default()))
             .seen(Kubernetes, format!("FEATURE_GATES is {}", settings.feature_gates.as_deref().unwrap_or("not set")))
-            .fix("Set the Helm value settings.featureGates.staticCapacity to true:")
-            .run(set_variable(cx, "FEATURE_GATES", &with_the_gate_on(settings.feature_gates.as_deref())))
+            .edit("Set the Helm value settings.featureGates.staticCapacity to true:")
+            .run(set_variable(cx, "FEATURE_GATES", &with_the_gate_on(settings.feature_gates.as_deref()), json!({"featureGates": {"staticCapacity": true}})))
             .fix("If the pool should follow pods instead, make a new one without replicas: that field cannot be removed.")
             .causing([Effect::Stalls(pool.into())]),
         ))

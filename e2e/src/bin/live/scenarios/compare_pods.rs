@@ -123,9 +123,9 @@ fn decide_wave(live: &mut Live, wave: &[&(&String, Answer)], marker: &str) -> Re
 
 fn contradicts_itself(answer: &Answer) -> bool {
     answer
-        .pools
+        .of_pod()
         .iter()
-        .flatten()
+        .flat_map(|pod| &pod.pools)
         .flat_map(|pool| &pool.objections)
         .any(|objection| objection.contains("contradict each other"))
 }

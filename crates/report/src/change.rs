@@ -2,13 +2,14 @@
 
 use anstyle::Style;
 use karpenter_health_change::{Outcome, Replaced};
+use karpenter_health_fixes::Reader;
 
-use super::{DIM, GREEN, RED, Report, YELLOW, counted};
+use crate::layout::{DIM, GREEN, RED, Report, YELLOW, counted};
 
-pub fn render_change(outcome: &Outcome, is_verbose: bool) -> String {
+pub fn render_change(outcome: &Outcome, reader: &Reader, is_verbose: bool) -> String {
     let (mut report, (style, verdict, detail)) = (Report::new(), headline(outcome));
     report.paragraph("", &format!("{style}{verdict}:{style:#} {detail}"));
-    outcome.added.iter().for_each(|finding| report.finding(finding, is_verbose));
+    outcome.added.iter().for_each(|finding| report.finding(finding, reader, is_verbose));
     let lists = [
         ("Replaces", Vec::from_iter(outcome.replaced.iter().map(replacement))),
         (
@@ -26,7 +27,7 @@ pub fn render_change(outcome: &Outcome, is_verbose: bool) -> String {
     report.finish()
 }
 
-pub(super) fn headline(outcome: &Outcome) -> (Style, &'static str, String) {
+pub(crate) fn headline(outcome: &Outcome) -> (Style, &'static str, String) {
     let nodes: u32 = outcome.replaced.iter().map(|pool| pool.nodes).sum();
     let place = outcome.cluster_name.as_ref().map(|name| format!("on the cluster {name}, ")).unwrap_or_default();
     let deeds = [
@@ -52,6 +53,6 @@ fn replacement(Replaced { pool, nodes, why, pace }: &Replaced) -> String {
     format!("{} of NodePool {pool}. {why}. {pace}", counted(*nodes as usize, "node"))
 }
 
-pub(super) fn tally(outcome: &Outcome) -> String {
+pub(crate) fn tally(outcome: &Outcome) -> String {
     format!("Judged {}, and passed over {}.", counted(outcome.judged.len(), "object"), outcome.passed_over)
 }

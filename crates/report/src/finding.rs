@@ -2,9 +2,9 @@
 
 use karpenter_health_api::{Evidence, Finding, Severity};
 use karpenter_health_cluster::text::{list, shorten};
+use karpenter_health_fixes::Reader;
 
-use super::{BOLD, DIM, RED, Report, YELLOW};
-use crate::fixes::with_policy_spread_out;
+use crate::layout::{BOLD, DIM, RED, Report, YELLOW};
 
 const SHORT_PROOF: usize = 2;
 const SHORT_DETAIL_BYTES: usize = 190;
@@ -12,7 +12,7 @@ const SHORT_DETAIL_BYTES: usize = 190;
 const RECENT_HOURS: i64 = 48;
 
 impl Report {
-    pub(super) fn finding(&mut self, finding: &Finding, is_verbose: bool) {
+    pub(crate) fn finding(&mut self, finding: &Finding, reader: &Reader, is_verbose: bool) {
         let style = match finding.severity {
             _ if finding.ignored => DIM,
             Severity::Error => RED,
@@ -31,7 +31,7 @@ impl Report {
             finding.severity, finding.reason, finding.subject
         ));
         self.paragraph("  ", &finding.message);
-        self.section("Fix", finding.fix.lines().map(with_policy_spread_out));
+        self.section_with_code("Fix", reader.lines_of(finding));
         let labelled = |seen: &Evidence, detail: String| format!("{DIM}[{}]{DIM:#} {detail}", seen.source);
         if is_verbose {
             let whole = finding.evidence.iter().map(|seen| labelled(seen, seen.detail.clone()));
@@ -43,7 +43,7 @@ impl Report {
         }
         let changed = finding.changed.as_ref().filter(|changed| {
             is_verbose
-                || changed.message.contains("before the first")
+                || changed.first_error.is_some()
                 || finding.since.0.duration_since(changed.time.0).as_hours() < RECENT_HOURS
         });
         self.section("Changed", changed.map(|changed| changed.message.clone()));
@@ -53,8 +53,8 @@ impl Report {
 }
 
 /// The first piece from each source comes before the second from any.
-pub(super) fn short_proof(evidence: &[Evidence]) -> impl Iterator<Item = &Evidence> {
-    let mut pieces = Vec::from_iter(evidence.iter().filter(|seen| !seen.detail.starts_with("Ruled out:")).enumerate());
+pub(crate) fn short_proof(evidence: &[Evidence]) -> impl Iterator<Item = &Evidence> {
+    let mut pieces = Vec::from_iter(evidence.iter().filter(|seen| !seen.rules_out).enumerate());
     let earlier_from_its_source = |(place, seen): &(usize, &Evidence)| {
         evidence[..*place].iter().filter(|other| other.source == seen.source).count()
     };
@@ -63,7 +63,7 @@ pub(super) fn short_proof(evidence: &[Evidence]) -> impl Iterator<Item = &Eviden
 }
 
 /// An SDK wraps the words that matter, which come last, in the same phrases every time.
-pub(super) fn gist(detail: &str) -> String {
+pub(crate) fn gist(detail: &str) -> String {
     let start = ["api error ", "request send failed, ", "fleet error(s), "]
         .iter()
         .filter_map(|mark| Some(detail.rfind(mark)? + mark.len()))

@@ -1,14 +1,19 @@
 //! What someone paged at night reads: the cluster, the verdict, each cause, and then what could not be checked.
 
+use crate::layout::{BOLD, DIM, GREEN, RED, Report, YELLOW};
 use anstyle::Style;
 use jiff::SignedDuration;
 use karpenter_health_api::{KarpenterHealthStatus, KarpenterInfo};
 use karpenter_health_cluster::text::list;
+use karpenter_health_fixes::Reader;
 
-use super::{BOLD, DIM, GREEN, RED, Report, YELLOW};
-use crate::verdicts::Verdict;
+pub struct Checked {
+    pub status: KarpenterHealthStatus,
+    /// That of a verdict which the operator stored.
+    pub age: Option<SignedDuration>,
+}
 
-pub fn render_verdict(Verdict { status, age }: &Verdict, is_verbose: bool) -> String {
+pub fn render_verdict(Checked { status, age }: &Checked, reader: &Reader, is_verbose: bool) -> String {
     let mut report = Report::new();
     report.lines.extend(status.karpenter.as_ref().map(place));
     let (style, verdict, detail) = summary(status);
@@ -28,7 +33,7 @@ pub fn render_verdict(Verdict { status, age }: &Verdict, is_verbose: bool) -> St
         "False" => format!("{YELLOW}Not ready to upgrade:{YELLOW:#} {}", upgrade.reason),
         _ => format!("{YELLOW}The upgrade could not be judged:{YELLOW:#} {}", upgrade.message),
     }));
-    status.findings.iter().for_each(|finding| report.finding(finding, is_verbose));
+    status.findings.iter().for_each(|finding| report.finding(finding, reader, is_verbose));
     report.lines.extend(status.omitted_findings.map(|count| format!("\n{count} more findings are left out.")));
     report.unchecked(status);
     report.finish()
@@ -68,9 +73,9 @@ fn span(age: SignedDuration) -> String {
 }
 
 /// Each row is a context, with its verdict or with why it has none.
-pub fn render_fleet(rows: &[(String, Result<Verdict, String>)]) -> String {
-    let cells = |(context, outcome): &(String, Result<Verdict, String>)| match outcome {
-        Ok(Verdict { status, age }) => {
+pub fn render_fleet(rows: &[(String, Result<Checked, String>)]) -> String {
+    let cells = |(context, outcome): &(String, Result<Checked, String>)| match outcome {
+        Ok(Checked { status, age }) => {
             let ((style, verdict, _), ready) = (summary(status), status.condition("Ready"));
             let version =
                 status.karpenter.as_ref().and_then(|karpenter| karpenter.version.clone()).unwrap_or("-".into());
@@ -123,7 +128,8 @@ mod tests {
         let mut world = healthy();
         change(&mut world);
         render_verdict(
-            &Verdict { status: diagnose(&world, &Default::default(), &History::default()), age: None },
+            &Checked { status: diagnose(&world, &Default::default(), &History::default()), age: None },
+            &Reader::default(),
             is_verbose,
         )
     }

@@ -1,29 +1,20 @@
-//! What is printed for people.
-
-mod answer;
-mod change;
-mod finding;
-mod markdown;
-mod verdict;
+//! Lays text out for a terminal.
 
 use anstyle::{AnsiColor, Style};
-pub use answer::render_answer;
-pub use change::render_change;
-pub use markdown::render_change_as_markdown;
+use karpenter_health_fixes::Line;
 use textwrap::{Options, WordSplitter};
-pub use verdict::{render_fleet, render_verdict};
 
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const RED: Style = AnsiColor::Red.on_default().bold();
-const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
-const GREEN: Style = AnsiColor::Green.on_default().bold();
-const COMMAND: Style = AnsiColor::Cyan.on_default();
-const MARGIN: &str = "            ";
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default().bold();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub const GREEN: Style = AnsiColor::Green.on_default().bold();
+pub const COMMAND: Style = AnsiColor::Cyan.on_default();
+pub const MARGIN: &str = "            ";
 
-struct Report {
-    lines: Vec<String>,
-    width: usize,
+pub struct Report {
+    pub lines: Vec<String>,
+    pub width: usize,
 }
 
 /// ARNs and commands stay whole, so that they can be copied.
@@ -34,45 +25,51 @@ pub fn wrapping(width: usize) -> Options<'static> {
         .word_separator(textwrap::WordSeparator::AsciiSpace)
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl Report {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self { lines: Vec::new(), width: textwrap::termwidth().clamp(60, 100) }
     }
 
-    fn finish(self) -> String {
+    pub fn finish(self) -> String {
         self.lines.join("\n").trim_end().to_owned() + "\n"
     }
 
-    fn paragraph(&mut self, indent: &str, text: &str) {
+    pub fn paragraph(&mut self, indent: &str, text: &str) {
         self.lines.push(textwrap::fill(text, wrapping(self.width).initial_indent(indent).subsequent_indent(indent)));
     }
 
-    fn heading(&mut self, title: &str) {
+    pub fn heading(&mut self, title: &str) {
         self.lines.push(format!("\n{BOLD}{title}{BOLD:#}"));
     }
 
-    fn item(&mut self, text: &str) {
+    pub fn item(&mut self, text: &str) {
         self.lines.push(textwrap::fill(text, wrapping(self.width).initial_indent("  ").subsequent_indent("    ")));
     }
 
-    /// An indented entry is to be pasted, and is never wrapped.
-    fn section(&mut self, title: &str, entries: impl IntoIterator<Item = String>) {
+    pub fn section(&mut self, title: &str, entries: impl IntoIterator<Item = String>) {
+        self.section_with_code(title, entries.into_iter().map(Line::Prose));
+    }
+
+    /// Code is to be pasted, and is never wrapped.
+    pub fn section_with_code(&mut self, title: &str, entries: impl IntoIterator<Item = Line>) {
         for (number, entry) in entries.into_iter().enumerate() {
             let margin = if number == 0 { format!("  {BOLD}{title:<10}{BOLD:#}") } else { MARGIN.into() };
-            self.lines.push(match entry.strip_prefix("  ") {
-                Some(command) => {
-                    format!("{margin}  {COMMAND}{}{COMMAND:#}", command.replace('\n', &format!("\n{MARGIN}  ")))
+            self.lines.push(match entry {
+                Line::Code(code) => {
+                    format!("{margin}  {COMMAND}{}{COMMAND:#}", code.replace('\n', &format!("\n{MARGIN}  ")))
                 }
-                None => textwrap::fill(&entry, wrapping(self.width).initial_indent(&margin).subsequent_indent(MARGIN)),
+                Line::Prose(text) => {
+                    textwrap::fill(&text, wrapping(self.width).initial_indent(&margin).subsequent_indent(MARGIN))
+                }
             });
         }
     }
 
-    fn table(&mut self, [left, right]: [&str; 2], rows: Vec<(String, Vec<String>)>) {
+    pub fn table(&mut self, [left, right]: [&str; 2], rows: Vec<(String, Vec<String>)>) {
         let Some(column) = rows.iter().map(|(name, _)| name.len().max(left.len())).max() else { return };
         self.lines.push(format!("\n  {BOLD}{left:<column$}  {right}{BOLD:#}"));
         for (name, cells) in &rows {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use karpenter_health_diagnosis::{RULES, Rule};
 use karpenter_health_symptoms::Area;
 
-use crate::report::wrapping;
+use crate::layout::wrapping;
 
 fn sections(rule: &Rule) -> [(&str, &str); 2] {
     [("How it is proven", rule.page.proof), ("How to fix it", rule.page.fix)]
@@ -44,7 +44,6 @@ pub fn page(reason: &str) -> Result<String> {
     ))
 }
 
-#[cfg(test)]
 pub fn manual() -> String {
     const INTRODUCTION: &str = "# Reasons
 

@@ -2,20 +2,20 @@
 
 use karpenter_health_api::Finding;
 use karpenter_health_change::Outcome;
+use karpenter_health_fixes::{Line, Reader};
 
-use super::{
+use crate::{
     change::{headline, tally},
     finding::{gist, short_proof},
 };
-use crate::fixes::with_policy_spread_out;
 
 /// GitHub takes a comment of 65,536 characters.
 const MAX_ITEMS: usize = 12;
 
-pub fn render_change_as_markdown(outcome: &Outcome) -> String {
+pub fn render_change_as_markdown(outcome: &Outcome, reader: &Reader) -> String {
     let (_, verdict, detail) = headline(outcome);
     let mut blocks = vec![format!("### karpenter-health: {verdict}"), format!("**{verdict}:** {}", escaped(&detail))];
-    blocks.extend(outcome.added.iter().take(MAX_ITEMS).map(finding));
+    blocks.extend(outcome.added.iter().take(MAX_ITEMS).map(|added| finding(added, reader)));
     blocks.extend(left_out(outcome.added.len()));
     let row = |pool: &karpenter_health_change::Replaced| {
         format!("| {} | {} | {} | {} |", escaped(&pool.pool), pool.nodes, escaped(&pool.why), escaped(&pool.pace))
@@ -43,20 +43,17 @@ fn left_out(count: usize) -> Option<String> {
     (count > MAX_ITEMS).then(|| format!("{} more are left out here. The JSON report has them all.", count - MAX_ITEMS))
 }
 
-fn finding(finding: &Finding) -> String {
+fn finding(finding: &Finding, reader: &Reader) -> String {
     let mut blocks = vec![
         format!("#### {:?}: {} of {}", finding.severity, finding.reason, escaped(&finding.subject)),
         escaped(&finding.message),
     ];
     // An indented block has no fence that its text could close.
-    let fix = |line: &str| {
-        if line.starts_with("  ") {
-            textwrap::indent(with_policy_spread_out(line).trim_start(), "    ")
-        } else {
-            escaped(line)
-        }
+    let fix = |line| match line {
+        Line::Code(code) => textwrap::indent(&code, "    "),
+        Line::Prose(text) => escaped(&text),
     };
-    blocks.extend(finding.fix.lines().map(fix));
+    blocks.extend(reader.lines_of(finding).into_iter().map(fix));
     blocks.push(
         Vec::from_iter(
             short_proof(&finding.evidence).map(|seen| format!("- {}: {}", seen.source, escaped(&gist(&seen.detail)))),

@@ -1,0 +1,99 @@
+//! Prints each command's answer, and gives its exit code.
+
+use serde_json::json;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use karpenter_health_api::KarpenterHealthStatus;
+use karpenter_health_change::Outcome;
+use karpenter_health_diagnosis::why::{Answer, Verdict};
+use karpenter_health_fixes::Reader;
+use karpenter_health_report as report;
+use serde::Serialize;
+
+use crate::{
+    arguments::{Check, CheckFormat, FailOn, FixAs, Format, Reporting},
+    fleet::Verdicts,
+};
+
+const FAILED: u8 = 1;
+const UNKNOWN: u8 = 3;
+
+/// A reader that has seen enough, such as `head`, is no error and leaves the exit code as it is.
+pub fn print(text: &str) -> io::Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+fn pretty(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn verdicts(verdicts: Verdicts, reporting: &Reporting) -> Result<u8> {
+    let reader = |context| Reader { context, wants_declarations: reporting.fix_as == FixAs::Terraform };
+    match verdicts {
+        Verdicts::One { mut checked, context } => {
+            let reader = reader(context);
+            reader.rewrite(&mut checked.status.findings);
+            print(&match reporting.output {
+                Format::Text => report::render_verdict(&checked, &reader, reporting.verbose),
+                Format::Json => pretty(&checked.status)?,
+            })?;
+            Ok(exit_code(&checked.status, &reporting.fail_on))
+        }
+        Verdicts::Several(mut rows) => {
+            let (mut entries, mut codes) = (Vec::new(), Vec::new());
+            for (context, outcome) in &mut rows {
+                outcome.iter_mut().for_each(|it| reader(Some(context.clone())).rewrite(&mut it.status.findings));
+                codes.push(outcome.as_ref().map_or(UNKNOWN, |it| exit_code(&it.status, &reporting.fail_on)));
+                entries.push(match outcome {
+                    Ok(checked) => json!({"context": context, "status": checked.status}),
+                    Err(error) => json!({"context": context, "error": error}),
+                });
+            }
+            print(&match reporting.output {
+                Format::Text => report::render_fleet(&rows),
+                Format::Json => pretty(&entries)?,
+            })?;
+            Ok([FAILED, UNKNOWN].into_iter().find(|code| codes.contains(code)).unwrap_or(0))
+        }
+    }
+}
+
+fn exit_code(status: &KarpenterHealthStatus, fail_on: &[FailOn]) -> u8 {
+    let gates = ["Ready"].into_iter().chain(fail_on.contains(&FailOn::Upgrade).then_some("UpgradeReady"));
+    let verdicts: Vec<&str> = gates.filter_map(|name| Some(status.condition(name)?.status.as_str())).collect();
+    let is_warned = fail_on.contains(&FailOn::Warning) && status.findings.iter().any(|finding| !finding.ignored);
+    match () {
+        () if is_warned || verdicts.contains(&"False") => FAILED,
+        () if verdicts.contains(&"Unknown") => UNKNOWN,
+        () => 0,
+    }
+}
+
+pub fn change(mut outcome: Outcome, context: Option<String>, asked: &Check) -> Result<u8> {
+    let reader = Reader { context, wants_declarations: false };
+    reader.rewrite(&mut outcome.added);
+    print(&match asked.output {
+        CheckFormat::Text => report::render_change(&outcome, &reader, asked.verbose),
+        CheckFormat::Markdown => report::render_change_as_markdown(&outcome, &reader),
+        CheckFormat::Json => pretty(&outcome)?,
+    })?;
+    Ok(match () {
+        () if !outcome.added.is_empty() => FAILED,
+        () if !outcome.unjudged.is_empty() => UNKNOWN,
+        () => 0,
+    })
+}
+
+pub fn answer(mut answer: Answer, context: Option<String>, format: Format) -> Result<u8> {
+    let reader = Reader { context, wants_declarations: false };
+    answer.fix = reader.text(&answer.steps);
+    print(&match format {
+        Format::Text => report::render_answer(&answer, &reader),
+        Format::Json => pretty(&answer)?,
+    })?;
+    Ok(if answer.verdict == Verdict::Unknown { UNKNOWN } else { 0 })
+}

@@ -1,0 +1,56 @@
+//! The answer of `why`.
+
+use karpenter_health_diagnosis::why::{Answer, Details, NodeDetails, PodDetails, PoolAnswer, Verdict};
+use karpenter_health_fixes::Reader;
+
+use crate::layout::{BOLD, GREEN, RED, Report, YELLOW};
+
+/// The answer, then a row for each pool or blocker, then the smallest change that would help.
+pub fn render_answer(answer: &Answer, reader: &Reader) -> String {
+    let style = match answer.verdict {
+        Verdict::Unschedulable | Verdict::Blocked => RED,
+        Verdict::Ignored | Verdict::Waiting | Verdict::Unknown => YELLOW,
+        _ => GREEN,
+    };
+    let likely = if answer.confidence.is_some() { " (likely)" } else { "" };
+    let first =
+        format!("{style}{:?}{likely}:{style:#} {BOLD}{}.{BOLD:#} {}", answer.verdict, answer.subject, answer.message);
+    let mut report = Report::new();
+    report.paragraph("", &first);
+    match &answer.details {
+        Some(Details::Pod(pod)) => report.pod(pod),
+        Some(Details::Node(node)) => report.node(node),
+        None => report.lines.push(String::new()),
+    }
+    report.section_with_code("Fix", reader.lines(&answer.steps));
+    let expires = answer.of_node().and_then(|node| node.expires);
+    report.section(
+        "Expires",
+        expires.map(|time| format!("{time:.0}, when Karpenter begins to drain it whatever holds it")),
+    );
+    report.section("More", answer.reason.map(|reason| format!("karpenter-health explain {reason}")));
+    report.finish()
+}
+
+impl Report {
+    fn pod(&mut self, pod: &PodDetails) {
+        let of_pool = |pool: &PoolAnswer| {
+            let otherwise = pool.doubt.clone().unwrap_or("it fits".into());
+            (pool.name.clone(), if pool.objections.is_empty() { vec![otherwise] } else { pool.objections.clone() })
+        };
+        self.table(["POOL", "OBJECTIONS"], pod.pools.iter().map(of_pool).collect());
+        self.lines.push(String::new());
+        let of_karpenter =
+            pod.karpenter_says.iter().map(|said| format!("Karpenter, at {:.0}: {}", said.time, said.message));
+        let of_scheduler = pod.scheduler_says.iter().map(|words| format!("kube-scheduler: {words}"));
+        self.section("Said", of_karpenter.chain(of_scheduler));
+    }
+
+    fn node(&mut self, node: &NodeDetails) {
+        self.table(
+            ["BLOCKER", "WHY"],
+            node.blockers.iter().map(|it| (it.subject.clone(), vec![it.message.clone()])).collect(),
+        );
+        self.lines.push(String::new());
+    }
+}

@@ -1,0 +1,14 @@
+//! Verdicts and answers, as people read them.
+
+mod answer;
+mod change;
+mod finding;
+mod layout;
+mod markdown;
+pub mod pages;
+mod verdict;
+
+pub use answer::render_answer;
+pub use change::render_change;
+pub use markdown::render_change_as_markdown;
+pub use verdict::{Checked, render_fleet, render_verdict};
