@@ -53,6 +53,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get]
+  # Which namespaces a pod's affinity selects by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
   # What holds a node that does not leave.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -98,7 +102,7 @@ rules:
     resources: [nodes, persistentvolumeclaims, persistentvolumes, serviceaccounts, services]
     verbs: [get]
   - apiGroups: [""]
-    resources: [events, nodes, pods]
+    resources: [events, namespaces, nodes, pods]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
@@ -127,7 +131,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, volumeattachments]
+    resources: [csinodes, storageclasses, volumeattachments]
     verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

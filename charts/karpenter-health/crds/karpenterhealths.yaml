@@ -230,6 +230,11 @@ spec:
                           description: The field manager, for a Kubernetes object.
                           nullable: true
                           type: string
+                        firstError:
+                          description: When the first error was seen, if that was soon after.
+                          format: date-time
+                          nullable: true
+                          type: string
                         message:
                           description: The same as a sentence, with how long before the first error it was.
                           type: string
@@ -265,6 +270,9 @@ spec:
                           detail:
                             description: What was seen there.
                             type: string
+                          rulesOut:
+                            description: It lists causes that were looked for and not found.
+                            type: boolean
                           source:
                             description: "Where it was read: kubernetes, logs, eks, iam, ec2, sts, sqs, ssm or eventbridge."
                             type: string
@@ -319,6 +327,12 @@ spec:
                     stale:
                       description: "The last check did not see it, but could not clear it: a source was unreadable, or it keeps coming back."
                       type: boolean
+                    steps:
+                      description: "The same fix as data: each step has a type, which is say, caution, paste, run, aws or kubernetes."
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
                     subject:
                       description: The thing at fault, as Kind/name or Kind/namespace/name.
                       type: string

@@ -42,6 +42,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get]
+  # Which namespaces a pod's affinity selects by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
   # What holds a node that does not leave.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

@@ -47,7 +47,7 @@ rules:
     resources: [nodes, persistentvolumeclaims, persistentvolumes, serviceaccounts, services]
     verbs: [get]
   - apiGroups: [""]
-    resources: [events, nodes, pods]
+    resources: [events, namespaces, nodes, pods]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
@@ -76,7 +76,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, volumeattachments]
+    resources: [csinodes, storageclasses, volumeattachments]
     verbs: [get, list]
 {{- include "karpenter-health.groupBinding" (dict "root" . "name" "karpenter-health-pull-request" "groups" (.Values.rbac | default dict).pullRequestGroups) }}
 {{- end }}

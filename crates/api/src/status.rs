@@ -185,7 +185,7 @@ pub enum Confidence {
 }
 
 /// One observation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     /// Where it was read: kubernetes, logs, eks, iam, ec2, sts, sqs, ssm or eventbridge.
     pub source: String,

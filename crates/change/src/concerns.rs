@@ -55,16 +55,16 @@ impl Concerns {
         concerns.add(Concern::Key, cluster.classes_in_use().into_iter().flat_map(|class| &class.kms_keys));
         concerns.add(Concern::Key, aws.queue.peek().and_then(|queue| queue.kms_key.as_ref()));
         let groups = ["eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"];
-        let nodes = cluster.nodes.peek().into_iter().flatten();
+        let nodes = cluster.nodes.items();
         let in_groups = nodes.flat_map(|node| groups.iter().filter_map(|key| node.labels.get(*key)));
         // A group is often called `default` or `system`, as much else is.
         concerns.add(Concern::NodeGroup, in_groups.filter(|name| name.contains(['-', '_'])));
         concerns.add(Concern::Network, aws.cluster.peek().map(|cluster| &cluster.vpc));
-        concerns.add(Concern::Network, aws.subnets.peek().into_iter().flatten().map(|it| &it.id));
-        concerns.add(Concern::Network, aws.security_groups.peek().into_iter().flatten().map(|it| &it.id));
-        concerns.add(Concern::Network, aws.route_tables.peek().into_iter().flatten().map(|it| &it.id));
-        concerns.add(Concern::Network, aws.endpoints.peek().into_iter().flatten().map(|it| &it.id));
-        let routes = aws.route_tables.peek().into_iter().flatten().flat_map(|table| &table.routes);
+        concerns.add(Concern::Network, aws.subnets.items().map(|it| &it.id));
+        concerns.add(Concern::Network, aws.security_groups.items().map(|it| &it.id));
+        concerns.add(Concern::Network, aws.route_tables.items().map(|it| &it.id));
+        concerns.add(Concern::Network, aws.endpoints.items().map(|it| &it.id));
+        let routes = aws.route_tables.items().flat_map(|table| &table.routes);
         concerns.add(Concern::Network, routes.map(|route| &route.target).filter(|target| *target != "local"));
         concerns
     }

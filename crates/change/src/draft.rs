@@ -1,11 +1,12 @@
 //! A cluster as it is, beside the same cluster with a change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_cluster::{Document, Facts, Labels, NewlyNamed, RunningWorkload, Snapshot, Written, text};
+use karpenter_health_cluster::{
+    Document, Fact, Facts, Labels, NewlyNamed, NodeClaim, Pod, PodGroup, Pods, Snapshot, Subject, Written, text,
+};
 use karpenter_health_diagnosis::difference::{Difference, Refusal};
-use karpenter_scheduling::PodNeeds;
 
 use crate::{Outcome, Proposal, Unjudged, concerns::Concerns, drift, identity, sensitive};
 
@@ -20,9 +21,12 @@ pub struct Draft<'a> {
     pub(crate) new_images: Vec<String>,
     /// The pools that a plan destroys, and then makes again.
     pub(crate) pools_made_again: Vec<String>,
-    pub(crate) workloads: Vec<RunningWorkload>,
-    /// By `namespace/name`. None is one that is deleted.
-    pub(crate) daemon_sets: BTreeMap<String, Option<PodNeeds>>,
+    /// The pods that have nodes, and every claim. No rule reads them, so they are not copied with the snapshots.
+    pub(crate) running: Fact<Pods>,
+    pub(crate) claims: Option<Vec<NodeClaim>>,
+    pub(crate) workloads: Vec<PodGroup>,
+    /// None is one that is deleted.
+    pub(crate) daemon_sets: BTreeMap<Subject, Option<PodGroup>>,
     pub(crate) refusals: Vec<Refusal>,
     pub(crate) concerns: Concerns,
     pub(crate) outcome: Outcome,
@@ -38,7 +42,10 @@ impl<'a> Draft<'a> {
     ) -> Self {
         // Karpenter's word is about the cluster as it is, and would outrank the model on the changed one too.
         (before.kubernetes.refusals, before.kubernetes.nominations) = Default::default();
+        let (running, claims) = take_the_bulk(&mut before);
         let mut draft = Self {
+            running,
+            claims,
             concerns: Concerns::of(&before),
             after: before.clone(),
             before,
@@ -66,6 +73,7 @@ impl<'a> Draft<'a> {
     pub fn finish(self, policies: Facts<Document>) -> Outcome {
         let Some(masked) = self.proposal.without_sensitive_values() else { return self.judge(policies) };
         let mut blind = Draft::new(self.before.clone(), &masked, self.spec, self.config_maps.clone());
+        (blind.running, blind.claims) = (self.running.clone(), self.claims.clone());
         blind.take_reads_from(&self.after);
         let public = sensitive::public_names(&self.before, &masked);
         let blind = blind.judge(policies.clone());
@@ -86,7 +94,7 @@ impl<'a> Draft<'a> {
             difference.add_for_pods(&before, &after, self.spec);
         }
         for error in until_a_restart {
-            if difference.added.iter().all(|known| (&known.reason, &known.subject) != (&error.reason, &error.subject)) {
+            if difference.added.iter().all(|known| known.key() != error.key()) {
                 difference.added.push(error);
             }
         }
@@ -119,8 +127,7 @@ impl<'a> Draft<'a> {
         };
         for class in classes {
             let selected = drift::selected_subnets(subnets, class);
-            let old_class =
-                self.before.kubernetes.classes.peek().into_iter().flatten().find(|old| old.name == class.name);
+            let old_class = self.before.kubernetes.classes.items().find(|old| old.name == class.name);
             let old = old_class
                 .zip(self.before.aws.subnets.peek())
                 .map(|(class, subnets)| drift::selected_subnets(subnets, class));
@@ -147,4 +154,28 @@ impl<'a> Draft<'a> {
             self.outcome.unjudged.push(Unjudged { subject, message });
         }
     }
+}
+
+/// Leaves the snapshot only the nodes in trouble and their pods, as a verdict has them.
+fn take_the_bulk(snapshot: &mut Snapshot) -> (Fact<Pods>, Option<Vec<NodeClaim>>) {
+    let (cluster, now) = (&mut snapshot.kubernetes, snapshot.taken_at);
+    let running = std::mem::take(if cluster.placed_pods.is_unread() {
+        &mut snapshot.baseline.workloads
+    } else {
+        &mut cluster.placed_pods
+    });
+    let Fact::Present(fleet) = &mut cluster.fleet else { return (running, None) };
+    let troubled =
+        Vec::from_iter(fleet.managed().filter(|node| node.trouble(now).is_some()).map(|node| node.claim.clone()));
+    let names: HashSet<&str> = troubled.iter().filter_map(|claim| claim.node.as_deref()).collect();
+    fleet.nodes.retain(|node| names.contains(node.name.as_str()));
+    if cluster.tenants.is_unread() {
+        let is_held = |group: &&PodGroup| group.pods.iter().filter_map(Pod::node).any(|node| names.contains(node));
+        cluster.tenants = running
+            .peek()
+            .map_or(running.dependent(), |all| Fact::Present(Pods(all.0.iter().filter(is_held).cloned().collect())));
+    }
+    let claims = std::mem::replace(&mut fleet.claims, troubled);
+    fleet.has_every_node = false;
+    (running, std::mem::take(&mut fleet.has_every_claim).then_some(claims))
 }

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use karpenter_disruption::Reason;
+use karpenter_disruption::{Budgets, Reason};
 use karpenter_health_cluster::{
-    Fact, Labels, LikeNodes, NodeClass, NodePool, Snapshot, Subnet,
+    Fact, Labels, NodeClaim, NodeClass, NodePool, PodNeeds, Snapshot, Subnet,
     text::{self, list},
 };
 use karpenter_health_objects::fingerprint::EMPTY_KUBELET;
 use karpenter_health_releases::behaviour;
-use karpenter_scheduling::PodNeeds;
 use serde::Serialize;
 
 use crate::Draft;
@@ -38,7 +37,7 @@ struct Side<'s> {
 impl<'s> Side<'s> {
     fn of(snapshot: &'s Snapshot, pool: &str) -> Option<Self> {
         let pool = snapshot.kubernetes.pools.peek()?.iter().find(|other| other.name == pool)?;
-        let class = snapshot.kubernetes.classes.peek().into_iter().flatten().find(|class| class.name == pool.class);
+        let class = snapshot.kubernetes.classes.items().find(|class| class.name == pool.class);
         Some(Self { snapshot, pool, class })
     }
 }
@@ -46,24 +45,26 @@ impl<'s> Side<'s> {
 impl Draft<'_> {
     pub(crate) fn predict_drift(&mut self) {
         let (mut doubts, mut replaced) = (Vec::new(), Vec::new());
-        for pool in self.before.kubernetes.pools.peek().into_iter().flatten().filter(|pool| !pool.foreign) {
+        for pool in self.before.kubernetes.pools.items().filter(|pool| !pool.foreign) {
             let (Some(old), new) = (Side::of(&self.before, &pool.name), Side::of(&self.after, &pool.name)) else {
                 continue;
             };
             let is_made_again = self.pools_made_again.contains(&pool.name);
             let new = new.filter(|_| !is_made_again);
             let end = if is_made_again { "The pool is destroyed and made again" } else { "The pool is deleted" };
-            let Some(all) = self.before.baseline.nodes.peek() else {
+            let Some(all) = &self.claims else {
                 let is_changed = new.is_none_or(|new| new.pool != old.pool || new.class != old.class);
-                if is_changed && !self.before.baseline.nodes.is_absent() {
+                if is_changed && !self.before.kubernetes.claims.is_absent() {
                     doubts.push((pool.subject(), "its nodes were not read, or are not in this snapshot".into()));
                 }
                 continue;
             };
             let mut by_reason = BTreeMap::<String, u32>::new();
-            for nodes in all.iter().filter(|nodes| nodes.pool == pool.name) {
-                match new.as_ref().map_or(Ok(Some(end.into())), |new| drift(&old, new, nodes)) {
-                    Ok(why) => why.into_iter().for_each(|why| *by_reason.entry(why).or_default() += nodes.count),
+            let can_drift =
+                |claim: &&NodeClaim| claim.launched.is_some() && claim.drift.is_none() && claim.deleted.is_none();
+            for claim in all.iter().filter(|claim| claim.pool == pool.name).filter(can_drift) {
+                match new.as_ref().map_or(Ok(Some(end.into())), |new| drift(&old, new, claim)) {
+                    Ok(why) => why.into_iter().for_each(|why| *by_reason.entry(why).or_default() += 1),
                     Err(doubt) => doubts.push((pool.subject(), doubt)),
                 }
             }
@@ -87,10 +88,10 @@ impl Draft<'_> {
 }
 
 /// The first reason that holds, in Karpenter's order.
-fn drift(old: &Side, new: &Side, nodes: &LikeNodes) -> Drift {
+fn drift(old: &Side, new: &Side, claim: &NodeClaim) -> Drift {
     let of_pool = [
         by_fields("NodePoolDrifted", &old.pool.fingerprints, &new.pool.fingerprints),
-        by_requirements(old, new, nodes),
+        by_requirements(old, new, claim),
     ];
     let version = new.snapshot.kubernetes.controller.peek().and_then(|controller| controller.version);
     let hashed = |class: &NodeClass| {
@@ -101,9 +102,9 @@ fn drift(old: &Side, new: &Side, nodes: &LikeNodes) -> Drift {
     let of_class = old.class.zip(new.class).into_iter().flat_map(|(was, is)| {
         [
             by_fields("NodeClassDrift", &hashed(was), &hashed(is)),
-            by_image(was, is, nodes),
+            by_image(was, is, claim),
             by_groups((old.snapshot, was), (new.snapshot, is)),
-            by_subnets((old.snapshot, was), (new.snapshot, is), nodes),
+            by_subnets((old.snapshot, was), (new.snapshot, is), claim),
         ]
     });
     let answers = Vec::from_iter(of_pool.into_iter().chain(of_class));
@@ -119,17 +120,17 @@ fn by_fields(reason: &str, old: &Option<Labels>, new: &Option<Labels>) -> Drift 
     Ok((!changed.is_empty()).then(|| format!("{reason}: {} changed", list(changed, 6))))
 }
 
-fn by_requirements(old: &Side, new: &Side, nodes: &LikeNodes) -> Drift {
+fn by_requirements(old: &Side, new: &Side, claim: &NodeClaim) -> Drift {
     let is_met = |pool: &NodePool, key: &str| {
         let selector = pool.requirements.iter().filter(|requirement| requirement.key == key).cloned().collect();
-        PodNeeds { selector, ..PodNeeds::default() }.selects(&nodes.labels)
+        PodNeeds { selector, ..PodNeeds::default() }.selects(&claim.labels)
     };
     let mut keys = new.pool.requirements.iter().map(|requirement| &requirement.key);
     let unmet = keys.find(|key| !is_met(new.pool, key) && is_met(old.pool, key));
     Ok(unmet.map(|key| format!("RequirementsDrifted: the requirement on {key} excludes them")))
 }
 
-fn by_image(old: &NodeClass, new: &NodeClass, nodes: &LikeNodes) -> Drift {
+fn by_image(old: &NodeClass, new: &NodeClass, claim: &NodeClaim) -> Drift {
     let (was, is) = (&old.resolved.images, &new.resolved.images);
     if was == is {
         return Ok(None);
@@ -140,7 +141,7 @@ fn by_image(old: &NodeClass, new: &NodeClass, nodes: &LikeNodes) -> Drift {
     // An alias of the same release has the same images for accelerators too, which were not looked up.
     let is_same_release = old.alias().is_some() && new.alias().is_some() && is.iter().all(|image| was.contains(image));
     let is_kept =
-        nodes.image.as_ref().map_or_else(|| was.iter().all(|image| is.contains(image)), |image| is.contains(image));
+        claim.image.as_ref().map_or_else(|| was.iter().all(|image| is.contains(image)), |image| is.contains(image));
     Ok((!is_same_release && !is_kept).then(|| format!("AMIDrift: the class would select {}", list(is, 2))))
 }
 
@@ -185,7 +186,7 @@ fn by_groups((before, old): (&Snapshot, &NodeClass), (after, new): (&Snapshot, &
 fn by_subnets(
     (before, old): (&Snapshot, &NodeClass),
     (after, new): (&Snapshot, &NodeClass),
-    nodes: &LikeNodes,
+    claim: &NodeClaim,
 ) -> Drift {
     let Some((were, are)) =
         both(&before.aws.subnets, &after.aws.subnets, old.subnet_terms == new.subnet_terms, "subnets")?
@@ -193,7 +194,7 @@ fn by_subnets(
         return Ok(None);
     };
     let (was, is, zone) =
-        (selected_subnets(were, old), selected_subnets(are, new), nodes.labels.get("topology.kubernetes.io/zone"));
+        (selected_subnets(were, old), selected_subnets(are, new), claim.labels.get("topology.kubernetes.io/zone"));
     let possible = was.iter().filter(|(_, there)| zone.is_none_or(|zone| zone == *there));
     let (kept, dropped): (Vec<_>, Vec<_>) = possible.map(|(id, _)| id).partition(|id| is.contains_key(*id));
     match () {

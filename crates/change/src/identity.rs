@@ -1,14 +1,13 @@
 //! Gives pods the identity that they would get once they are recreated. A fault that waits for a restart is a fault.
 
 use karpenter_health_api::{Finding, KarpenterHealthSpec, Severity};
-use karpenter_health_cluster::{CNI_ACCOUNT, Credentials, Fact, Pod, Snapshot};
+use karpenter_health_cluster::{CNI_ACCOUNT, Credentials, Fact, Snapshot, SystemPod};
 use karpenter_health_diagnosis::difference::Difference;
 
 /// Pods keep IRSA until something restarts them, so a change that moves to Pod Identity can break it under them.
 pub fn errors_of_running_pods(before: &Snapshot, after: &Snapshot, spec: &KarpenterHealthSpec) -> Vec<Finding> {
     let Some(controller) = after.kubernetes.controller.peek() else { return Vec::new() };
-    let has_irsa =
-        after.kubernetes.pods.peek().into_iter().flatten().any(|pod| irsa_account(&pod.credentials).is_some());
+    let has_irsa = after.kubernetes.pods.items().any(|pod| irsa_account(&pod.credentials).is_some());
     let moves = injected(after, &controller.service_account_key()) == Some(Credentials::PodIdentity);
     if !(has_irsa && moves && before.kubernetes.controller == after.kubernetes.controller) {
         return Vec::new();
@@ -33,7 +32,7 @@ pub fn recreate_pods(before: &Snapshot, after: &mut Snapshot) {
             .map(|it| it.service_account_key())
     };
     let now = after.taken_at;
-    let recreate = |pod: &mut Pod, credentials: &Credentials| {
+    let recreate = |pod: &mut SystemPod, credentials: &Credentials| {
         // It has been on its node as long as before, so that what it has logged counts on both sides alike.
         (pod.scheduled, pod.created, pod.credentials) = (pod.scheduled.or(Some(pod.created)), now, credentials.clone());
     };

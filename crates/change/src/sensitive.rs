@@ -30,8 +30,8 @@ pub fn mask(value: &mut Value, marks: &Value) {
 /// The subjects that are known without any value of a plan.
 pub fn public_names(before: &Snapshot, proposal: &Proposal) -> BTreeSet<String> {
     let cluster = &before.kubernetes;
-    let subjects = (cluster.pools.peek().into_iter().flatten().map(|pool| Subject::Pool(pool.name.clone())))
-        .chain(cluster.classes.peek().into_iter().flatten().map(Subject::from))
+    let subjects = (cluster.pools.items().map(|pool| Subject::Pool(pool.name.clone())))
+        .chain(cluster.classes.items().map(Subject::from))
         .chain(cluster.controller.peek().map(Subject::from))
         .chain(before.aws.roles.present().map(|role| Subject::Role(role.name.clone())));
     (subjects.map(|subject| subject.to_string()))

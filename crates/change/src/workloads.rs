@@ -1,12 +1,13 @@
 //! Whether the pods that run, and those that are proposed, would each find a pool.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{collections::HashSet, sync::Arc};
 
 use k8s_openapi::api::core::v1::PodSpec;
 use karpenter_health_cluster::{
-    Fact, NodeClass, NodePool, PendingPod, RunningWorkload, Snapshot, Subject, time::minutes,
+    Fact, Labels, Member, NodeClass, NodePool, Place, Pod, PodGroup, PodNeeds, Pods, Requirement, Resources, Snapshot,
+    Subject,
 };
-use karpenter_scheduling::{PodNeeds, Requirement, Resources};
+use karpenter_health_objects::pod;
 
 use crate::{Draft, objects::Object};
 
@@ -27,14 +28,12 @@ impl Draft<'_> {
         };
         self.count_as_judged(&workload);
         let Some(template) = self.typed::<PodSpec>(object, template) else { return true };
+        let mut group = pod::of_template(workload, &key, &template, Labels::new());
+        group.pods[0].others =
+            spec["replicas"].as_u64().and_then(|count| count.saturating_sub(1).try_into().ok()).unwrap_or(0);
         // A deleted workload is kept with no pods, so that those that run are not judged.
-        let count = if object.is_deleted() || template.node_name.is_some() {
-            0
-        } else {
-            spec["replicas"].as_u64().unwrap_or(1).max(1)
-        };
-        let needs = PodNeeds { volumes: Vec::new(), ..PodNeeds::of(&object.name(), &template) };
-        self.workloads.push(RunningWorkload { workload, pod: key, count, needs, is_on_karpenters_nodes: true });
+        group.pods.retain(|_| !object.is_deleted() && template.node_name.is_none());
+        self.workloads.push(group);
         true
     }
 
@@ -53,7 +52,7 @@ impl Draft<'_> {
                 .peek()
                 .map(|it| (it.version, it.settings.memory_overhead.clone(), it.settings.reserved_interfaces));
             (
-                Vec::from_iter(cluster.pools.peek().into_iter().flatten().map(of_pool)),
+                Vec::from_iter(cluster.pools.items().map(of_pool)),
                 Vec::from_iter(cluster.classes_in_use().into_iter().map(of_class)),
                 settings,
             )
@@ -69,104 +68,109 @@ impl Draft<'_> {
         if !self.needs_workloads() {
             return None;
         }
-        let baseline = self.before.baseline.clone();
-        if baseline.workloads.peek().is_none() {
-            let why = baseline.workloads.gap().map_or("they are not in this snapshot", |gap| &gap.message);
+        if self.running.peek().is_none() {
+            let why = self.running.gap().map_or("they are not in this snapshot", |gap| &gap.message);
             self.leave_unjudged(
                 "kubernetes",
                 &format!("Whether the running pods would still fit a pool is not known: {why}"),
             );
         }
-        self.supply_sizes(&baseline.daemon_sets);
+        self.supply_sizes();
         // A volume keeps its pod in one zone, which matters only if the pools' zones change.
         let with_volumes = zones(&self.before) != zones(&self.after);
-        let running = baseline.workloads.peek().map_or(&[][..], Vec::as_slice);
-        let on_karpenters =
-            running.iter().filter(|it| it.is_on_karpenters_nodes).map(|it| self.waiting(it, with_volumes));
-        let present = Vec::from_iter(
-            self.before.kubernetes.pending_pods.peek().into_iter().flatten().cloned().chain(on_karpenters),
-        );
+        let is_movable = |group: &&PodGroup| {
+            !group.guards.is_tied_to_its_node
+                && !matches!(group.pods.first().map(|it| &it.place), None | Some(Place::Finished(_)))
+        };
+        let (on_karpenters, elsewhere): (Vec<_>, Vec<_>) =
+            self.running.items().filter(is_movable).partition(|it| it.is_on_karpenters_nodes);
+        let waiting = self.before.kubernetes.waiting_pods().map(|first| first.group.clone());
+        let present =
+            Vec::from_iter(waiting.chain(on_karpenters.into_iter().flat_map(|group| supposed(group, with_volumes))));
 
+        let subjects = |group: &PodGroup| group.members().next().map(Member::subject);
         let replaced: HashSet<&Subject> = self.workloads.iter().map(|it| &it.workload).collect();
-        let kept = present
-            .iter()
-            .filter(|pod| !replaced.contains(&pod.workload) && !replaced.contains(&Subject::Pod(pod.name.clone())));
-        let proposed =
-            self.workloads.iter().filter(|it| it.count > 0 && !self.is_for_other_nodes(it, running, &present));
-        let future = kept.cloned().chain(proposed.map(|it| self.waiting(it, false))).collect();
+        let karpenters: HashSet<&Subject> = present.iter().map(|it| &it.workload).collect();
+        let outside: HashSet<_> = elsewhere.into_iter().map(placement).collect();
+        let can_do_without = |it: &PodGroup| {
+            self.after.kubernetes.leaves_to_other_nodes(&it.needs)
+                || (!karpenters.contains(&it.workload)
+                    && (outside.contains(&placement(it)) || self.fits_a_node_group(&it.needs)))
+        };
+        let kept = present.iter().filter(|group| subjects(group).is_some_and(|subject| !replaced.contains(&subject)));
+        let proposed = self.workloads.iter().filter(|it| !can_do_without(it)).flat_map(|it| supposed(it, false));
+        let future = kept.cloned().chain(proposed).collect();
         Some([(&self.before, present), (&self.after, future)].map(|(snapshot, pods)| {
             let mut snapshot = snapshot.clone();
-            snapshot.kubernetes.pending_pods = Fact::Present(pods);
+            snapshot.kubernetes.pending_pods = Fact::Present(Pods(pods));
             snapshot
         }))
     }
 
     /// Gives both sides the instance types, and each its DaemonSets.
-    fn supply_sizes(&mut self, daemon_sets: &Fact<BTreeMap<String, PodNeeds>>) {
-        let catalogue = match (&self.before.aws.catalogue, &self.before.baseline.catalogue) {
-            (known @ Fact::Present(_), _) => known.clone(),
-            (_, Fact::NotRead) => {
-                crate::offline::lacking(karpenter_health_api::Source::Ec2, "The list of instance types")
-            }
-            (_, read) => read.clone(),
+    fn supply_sizes(&mut self) {
+        let catalogue = match self.before.catalogue() {
+            Fact::NotRead => crate::offline::lacking(karpenter_health_api::Source::Ec2, "The list of instance types"),
+            read => read.clone(),
         };
         (self.before.aws.catalogue, self.after.aws.catalogue) = (catalogue.clone(), catalogue);
-        self.before.kubernetes.daemon_sets = daemon_sets.clone().map(|known| known.into_values().collect());
-        self.after.kubernetes.daemon_sets = daemon_sets.clone().map(|known| {
-            let kept = known.into_iter().filter(|(key, _)| !self.daemon_sets.contains_key(key)).map(|(_, needs)| needs);
-            kept.chain(self.daemon_sets.values().flatten().cloned()).collect()
+        // Format 1 named the DaemonSets only in its baseline.
+        let named = Some(&self.before.baseline.daemon_sets)
+            .filter(|it| !it.is_unread())
+            .unwrap_or(self.before.daemon_sets())
+            .clone();
+        self.after.kubernetes.daemon_sets = named.clone().map(|Pods(known)| {
+            let kept = known.into_iter().filter(|it| !self.daemon_sets.contains_key(&it.workload));
+            Pods(kept.chain(self.daemon_sets.values().flatten().cloned()).collect())
         });
+        self.before.kubernetes.daemon_sets = named;
     }
 
-    /// Where other pods are, and so its spread and its affinity to them, is a matter of the moment and is left out.
-    fn waiting(&self, running: &RunningWorkload, with_volumes: bool) -> PendingPod {
-        let mut needs = PodNeeds {
-            spreads: Vec::new(),
-            neighbours: Vec::new(),
-            depends_on_other_pods: false,
-            ..running.needs.clone()
+    fn fits_a_node_group(&self, needs: &PodNeeds) -> bool {
+        let mut others = self.before.kubernetes.nodes.items().filter(|node| node.pool.is_none());
+        others.any(|node| needs.fits_on(&node.labels, &node.taints, &Resources::parse(&node.allocatable)))
+    }
+}
+
+/// A workload that keeps all of this goes on running where it does.
+fn placement(
+    PodGroup { workload, needs, .. }: &PodGroup,
+) -> (&Subject, &[Requirement], &[Vec<Requirement>], &Resources) {
+    (workload, &needs.selector, &needs.terms, &needs.requests)
+}
+
+/// Where other pods are, and so a pod's spread and its affinity to them, is a matter of the moment and is left out.
+fn supposed(group: &PodGroup, with_volumes: bool) -> Vec<PodGroup> {
+    let needs = match group.needs.topology.is_empty() && group.needs.lacks.is_none() {
+        true => group.needs.clone(),
+        false => Arc::new(PodNeeds { topology: Vec::new(), lacks: None, ..PodNeeds::clone(&group.needs) }),
+    };
+    let claims = |pod: &Pod| if with_volumes { pod.claims.clone() } else { Vec::new() };
+    let of_alike = |pods: &[Pod]| {
+        let others = pods.iter().fold(0_u32, |sum, pod| sum.saturating_add(pod.others).saturating_add(1)) - 1;
+        let first = Pod {
+            name: pods[0].name.clone(),
+            place: Place::Supposed,
+            claims: claims(&pods[0]),
+            others,
+            ..Pod::default()
         };
-        needs.volumes.retain(|_| with_volumes);
-        PendingPod {
-            name: running.pod.clone(),
-            since: self.before.taken_at.saturating_sub(minutes(60)).unwrap_or_default(),
-            pool: needs.named_pool(),
-            others: running.count.saturating_sub(1),
-            workload: running.workload.clone(),
-            needs: Some(needs),
-            is_supposed: true,
+        PodGroup {
+            namespace: group.namespace.clone(),
+            workload: group.workload.clone(),
+            needs: needs.clone(),
+            pods: vec![first],
+            ..PodGroup::default()
         }
-    }
-
-    /// Whether a proposed workload can do without Karpenter: it asks for other nodes, runs on them, or would fit one.
-    fn is_for_other_nodes(
-        &self,
-        proposed: &RunningWorkload,
-        running: &[RunningWorkload],
-        karpenters: &[PendingPod],
-    ) -> bool {
-        let needs = &proposed.needs;
-        let is_the_same = |it: &RunningWorkload| {
-            it.workload == proposed.workload
-                && (&it.needs.selector, &it.needs.terms, &it.needs.requests)
-                    == (&needs.selector, &needs.terms, &needs.requests)
-        };
-        let mut others = self.before.kubernetes.nodes.peek().into_iter().flatten().filter(|node| node.pool.is_none());
-        self.after.kubernetes.leaves_to_other_nodes(needs)
-            || (karpenters.iter().all(|pod| pod.workload != proposed.workload)
-                && (running.iter().any(is_the_same)
-                    || others
-                        .any(|node| needs.fits_on(&node.labels, &node.taints, &Resources::parse(&node.allocatable)))))
-    }
+    };
+    group.pods.chunk_by(|a, b| claims(a) == claims(b)).map(of_alike).collect()
 }
 
 fn zones(snapshot: &Snapshot) -> (Vec<&Vec<String>>, Vec<(&str, &Requirement)>) {
     let cluster = &snapshot.kubernetes;
     let stated = cluster
         .pools
-        .peek()
-        .into_iter()
-        .flatten()
+        .items()
         .flat_map(|pool| pool.requirements.iter().map(|requirement| (pool.name.as_str(), requirement)));
     (
         cluster.classes_in_use().into_iter().map(|class| &class.resolved.zones).collect(),

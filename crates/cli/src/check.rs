@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_change::{Draft, Outcome, Proposal};
-use karpenter_health_cluster::Facts;
-use karpenter_health_collect::{Collector, Focus};
+use karpenter_health_cluster::{Facts, Question};
+use karpenter_health_collect::Collector;
 
 use crate::{
     arguments::Check,
@@ -33,14 +33,14 @@ async fn against_the_cluster(
     spec: &KarpenterHealthSpec,
     proposal: &Proposal,
 ) -> Result<Outcome> {
-    let before = cluster::read_whole(collector, spec, &Focus::Change).await?;
+    let mut before = cluster::read_whole(collector, spec, &Question::Change).await?;
     let (namespace, names) = proposal.config_maps().unwrap_or_default();
     let namespace = namespace.or(before.kubernetes.controller.peek().map(|running| running.namespace.clone()));
     let config_maps = collector.read_config_maps(namespace.as_deref().unwrap_or("kube-system"), names).await;
-    let mut draft = Draft::new(before, proposal, spec, config_maps);
-    if draft.needs_workloads() {
-        collector.read_workloads(&mut draft.before, spec).await;
+    if Draft::new(before.clone(), proposal, spec, config_maps.clone()).needs_workloads() {
+        collector.read_for(&mut before, spec, &Question::ChangeOfPods).await;
     }
+    let mut draft = Draft::new(before, proposal, spec, config_maps);
     let named = draft.newly_named();
     collector.read_newly_named(&mut draft.after, spec, &named).await;
     let policies = collector.read_policies(&draft.after, spec, draft.policies_in_plans()).await;

@@ -8,8 +8,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_cluster::Snapshot;
-use karpenter_health_collect::{Collector, Focus, innermost_cause};
+use karpenter_health_cluster::{Question, Snapshot};
+use karpenter_health_collect::{Collector, innermost_cause};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::arguments::ClusterFlags;
@@ -128,19 +128,23 @@ pub fn collector(client: kube::Client) -> Collector {
     Collector::new(client).caching_in(caches.map(|folder| folder.join("karpenter-health")))
 }
 
-/// `focus` is given the context's namespace.
-pub fn snapshot(target: &Target, spec: &KarpenterHealthSpec, focus: impl FnOnce(&str) -> Focus) -> Result<Snapshot> {
+/// `question` is given the context's namespace.
+pub fn snapshot(
+    target: &Target,
+    spec: &KarpenterHealthSpec,
+    question: impl FnOnce(&str) -> Question,
+) -> Result<Snapshot> {
     target.read(async |client| {
-        let focus = focus(client.default_namespace());
-        read_whole(&collector(client), spec, &focus).await
+        let question = question(client.default_namespace());
+        read_whole(&collector(client), spec, &question).await
     })
 }
 
 /// Goes on reading for as long as AWS throttles the reads and they still get further.
-pub async fn read_whole(collector: &Collector, spec: &KarpenterHealthSpec, focus: &Focus) -> Result<Snapshot> {
+pub async fn read_whole(collector: &Collector, spec: &KarpenterHealthSpec, question: &Question) -> Result<Snapshot> {
     let started = Instant::now();
     loop {
-        let snapshot = collector.focused_snapshot(spec, Duration::ZERO, focus).await;
+        let snapshot = collector.snapshot_for(spec, Duration::ZERO, question).await;
         if !collector.has_reads_to_finish() || started.elapsed() > THROTTLED_TIME {
             return snapshot.context("name the install to check with --namespace and --deployment");
         }

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use karpenter_health_api::Source;
-use karpenter_health_cluster::Gap;
-use karpenter_health_collect::Focus;
+use karpenter_health_cluster::{Gap, Question};
 use karpenter_health_diagnosis::{History, diagnose};
 use karpenter_health_report::Checked;
 
@@ -20,6 +19,7 @@ pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<Verdicts> {
         (Some(path), _) => files::logs(path)?,
         (_, Some(path)) => {
             let mut snapshot = files::snapshot(path)?;
+            snapshot.report_wants_as_gaps(&Question::Verdict);
             for source in Source::ALL.into_iter().filter(|source| spec.skips(*source)) {
                 snapshot.make_unreadable(&Gap::skipped(source, format!("{source} is in skipSources")));
             }
@@ -27,7 +27,7 @@ pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<Verdicts> {
         }
         _ => {
             return fleet::of_clusters(flags, arguments.reporting.all_contexts, |target| {
-                Ok(judge(cluster::snapshot(target, &spec, |_| Focus::Trouble)?))
+                Ok(judge(cluster::snapshot(target, &spec, |_| Question::Verdict)?))
             });
         }
     };

@@ -11,8 +11,8 @@ use karpenter_health::{
     output::{self, print},
     status, why,
 };
-use karpenter_health_cluster::text;
-use karpenter_health_collect::{Focus, PolicyScope, reader_policy};
+use karpenter_health_cluster::{Question, text};
+use karpenter_health_collect::{PolicyScope, reader_policy};
 use karpenter_health_report::pages;
 
 /// A wrong call or unusable input. clap exits with it too.
@@ -38,7 +38,7 @@ fn run(Arguments { cluster, command }: Arguments) -> Result<u8> {
         }
         Command::Operator { listen } => operator::run(&target()?, listen)?,
         Command::Snapshot { spec, output } => {
-            let json = cluster::snapshot(&target()?, &spec.into_spec()?, |_| Focus::Everything)?.to_json() + "\n";
+            let json = cluster::snapshot(&target()?, &spec.into_spec()?, |_| Question::Everything)?.to_json() + "\n";
             match output {
                 Some(path) => {
                     std::fs::write(&path, json).with_context(|| format!("cannot write {}", path.display()))?

@@ -1,8 +1,7 @@
 //! `karpenter-health why`.
 
 use anyhow::{Result, anyhow, bail};
-use karpenter_health_cluster::Snapshot;
-use karpenter_health_collect::Focus;
+use karpenter_health_cluster::{Question, Snapshot};
 use karpenter_health_diagnosis::why::{Answer, why_node, why_pod};
 
 use crate::{
@@ -15,36 +14,34 @@ const PODS: [&str; 3] = ["pod", "pods", "po"];
 const NODES: [&str; 6] = ["node", "nodes", "no", "nodeclaim", "nodeclaims", "nodeclaim.karpenter.sh"];
 
 pub fn run(target: &Target, arguments: &Why) -> Result<Answer> {
-    let mut focus = parse(&arguments.object)?;
+    let mut question = parse(&arguments.object)?;
     let mut place = |usual: &str| {
-        if let Focus::Pod(name) = &mut focus
+        if let Question::Pod(name) = &mut question
             && !name.contains('/')
         {
             *name = format!("{}/{name}", arguments.namespace.as_deref().unwrap_or(usual));
         }
-        focus.clone()
+        question.clone()
     };
     let snapshot = match &arguments.from {
         Some(path) => {
-            let snapshot = files::snapshot(path)?;
+            let mut snapshot = files::snapshot(path)?;
             // A snapshot has no context, so a bare name is sought in every namespace.
             let bare = arguments.object.last().and_then(|last| last.rsplit('/').next());
             let namesake =
                 pod_names(&snapshot).filter_map(|key| key.split_once('/')).find(|(_, name)| Some(*name) == bare);
-            place(namesake.map_or("default", |(namespace, _)| namespace));
+            let question = place(namesake.map_or("default", |(namespace, _)| namespace));
+            snapshot.report_wants_as_gaps(&question);
             snapshot
         }
         None => cluster::snapshot(target, &arguments.spec()?, place)?,
     };
     let place = if arguments.from.is_some() { " in this snapshot" } else { "" };
-    let place = format!(
-        "{place}{}",
-        snapshot.kubernetes.asked_pods_lack.first().map(|gap| format!(" ({})", gap.message)).unwrap_or_default()
-    );
-    let place = place.as_str();
-    match &focus {
-        Focus::Pod(name) => why_pod(&snapshot, name).ok_or_else(|| missing("pod", name, place, pod_names(&snapshot))),
-        Focus::Node(name) => {
+    match &question {
+        Question::Pod(name) => {
+            why_pod(&snapshot, name).ok_or_else(|| missing("pod", name, place, pod_names(&snapshot)))
+        }
+        Question::Node(name) => {
             why_node(&snapshot, name).ok_or_else(|| missing("Node or NodeClaim", name, place, node_names(&snapshot)))
         }
         _ => unreachable!("`parse` gives a pod or a node"),
@@ -52,7 +49,7 @@ pub fn run(target: &Target, arguments: &Why) -> Result<Answer> {
 }
 
 /// Takes the object as kubectl does, and also as kubectl prints it.
-fn parse(words: &[String]) -> Result<Focus> {
+fn parse(words: &[String]) -> Result<Question> {
     let joined = Vec::from_iter(words.iter().map(|word| word.trim())).join("/");
     let parts = Vec::from_iter(joined.split('/'));
     let is = |kinds: &[&str], word: &str| kinds.contains(&word.to_ascii_lowercase().as_str());
@@ -64,23 +61,23 @@ fn parse(words: &[String]) -> Result<Focus> {
     }
     Ok(match parts[..] {
         [kind, again, ref name @ ..] if is(&PODS, kind) && is(&PODS, again) && matches!(name.len(), 1 | 2) => {
-            Focus::Pod(name.join("/"))
+            Question::Pod(name.join("/"))
         }
-        [kind, ref name @ ..] if is(&PODS, kind) && matches!(name.len(), 1 | 2) => Focus::Pod(name.join("/")),
-        [kind, name] if is(&NODES, kind) => Focus::Node(name.into()),
-        [kind, again, name] if is(&NODES, kind) && is(&NODES, again) => Focus::Node(name.into()),
+        [kind, ref name @ ..] if is(&PODS, kind) && matches!(name.len(), 1 | 2) => Question::Pod(name.join("/")),
+        [kind, name] if is(&NODES, kind) => Question::Node(name.into()),
+        [kind, again, name] if is(&NODES, kind) && is(&NODES, again) => Question::Node(name.into()),
         _ => bail!("ask `why pod [NAMESPACE/]NAME` or `why node NAME`"),
     })
 }
 
 fn pod_names(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
-    snapshot.kubernetes.asked_pods.peek().into_iter().flatten().map(|pod| pod.name.as_str())
+    snapshot.kubernetes.known_pods().map(|member| member.pod.name.as_str())
 }
 
 fn node_names(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
     snapshot.kubernetes.fleet.peek().into_iter().flat_map(|fleet| {
-        let managed = fleet.nodes.iter().flat_map(|node| node.name.iter().chain([&node.claim]));
-        managed.chain(&fleet.unmanaged).map(String::as_str)
+        let claims = fleet.claims.iter().flat_map(|claim| claim.node.iter().chain([&claim.name]));
+        claims.chain(fleet.nodes.iter().map(|node| &node.name)).map(String::as_str).filter(|name| !name.is_empty())
     })
 }
 
@@ -96,9 +93,12 @@ fn missing<'a>(kind: &str, name: &str, place: &str, known: impl Iterator<Item = 
 fn an_object_is_named_as_in_kubectl() {
     let parsed = |line: &str| parse(&Vec::from_iter(line.split(' ').map(String::from))).ok();
     for line in ["pod web", "pod/web", "po pod/web", "Pod web"] {
-        assert_eq!(parsed(line), Some(Focus::Pod("web".into())), "{line}");
+        assert_eq!(parsed(line), Some(Question::Pod("web".into())), "{line}");
     }
-    assert_eq!([parsed("pod apps/web"), parsed("Pod/apps/web")], [0; 2].map(|_| Some(Focus::Pod("apps/web".into()))));
-    assert_eq!(parsed("node nodeclaim.karpenter.sh/spot-x7k2p"), Some(Focus::Node("spot-x7k2p".into())));
+    assert_eq!(
+        [parsed("pod apps/web"), parsed("Pod/apps/web")],
+        [0; 2].map(|_| Some(Question::Pod("apps/web".into())))
+    );
+    assert_eq!(parsed("node nodeclaim.karpenter.sh/spot-x7k2p"), Some(Question::Node("spot-x7k2p".into())));
     assert_eq!(["pod", "deployment web", "node a/b", "pod a,b=c"].map(parsed), [const { None }; 4]);
 }

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use jiff::Timestamp;
-use karpenter_scheduling::InstanceType;
 
 use crate::{
-    Console, Endpoint, Fact, Facts, Labels, NatGateway, NetworkAcl, RouteTable, SecurityGroup, Subnet, VpcDns, data,
+    Console, Endpoint, Fact, Facts, InstanceType, Labels, NatGateway, NetworkAcl, RouteTable, SecurityGroup, Subnet,
+    VpcDns, data,
 };
 
 data! {

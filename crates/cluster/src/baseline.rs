@@ -1,42 +1,20 @@
-//! What only `check` needs in order to judge a change. No verdict on the cluster as it is reads it.
+//! What only the commands need. No verdict on the cluster as it is reads it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use karpenter_scheduling::{InstanceType, PodNeeds};
-
-use crate::{Fact, Facts, Labels, Subject, data};
+use crate::{Fact, Facts, InstanceType, Pods, data};
 
 data! {
     pub struct Baseline {
         /// The schema of each CRD's `spec` at its storage version, by the CRD's name.
         pub schemas: Facts<serde_json::Value>,
-        /// The launched claims that are neither drifted nor being deleted.
-        pub nodes: Fact<Vec<LikeNodes>>,
-        pub workloads: Fact<Vec<RunningWorkload>>,
-        /// By `namespace/name`.
-        pub daemon_sets: Fact<BTreeMap<String, PodNeeds>>,
-        /// It is left out where the snapshot's AWS half has it.
+        /// One running pod of each workload, which format 1 kept in place of them all.
+        pub workloads: Fact<Pods>,
+        /// This and the next are left out where a waiting pod had them read already.
+        pub daemon_sets: Fact<Pods>,
         pub catalogue: Fact<Arc<Vec<InstanceType>>>,
         /// Each ServiceAccount that has a Pod Identity association, as `namespace/name`.
         pub associated_accounts: Fact<Vec<String>>,
-    }
-
-    /// Nodes that drift alike.
-    pub struct LikeNodes {
-        pub pool: String,
-        pub labels: Labels,
-        pub image: Option<String>,
-        pub count: u32,
-    }
-
-    /// The running pods of one workload that have the same needs.
-    pub struct RunningWorkload {
-        pub workload: Subject,
-        /// One of them, as `namespace/name`.
-        pub pod: String,
-        pub count: u64,
-        pub needs: PodNeeds,
-        pub is_on_karpenters_nodes: bool,
     }
 }
 

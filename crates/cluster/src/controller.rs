@@ -73,6 +73,7 @@ data! {
         pub memory_overhead: Option<String>,
         pub reserved_interfaces: u32,
         pub min_values_policy: Option<String>,
+        pub preference_policy: Option<String>,
     }
 
     pub struct Lease {
@@ -85,7 +86,8 @@ data! {
         pub clock_lag_seconds: Option<i64>,
     }
 
-    pub struct Pod {
+    /// A pod of the controller or of an add-on. Rules ask how its container runs, and never where it would fit.
+    pub struct SystemPod {
         pub name: String,
         pub uid: String,
         pub created: Timestamp,
@@ -187,7 +189,7 @@ pub fn go_bool(text: &str) -> Option<bool> {
     }
 }
 
-impl Pod {
+impl SystemPod {
     pub fn is_waiting_for(&self, reasons: &[&str]) -> bool {
         self.waiting.as_ref().is_some_and(|waiting| reasons.contains(&waiting.reason.as_str()))
     }
@@ -215,7 +217,7 @@ impl Pod {
 }
 
 /// The pod that speaks for the controller: the leader, else the newest that is on a node.
-pub fn principal_pod(pods: &[Pod]) -> Option<&Pod> {
+pub fn principal_pod(pods: &[SystemPod]) -> Option<&SystemPod> {
     pods.iter().max_by_key(|pod| (pod.leader, pod.node.is_some(), pod.created))
 }
 

@@ -21,26 +21,47 @@ pub enum Fact<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Gap {
     pub source: Source,
-    /// Never attempted, as the source is known to be out of reach.
-    pub skipped: bool,
+    pub kind: GapKind,
     pub message: String,
-    /// It was skipped because the answer lies where this install cannot look, as behind a transit gateway. Such a
-    /// gap leaves its condition True, with the reason `PartiallyChecked`.
-    #[serde(rename = "outOfSight", default, skip_serializing_if = "std::ops::Not::not")]
-    pub out_of_sight: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum GapKind {
+    Failed,
+    /// It failed, and may succeed when it is asked again more slowly.
+    Throttled,
+    /// It was never attempted, as the source is known to be out of reach.
+    Skipped,
+    /// The answer lies where this install cannot look, as behind a transit gateway. Such a gap leaves its condition
+    /// True, with the reason `PartiallyChecked`.
+    OutOfSight,
 }
 
 impl Gap {
     pub fn failed(source: Source, message: impl Into<String>) -> Self {
-        Self { source, skipped: false, message: message.into(), out_of_sight: false }
+        Self { source, kind: GapKind::Failed, message: message.into() }
+    }
+
+    pub fn throttled(source: Source, action: &str) -> Self {
+        Self { source, kind: GapKind::Throttled, message: format!("{action} was throttled") }
     }
 
     pub fn skipped(source: Source, message: impl Into<String>) -> Self {
-        Self { skipped: true, ..Self::failed(source, message) }
+        Self { kind: GapKind::Skipped, ..Self::failed(source, message) }
     }
 
     pub fn out_of_sight(source: Source, message: impl Into<String>) -> Self {
-        Self { out_of_sight: true, ..Self::skipped(source, message) }
+        Self { kind: GapKind::OutOfSight, ..Self::failed(source, message) }
+    }
+
+    /// Whether the read was never attempted.
+    pub fn is_skipped(&self) -> bool {
+        matches!(self.kind, GapKind::Skipped | GapKind::OutOfSight)
+    }
+
+    pub fn is_out_of_sight(&self) -> bool {
+        self.kind == GapKind::OutOfSight
     }
 }
 
@@ -84,6 +105,18 @@ impl<T> Fact<T> {
             Self::Present(value) => Some(value),
             _ => None,
         }
+    }
+
+    /// The items of a list, for a detail that only enriches a finding. A list that was not read has none.
+    pub fn items<'a>(&'a self) -> std::iter::Flatten<std::option::IntoIter<&'a T>>
+    where
+        &'a T: IntoIterator,
+    {
+        self.peek().into_iter().flatten()
+    }
+
+    pub fn is_unread(&self) -> bool {
+        matches!(self, Self::NotRead)
     }
 
     pub fn is_absent(&self) -> bool {
@@ -144,6 +177,10 @@ impl<T> Facts<T> {
 
     pub fn set(&mut self, name: impl Into<String>, fact: Fact<T>) {
         self.0.insert(name.into(), fact);
+    }
+
+    pub fn gap(&self, name: &str) -> Option<&Gap> {
+        self.0.get(name)?.gap()
     }
 
     pub fn present(&self) -> impl Iterator<Item = &T> {

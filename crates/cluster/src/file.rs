@@ -1,19 +1,25 @@
 //! The snapshot as a file to attach to a bug report.
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::Value;
 
 use crate::{Fact, Snapshot, migration};
 
 const FORMAT: &str = "karpenter-health-snapshot";
-pub const FORMAT_VERSION: u64 = 1;
-pub const MAX_SNAPSHOT_BYTES: usize = 64 << 20;
-pub const MAX_PENDING_PODS: usize = 5_000;
+pub const FORMAT_VERSION: u64 = 2;
+pub const MAX_SNAPSHOT_BYTES: usize = 512 << 20;
+/// Three times as many as Kubernetes supports in one cluster.
+const MAX_PODS: usize = 450_000;
+const MAX_NODES: usize = 15_000;
 /// A larger snapshot is not indented, which would make it four times as large. Nobody reads one by eye.
 const MAX_INDENTED_BYTES: usize = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
-    #[error("it is larger than a snapshot can be (64 MiB)")]
+    #[error("it is larger than a snapshot can be (512 MiB)")]
     TooLarge,
     #[error("it is empty or cut short; copy it again, or take a new one with `karpenter-health snapshot`")]
     Cut,
@@ -24,7 +30,7 @@ pub enum SnapshotError {
     #[error("it has more than {0} {1}, which no snapshot does")]
     TooMany(usize, &'static str),
     #[error("it is damaged: {0}")]
-    Damaged(serde_json::Error),
+    Damaged(#[from] serde_json::Error),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,35 +43,65 @@ struct File<S> {
 
 type List = Fact<Vec<IgnoredAny>>;
 
-/// The lists whose lengths multiply in the rules' work. Their items take no memory here.
+/// The lists whose lengths decide the work and the memory. Their items take none here.
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Lists {
+#[serde(rename_all = "camelCase", default, bound = "P: DeserializeOwned + Default")]
+struct Lists<P> {
     pools: List,
     classes: List,
     subnets: List,
-    #[serde(rename = "pendingPods")]
-    pending_pods: List,
+    fleet: Fact<Nodes>,
+    pending_pods: Fact<P>,
+    placed_pods: Fact<P>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Halves {
-    kubernetes: Lists,
-    aws: Lists,
+struct Nodes {
+    claims: Vec<IgnoredAny>,
+    nodes: Vec<IgnoredAny>,
 }
 
-/// An empty object takes three bytes in a file and hundreds in memory, so a file's size alone is no limit.
-fn ensure_within_limits(bytes: &[u8]) -> Result<(), SnapshotError> {
-    let Halves { kubernetes, aws } =
-        serde_json::from_slice::<File<Halves>>(bytes).map_err(SnapshotError::Damaged)?.snapshot;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Groups {
+    groups: Vec<(IgnoredAny, Group)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    pods: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "P: DeserializeOwned + Default")]
+struct Halves<P> {
+    kubernetes: Lists<P>,
+    aws: Lists<P>,
+}
+
+/// An empty object takes three bytes in a file and hundreds in memory, so a file's size alone is no limit. `P` is the
+/// format's shape of a list of pods.
+fn ensure_within_limits<P: DeserializeOwned + Default>(
+    bytes: &[u8],
+    count: fn(&P) -> usize,
+) -> Result<(), SnapshotError> {
+    let Halves::<P> { kubernetes, aws } = serde_json::from_slice::<File<_>>(bytes)?.snapshot;
     let length = |list: &List| list.peek().map_or(0, Vec::len);
+    let pods = [&kubernetes.pending_pods, &kubernetes.placed_pods].into_iter().filter_map(Fact::peek).map(count).sum();
+    let nodes = kubernetes.fleet.peek().map_or(0, |fleet| fleet.claims.len().max(fleet.nodes.len()));
     let counts = [
         (length(&kubernetes.pools), 2_000, "NodePools"),
         (length(&kubernetes.classes), 1_000, "EC2NodeClasses"),
-        (length(&kubernetes.pending_pods), MAX_PENDING_PODS, "kinds of waiting pod"),
         (length(&aws.subnets), 2_000, "subnets"),
-        (memchr::memchr2_iter(b'{', b'[', bytes).count(), 600_000, "objects and lists"),
+        (pods, MAX_PODS, "pods"),
+        (nodes, MAX_NODES, "nodes"),
+        (
+            memchr::memchr2_iter(b'{', b'[', bytes).count(),
+            600_000 + 60 * (pods + nodes),
+            "objects and lists for its pods and nodes",
+        ),
     ];
     let excess = counts.into_iter().find(|(count, most, _)| count > most);
     excess.map_or(Ok(()), |(_, most, what)| Err(SnapshotError::TooMany(most, what)))
@@ -101,9 +137,12 @@ impl Snapshot {
         if header.format_version > FORMAT_VERSION {
             return Err(SnapshotError::Newer(header.format_version));
         }
-        ensure_within_limits(bytes)?;
-        let mut snapshot = serde_json::from_slice::<File<Self>>(bytes).map_err(SnapshotError::Damaged)?.snapshot;
-        migration::gather_refusals(&mut snapshot);
-        Ok(snapshot)
+        if header.format_version < FORMAT_VERSION {
+            // Format 1 is parsed untyped, so its pods earn it no further room.
+            ensure_within_limits::<IgnoredAny>(bytes, |_| 0)?;
+            return Ok(migration::from_format_1(serde_json::from_slice::<File<Value>>(bytes)?.snapshot)?);
+        }
+        ensure_within_limits::<Groups>(bytes, |pods| pods.groups.iter().map(|(_, group)| group.pods.len()).sum())?;
+        Ok(serde_json::from_slice::<File<Self>>(bytes)?.snapshot)
     }
 }

@@ -1,22 +1,23 @@
 //! The cluster around Karpenter.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+};
 
 use jiff::Timestamp;
-use karpenter_disruption::{Attachment, Pdb};
 use karpenter_health_api::Version;
-use karpenter_scheduling::{PodNeeds, Taint};
 
 use crate::{
-    AskedPod, AwsAuth, Claims, Condition, Controller, Fact, Facts, Fleet, Gap, Labels, Lease, NodeClaim, NodeClass,
-    NodePool, Pod, Subject, Written, data,
+    Attachment, AwsAuth, Claims, Controller, Fact, Facts, Fleet, Labels, Lease, Member, Node, NodeClaim, NodeClass,
+    NodePool, Pdb, Place, PodGroup, PodNeeds, Pods, Subject, SystemPod, Volume, Written, data,
 };
 
 data! {
     pub struct Kubernetes {
         pub version: Fact<Version>,
         pub controller: Fact<Controller>,
-        pub pods: Fact<Vec<Pod>>,
+        pub pods: Fact<Vec<SystemPod>>,
         /// That of its leader election.
         pub lease: Fact<Lease>,
         /// Karpenter's and `kube-system/aws-node`, by `namespace/name`.
@@ -25,8 +26,8 @@ data! {
         pub nodes: Fact<Vec<Node>>,
         /// By node name.
         pub daemons: Facts<Daemons>,
-        /// What the pod of each DaemonSet needs. It is read only while a pod waits.
-        pub daemon_sets: Fact<Vec<PodNeeds>>,
+        /// The next pod of each DaemonSet. They are read only while a pod waits.
+        pub daemon_sets: Fact<Pods>,
         /// The `aws-node` DaemonSet.
         pub cni: Fact<Cni>,
         pub dns: Fact<ClusterDns>,
@@ -39,26 +40,37 @@ data! {
         pub classes: Fact<Vec<NodeClass>>,
         pub pools: Fact<Vec<NodePool>>,
         pub claims: Fact<Claims>,
-        /// For each workload, the unschedulable pod that has waited longest.
-        pub pending_pods: Fact<Vec<PendingPod>>,
+        /// The pods without a node. A verdict keeps those that the scheduler has given up on.
+        pub pending_pods: Fact<Pods>,
+        /// Every pod that has a node. Only the commands read them all, and a verdict reads the next three parts.
+        pub placed_pods: Fact<Pods>,
+        /// Those that could hold a node that does not leave.
+        pub tenants: Fact<Pods>,
+        /// Those that a pending pod's spread or affinity names.
+        pub neighbours: Fact<Pods>,
+        /// Those whose anti-affinity names a pending pod.
+        pub repellers: Fact<Pods>,
+        /// By the `namespace/name` of the claim.
+        pub volumes: Facts<Volume>,
+        /// By node and CSI driver, how many volumes it can have.
+        pub volume_limits: Fact<BTreeMap<String, BTreeMap<String, u32>>>,
+        /// The labels of each, if an affinity selects by them.
+        pub namespaces: Fact<BTreeMap<String, Labels>>,
         /// Karpenter's last word on each pod that has long waited, or is asked about, by `namespace/name`. It is absent
         /// if Karpenter has said nothing of the pod, or has since found it a place.
         pub refusals: Facts<PodRefusal>,
         /// For those of them that Karpenter has last found a place for.
         pub nominations: BTreeMap<String, Nomination>,
-        /// They are read with the pending pods, and are those on Karpenter's nodes.
-        pub crowded_daemons: Vec<CrowdedDaemon>,
+
         /// Recent warnings from Karpenter and the VPC CNI.
         pub events: Fact<Vec<Event>>,
         pub fleet: Fact<Fleet>,
-        /// Those that select a pod on a node of the fleet, as far as such pods are kept.
+
         pub pdbs: Fact<Vec<Pdb>>,
         /// Those on the fleet's nodes that are being deleted.
         pub attachments: Fact<Vec<Attachment>>,
-        /// A check keeps none. `snapshot` keeps 5,000 that have a node, and as many that have none.
-        pub asked_pods: Fact<Vec<AskedPod>>,
-        /// What a limit or a missing right kept out of those. It has no bearing on a verdict.
-        pub asked_pods_lack: Vec<Gap>,
+        /// The pod that is asked about, or else the others of its namespace.
+        pub asked_pods: Fact<Pods>,
     }
 
     pub struct ServiceAccount {
@@ -66,24 +78,11 @@ data! {
         pub written: Option<Written>,
     }
 
-    pub struct Node {
-        pub name: String,
-        pub created: Timestamp,
-        pub instance_id: Option<String>,
-        pub region: Option<String>,
-        /// `fargate`, `auto` or `hybrid`.
-        pub compute_type: Option<String>,
-        pub pool: Option<String>,
-        pub ready: Option<Condition>,
-        /// They are kept for a node outside Karpenter, by which a pod is known to be meant for its group.
-        pub labels: Labels,
-        pub taints: Vec<Taint>,
-        pub allocatable: Labels,
-    }
+
 
     pub struct Daemons {
-        pub pod_identity_agent: Option<Pod>,
-        pub cni: Option<Pod>,
+        pub pod_identity_agent: Option<SystemPod>,
+        pub cni: Option<SystemPod>,
     }
 
     pub struct Cni {
@@ -98,7 +97,7 @@ data! {
 
     pub struct ClusterDns {
         pub ready_endpoints: u32,
-        pub pods: Vec<Pod>,
+        pub pods: Vec<SystemPod>,
     }
 
     pub struct Crd {
@@ -134,32 +133,9 @@ data! {
         pub selector: Labels,
     }
 
-    pub struct PendingPod {
-        /// `namespace/name`.
-        pub name: String,
-        pub since: Timestamp,
-        /// The NodePool that it asks for by name.
-        pub pool: Option<String>,
-        /// How many more pods of its workload wait with the same needs.
-        pub others: u64,
-        /// Its Deployment or other owner, if that is known.
-        pub workload: Subject,
-        /// A snapshot of 0.1 does not say.
-        pub needs: Option<PodNeeds>,
-        /// It runs or is only proposed, and is judged as if it waited.
-        #[serde(skip)]
-        pub is_supposed: bool,
-    }
 
-    /// A DaemonSet's pod for which its node has no room. Both are named `namespace/name`.
-    pub struct CrowdedDaemon {
-        pub daemon_set: String,
-        pub pod: String,
-        pub node: String,
-        pub since: Timestamp,
-        /// In kube-scheduler's words, such as `Insufficient cpu`.
-        pub lacks: String,
-    }
+
+
 
     pub struct Nomination {
         pub claim: Option<String>,
@@ -190,7 +166,7 @@ pub const CNI_ACCOUNT: &str = "kube-system/aws-node";
 impl Kubernetes {
     /// The classes that a pool refers to. If there is none, all of them: one is surely meant to be used.
     pub fn classes_in_use(&self) -> Vec<&NodeClass> {
-        let classes = || self.classes.peek().into_iter().flatten();
+        let classes = || self.classes.items();
         let used: Vec<&NodeClass> =
             classes().filter(|class| self.own_pools().any(|pool| pool.class == class.name)).collect();
         if used.is_empty() && self.pools.gap().is_none() { classes().collect() } else { used }
@@ -198,12 +174,48 @@ impl Kubernetes {
 
     /// The pools that Karpenter runs, as far as they were read.
     pub fn own_pools(&self) -> impl Iterator<Item = &NodePool> {
-        self.pools.peek().into_iter().flatten().filter(|pool| !pool.foreign)
+        self.pools.items().filter(|pool| !pool.foreign)
     }
 
     /// Whether the pod asks for a node without a NodePool, or for a node group whose label no pool carries.
     pub fn leaves_to_other_nodes(&self, needs: &PodNeeds) -> bool {
         needs.asks_for_other_nodes(|demand| self.own_pools().any(|pool| pool.offers(demand)))
+    }
+
+    /// The pod that has waited longest in each group that waits for Karpenter.
+    pub fn waiting_pods(&self) -> impl Iterator<Item = Member<'_>> {
+        let firsts = self.pending_pods.items().filter_map(|group| group.members().next());
+        firsts.filter(|first| matches!(first.pod.place, Place::Waiting(_) | Place::Supposed))
+    }
+
+    /// This part of the placed pods, or all of them if it was not read by itself.
+    pub fn or_all_placed<'a>(&'a self, part: &'a Fact<Pods>) -> &'a Fact<Pods> {
+        if part.is_unread() { &self.placed_pods } else { part }
+    }
+
+    pub fn known_pods(&self) -> impl Iterator<Item = Member<'_>> {
+        [&self.asked_pods, &self.pending_pods, &self.placed_pods]
+            .into_iter()
+            .flat_map(Fact::items)
+            .flat_map(PodGroup::members)
+    }
+
+    /// `name` is `namespace/name`.
+    pub fn pod_named(&self, name: &str) -> Option<Member<'_>> {
+        self.known_pods().find(|member| member.pod.name == name)
+    }
+
+    /// A copy without the lists that grow with the cluster.
+    pub fn without_workloads(&mut self) -> Self {
+        let lists = (take(&mut self.pending_pods), take(&mut self.placed_pods), take(&mut self.fleet));
+        let copy = self.clone();
+        (self.pending_pods, self.placed_pods, self.fleet) = lists;
+        copy
+    }
+
+    /// None unless every Node was read.
+    pub fn every_node(&self) -> Option<&Fleet> {
+        self.fleet.peek().filter(|fleet| fleet.has_every_node)
     }
 
     pub fn class_named(&self, name: &str) -> Option<&NodeClass> {
@@ -217,14 +229,9 @@ impl Kubernetes {
             Subject::Pool(name) => named(Some(name)),
             Subject::Class(name) => self.own_pools().filter(|pool| pool.class == *name).collect(),
             Subject::Claim(name) => named(self.claim_named(name).map(|claim| &claim.pool)),
-            Subject::Node(name) => named(
-                self.nodes
-                    .peek()
-                    .into_iter()
-                    .flatten()
-                    .find(|node| node.name == *name)
-                    .and_then(|node| node.pool.as_ref()),
-            ),
+            Subject::Node(name) => {
+                named(self.nodes.items().find(|node| node.name == *name).and_then(|node| node.pool.as_ref()))
+            }
             _ => self.own_pools().collect(),
         }
     }
@@ -238,22 +245,21 @@ impl Kubernetes {
     }
 
     /// Whether an instance was launched since this controller pod's present container started, which proves its start.
-    pub fn has_launched(&self, pod: &Pod) -> bool {
+    pub fn has_launched(&self, pod: &SystemPod) -> bool {
         let last_launch = self.claims.peek().and_then(|claims| claims.last_launch);
         pod.ready && pod.running_since.is_some_and(|start| last_launch > Some(start))
     }
 
     /// As [`Pod::is_crash_looping`], unless the present container has got as far as launching an instance.
-    pub fn keeps_crashing(&self, pod: &Pod, now: Timestamp) -> bool {
+    pub fn keeps_crashing(&self, pod: &SystemPod, now: Timestamp) -> bool {
         // Running out of memory is no failure to start, so a good start does not refute it.
         let ran_out_of_memory = pod.last_exit.as_ref().is_some_and(|exit| exit.reason == "OOMKilled");
         pod.is_crash_looping(now) && (ran_out_of_memory || !self.has_launched(pod))
     }
 
     pub fn controller_nodes(&self) -> impl Iterator<Item = &Node> {
-        let hosts =
-            |node: &&Node| self.pods.peek().into_iter().flatten().any(|pod| pod.node.as_ref() == Some(&node.name));
-        self.nodes.peek().into_iter().flatten().filter(hosts)
+        let hosts = |node: &&Node| self.pods.items().any(|pod| pod.node.as_ref() == Some(&node.name));
+        self.nodes.items().filter(hosts)
     }
 }
 
@@ -270,16 +276,6 @@ impl Nomination {
 impl PodRefusal {
     pub fn of_event(message: &str, time: Timestamp) -> Self {
         Self { words: message.trim_start_matches("Failed to schedule pod, ").into(), time, is_logged: false }
-    }
-}
-
-impl Node {
-    pub fn is_ready(&self) -> bool {
-        self.ready.as_ref().is_some_and(Condition::is_true)
-    }
-
-    pub fn is(&self, compute_type: &str) -> bool {
-        self.compute_type.as_deref() == Some(compute_type)
     }
 }
 

@@ -22,6 +22,15 @@ data! {
         /// A line of it was too long, and its end was not read.
         pub is_cut: bool,
     }
+
+    /// A node that the log shows being launched, and disrupted soon after.
+    pub struct Replacement {
+        pub claim: String,
+        pub launched: Timestamp,
+        pub disrupted: Timestamp,
+        /// In lower case.
+        pub reason: String,
+    }
 }
 
 impl LogEntry {

@@ -22,7 +22,7 @@ macro_rules! facts {
         }
 
         impl Snapshot {
-            pub fn fact(&self, need: Need) -> &dyn Read {
+            pub fn fact(&self, need: Need) -> &dyn AnyFact {
                 match need { $(Need::$need => &self.$($field).+),+ }
             }
 
@@ -30,7 +30,7 @@ macro_rules! facts {
                 match need { $(Need::$need => self.$($field).+ != other.$($field).+),+ }
             }
 
-            pub fn fact_mut(&mut self, need: Need) -> &mut dyn Read {
+            pub fn fact_mut(&mut self, need: Need) -> &mut dyn AnyFact {
                 match need { $(Need::$need => &mut self.$($field).+),+ }
             }
         }
@@ -61,7 +61,8 @@ facts! {
     Fleet: Kubernetes, kubernetes.fleet, "the nodes that Karpenter manages";
     Pdbs: Kubernetes, kubernetes.pdbs, "the PodDisruptionBudgets";
     Attachments: Kubernetes, kubernetes.attachments, "the VolumeAttachments";
-    AskedPods: Kubernetes, kubernetes.asked_pods, "the pods that are asked about";
+    Tenants: Kubernetes, kubernetes.tenants, "the pods on nodes that do not leave";
+    Neighbours: Kubernetes, kubernetes.neighbours, "the pods that spreads and affinities name";
     Logs: Logs, logs, "the controller's log";
     Caller: Sts, aws.caller, "the caller's identity";
     Cluster: Eks, aws.cluster, "the EKS cluster";
@@ -96,20 +97,20 @@ macro_rules! needs {
 }
 
 /// What one fact and a set of facts have in common.
-pub trait Read {
+pub trait AnyFact {
     fn gaps(&self) -> Vec<&Gap>;
     /// Whether its source was called for it.
     fn was_asked(&self) -> bool;
     fn make_unreadable(&mut self, gap: &Gap);
 }
 
-impl<T> Read for Fact<T> {
+impl<T> AnyFact for Fact<T> {
     fn gaps(&self) -> Vec<&Gap> {
         self.gap().into_iter().collect()
     }
 
     fn was_asked(&self) -> bool {
-        !matches!(self, Fact::NotRead | Fact::Unreadable(Gap { skipped: true, .. }))
+        !self.is_unread() && !self.gap().is_some_and(Gap::is_skipped)
     }
 
     fn make_unreadable(&mut self, gap: &Gap) {
@@ -119,13 +120,13 @@ impl<T> Read for Fact<T> {
     }
 }
 
-impl<T> Read for Facts<T> {
+impl<T> AnyFact for Facts<T> {
     fn gaps(&self) -> Vec<&Gap> {
         Facts::gaps(self).collect()
     }
 
     fn was_asked(&self) -> bool {
-        self.0.values().any(Read::was_asked)
+        self.0.values().any(AnyFact::was_asked)
     }
 
     fn make_unreadable(&mut self, gap: &Gap) {

@@ -9,13 +9,14 @@ mod watch;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-pub use aws::{PolicyScope, reader_policy};
 use jiff::Timestamp;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_cluster::{Origin, Snapshot};
+use karpenter_health_cluster::{Origin, Question, Read, Snapshot};
 use karpenter_health_symptoms::lasting_symptoms;
-pub use kubernetes::{DiscoveryError, Focus, innermost_cause};
 use tokio::time::Instant;
+
+pub use aws::{PolicyScope, reader_policy};
+pub use kubernetes::{DiscoveryError, innermost_cause};
 pub use watch::{WATCH_SECONDS, Watcher};
 
 /// Leaves time to diagnose and to write within 20 seconds.
@@ -49,40 +50,47 @@ impl Collector {
 
     /// AWS is read again if what is known of it is older than `max_age`, or a symptom is new.
     pub async fn snapshot(&self, spec: &KarpenterHealthSpec, max_age: Duration) -> Result<Snapshot, DiscoveryError> {
-        self.focused_snapshot(spec, max_age, &Focus::Trouble).await
+        self.snapshot_for(spec, max_age, &Question::Verdict).await
     }
 
-    pub async fn focused_snapshot(
+    pub async fn snapshot_for(
         &self,
         spec: &KarpenterHealthSpec,
         max_age: Duration,
-        focus: &Focus,
+        question: &Question,
     ) -> Result<Snapshot, DiscoveryError> {
         let deadline = Instant::now() + CHECK_TIME;
-        let (mut kubernetes, cut_short) = kubernetes::read(&self.client, spec, focus, &self.nodes).await?;
+        let (mut kubernetes, cut_short, folders) = kubernetes::read(&self.client, spec, question, &self.nodes).await?;
         self.claims.recall(&mut kubernetes, Timestamp::now());
         let mut snapshot = Snapshot { origin: Origin::Cluster, kubernetes, cut_short, ..Snapshot::default() };
         // A log says nothing of a change, and a pull request's job may not read one.
-        if *focus != Focus::Change {
+        if *question != Question::Change {
             self.logs.read(&mut snapshot, spec).await;
         }
         snapshot.taken_at = Timestamp::now();
         self.aws.consider_rereading(max_age, lasting_symptoms(&snapshot));
-        if matches!(focus, Focus::Change | Focus::Everything) {
-            snapshot.baseline = kubernetes::baseline::read(&self.client, &snapshot.kubernetes).await;
-        }
         let logged = |pod: &str| self.logs.refusal_of(pod).filter(|_| !spec.skips(Source::Logs));
-        let (refusals, aws) = tokio::join!(
-            kubernetes::refusals::read(&self.client, &snapshot.kubernetes, logged),
-            self.aws.read(&snapshot.kubernetes, spec, deadline)
-        );
-        (snapshot.kubernetes.refusals, snapshot.kubernetes.nominations) = refusals;
+        let mut further = kubernetes::Further { client: &self.client, question, logged: &logged, folders };
+        // AWS is asked for the instance types if the DaemonSets were read.
+        further.read(&mut snapshot, |read| *read == Read::Sizes).await;
+        let set_up = snapshot.kubernetes.without_workloads();
+        let ((), aws) = tokio::join!(further.read(&mut snapshot, |_| true), self.aws.read(&set_up, spec, deadline));
         aws.put_into(&mut snapshot);
-        if *focus == Focus::Everything {
-            self.read_workloads(&mut snapshot, spec).await;
+        self.complete_sizes(&mut snapshot, spec).await;
+        if matches!(question, Question::Change | Question::Everything) {
+            snapshot.baseline.schemas = kubernetes::proposed::read_schemas(&self.client).await;
+        }
+        if *question == Question::Everything {
             self.aws.read_associated_accounts(&mut snapshot, spec).await;
         }
         Ok(snapshot)
+    }
+
+    /// The instance types go with the DaemonSets.
+    async fn complete_sizes(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec) {
+        if !snapshot.daemon_sets().is_unread() && snapshot.catalogue().is_unread() {
+            snapshot.baseline.catalogue = self.aws.read_catalogue(&snapshot.kubernetes, spec).await;
+        }
     }
 
     /// Whether AWS has throttled the reads, and another snapshot would get further with them.

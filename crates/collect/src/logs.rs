@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
 use karpenter_health_cluster::{
-    Fact, Gap, Pod, PodRefusal, Snapshot,
+    Fact, Gap, PodRefusal, Snapshot, SystemPod,
     time::{EVIDENCE_WINDOW, within},
 };
 use karpenter_health_logs::{Digest, LineSplitter, MAX_ENTRIES, Turnover};
@@ -60,8 +60,8 @@ fn commit_in(line: &[u8]) -> Option<String> {
 }
 
 /// Only the leader reconciles, but any replica can fail to start, and a standby may have led a moment ago.
-fn worth_reading(pods: &[Pod]) -> Vec<&Pod> {
-    let mut have_run: Vec<&Pod> =
+fn worth_reading(pods: &[SystemPod]) -> Vec<&SystemPod> {
+    let mut have_run: Vec<&SystemPod> =
         pods.iter().filter(|pod| pod.running_since.is_some() || pod.last_exit.is_some()).collect();
     have_run.sort_by_key(|pod| (!pod.leader, pod.ready));
     have_run.truncate(MAX_PODS);
@@ -73,7 +73,7 @@ impl Tails {
         Self { client, by_pod: Mutex::default() }
     }
 
-    fn of(&self, pod: &Pod) -> Arc<Mutex<Tail>> {
+    fn of(&self, pod: &SystemPod) -> Arc<Mutex<Tail>> {
         let mut tails = lock(&self.by_pod);
         let is_recent =
             |tail: &Tail| tail.last_used.is_some_and(|used| used.elapsed() < EVIDENCE_WINDOW.unsigned_abs());
@@ -87,7 +87,7 @@ impl Tails {
         let cluster = &snapshot.kubernetes;
         let (Some(controller), Some(pods)) = (cluster.controller.peek(), cluster.pods.peek()) else { return };
         let lag = cluster.lease.peek().and_then(|lease| lease.clock_lag_seconds).unwrap_or(0);
-        let read = async |pod: &Pod| {
+        let read = async |pod: &SystemPod| {
             let tail = self.of(pod);
             lock(&tail).clock_lag = SignedDuration::from_secs(if pod.leader { lag } else { 0 });
             if spec.skips(Source::Logs) {
@@ -112,7 +112,7 @@ impl Tails {
             }
             let is_current = tail.last_whole_read.is_some_and(|read| read.elapsed() <= 3 * spec.interval());
             match gap {
-                Some(gap) if gap.skipped || !is_current => snapshot.logs.set(&pod.name, Fact::Unreadable(gap)),
+                Some(gap) if gap.is_skipped() || !is_current => snapshot.logs.set(&pod.name, Fact::Unreadable(gap)),
                 gap => {
                     let oldest = tail.oldest_evidence();
                     tail.digest.forget_before(oldest);
@@ -142,7 +142,7 @@ impl Tails {
         lock(&self.by_pod).values().filter_map(of_tail).max_by_key(|refusal| refusal.time)
     }
 
-    async fn catch_up(&self, namespace: &str, pod: &Pod, tail: &Mutex<Tail>) -> kube::Result<()> {
+    async fn catch_up(&self, namespace: &str, pod: &SystemPod, tail: &Mutex<Tail>) -> kube::Result<()> {
         let crashed =
             pod.last_exit.as_ref().is_some_and(|exit| within(exit.finished, Timestamp::now(), EVIDENCE_WINDOW));
         let has_unread_run = crashed && pod.restarts > 0 && lock(tail).previous_read_at != Some(pod.restarts);
@@ -159,14 +159,14 @@ impl Tails {
     }
 
     /// Until the stream ends, calls `on_news` whenever the log says something that could change a verdict.
-    pub async fn follow(&self, namespace: &str, pod: &Pod, on_news: impl Fn()) -> kube::Result<()> {
+    pub async fn follow(&self, namespace: &str, pod: &SystemPod, on_news: impl Fn()) -> kube::Result<()> {
         self.stream(namespace, pod, &self.of(pod), LogParams { follow: true, ..LogParams::default() }, on_news).await
     }
 
     async fn stream(
         &self,
         namespace: &str,
-        pod: &Pod,
+        pod: &SystemPod,
         tail: &Mutex<Tail>,
         params: LogParams,
         on_news: impl Fn(),

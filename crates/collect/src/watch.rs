@@ -8,7 +8,7 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_cluster::{Pod, Snapshot};
+use karpenter_health_cluster::{Snapshot, SystemPod};
 use karpenter_health_releases::crds;
 use kube::{
     ResourceExt,
@@ -88,12 +88,7 @@ impl Watcher {
             wanted.push(self.objects("v1", "pods", namespace, from_cache.labels(&controller.selector()), |_| true));
             wanted.push(self.objects("v1", "serviceaccounts", namespace, named(&controller.service_account), |_| true));
             // A standby is followed too, as it may lead at any moment.
-            let running = cluster
-                .pods
-                .peek()
-                .into_iter()
-                .flatten()
-                .filter(|pod| pod.running_since.is_some() && !spec.skips(Source::Logs));
+            let running = cluster.pods.items().filter(|pod| pod.running_since.is_some() && !spec.skips(Source::Logs));
             wanted.extend(running.map(|pod| self.log(&controller.namespace, pod)));
         }
 
@@ -154,7 +149,7 @@ impl Watcher {
         (key, task.boxed())
     }
 
-    fn log(&self, namespace: &str, pod: &Pod) -> (String, BoxFuture<'static, ()>) {
+    fn log(&self, namespace: &str, pod: &SystemPod) -> (String, BoxFuture<'static, ()>) {
         let (logs, changed, namespace, pod) =
             (self.logs.clone(), self.changed.clone(), namespace.to_owned(), pod.clone());
         let key = format!("log {}", pod.uid);

@@ -1,5 +1,7 @@
 //! What a rule says is wrong. The verdict turns it into a finding.
 
+use std::collections::BTreeSet;
+
 use karpenter_health_api::{Confidence, Evidence, Severity, Source, Step};
 use karpenter_health_cluster::{Need, Subject, text};
 use karpenter_health_symptoms::{Area, Symptom};
@@ -20,6 +22,8 @@ pub struct Cause {
     /// Its advice is to edit its subject, which the subject's owner would undo.
     pub edits_subject: bool,
     pub effects: Vec<Effect>,
+    /// The pods that wait because of it. They are kept apart from its effects, as there may be thousands.
+    pub pods: BTreeSet<Subject>,
     /// The facts that are absent or were not read because of it. A rule that needs one is blocked by this cause.
     pub hides: Vec<Need>,
     /// It is inferred from a symptom that state cannot contradict, so it stands even if its rule finds nothing there.
@@ -43,6 +47,7 @@ impl Cause {
             steps: Vec::new(),
             edits_subject: false,
             effects: Vec::new(),
+            pods: BTreeSet::new(),
             hides: Vec::new(),
             is_beyond_state: false,
             is_idle: false,
@@ -120,6 +125,11 @@ impl Cause {
 
     pub fn causing(mut self, effects: impl IntoIterator<Item = Effect>) -> Self {
         self.effects.extend(effects);
+        self
+    }
+
+    pub fn holding<'p>(mut self, pods: impl IntoIterator<Item = &'p String>) -> Self {
+        self.pods.extend(pods.into_iter().cloned().map(Subject::Pod));
         self
     }
 

@@ -1,14 +1,14 @@
 //! What the tests of rules share.
 
-pub use karpenter_disruption::{Attachment, Budget, Headcount, ManagedNode};
 pub use karpenter_health_api::Source;
+
 use karpenter_health_api::{Confidence, Finding, KarpenterHealthSpec, KarpenterHealthStatus, Severity};
-pub use karpenter_health_cluster::*;
-pub use karpenter_health_fixture::*;
-pub use karpenter_scheduling::{Resources, Spread, Taint, Volume, VolumePlacement};
-pub use serde_json::json;
 
 use crate::{History, Rule, diagnose};
+
+pub use karpenter_health_cluster::*;
+pub use karpenter_health_fixture::*;
+pub use serde_json::json;
 
 pub struct Checked(pub KarpenterHealthStatus);
 

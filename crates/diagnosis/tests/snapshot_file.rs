@@ -1,12 +1,13 @@
 //! A snapshot opens as it was written, and a bad file is refused by its cause.
 
-use karpenter_health_fixture::healthy;
-
 use karpenter_health_cluster::{Snapshot, SnapshotError};
+use karpenter_health_fixture::{Changes, FleetChanges, healthy};
 
 #[test]
 fn a_snapshot_opens_whole() {
-    let snapshot = healthy();
+    let mut snapshot = healthy();
+    snapshot.leave_pod_pending();
+    snapshot.guard_with_a_pdb();
     assert_eq!(Snapshot::from_json(snapshot.to_json().as_bytes()).unwrap(), snapshot);
 }
 
@@ -15,7 +16,7 @@ fn bad_files_are_told_apart() {
     let json = healthy().to_json();
     let open = |text: &str| Snapshot::from_json(text.as_bytes()).unwrap_err();
     assert!(matches!(open(&json[..json.len() / 2]), SnapshotError::Cut));
-    assert!(matches!(open(r#"{"kind": "Pod"}"#), SnapshotError::Foreign));
+    assert!(matches!(open(r#"{"kind": "SystemPod"}"#), SnapshotError::Foreign));
     assert!(matches!(open("ERROR something"), SnapshotError::Foreign));
     assert!(matches!(open(&json.replace("\"present\"", "\"gone\"")), SnapshotError::Damaged(_)));
     let crowded = format!(
@@ -23,6 +24,6 @@ fn bad_files_are_told_apart() {
         "{},".repeat(2_000)
     );
     assert!(matches!(open(&crowded), SnapshotError::TooMany(2_000, "NodePools")));
-    let newer = r#"{"format": "karpenter-health-snapshot", "formatVersion": 2, "snapshot": [1]}"#;
-    assert!(matches!(open(newer), SnapshotError::Newer(2)));
+    let newer = r#"{"format": "karpenter-health-snapshot", "formatVersion": 3, "snapshot": [1]}"#;
+    assert!(matches!(open(newer), SnapshotError::Newer(3)));
 }

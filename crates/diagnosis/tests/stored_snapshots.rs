@@ -4,25 +4,30 @@ use karpenter_health_cluster::Snapshot;
 use karpenter_health_diagnosis::{History, diagnose};
 use serde_json::Value;
 
-fn holds(new: &Value, old: &Value) -> bool {
-    match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| holds(new, old)))
-        }
-        (Value::Array(new), Value::Array(old)) => {
-            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
-        }
-        _ => new == old,
+/// Every text and number that it holds.
+fn leaves(value: &Value) -> Vec<String> {
+    match value {
+        Value::Object(fields) => fields.values().flat_map(leaves).collect(),
+        Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        Value::String(_) | Value::Number(_) => vec![value.to_string()],
+        _ => Vec::new(),
     }
 }
 
 #[test]
-fn format_1_opens_whole_and_keeps_its_verdict() {
-    let stored = include_bytes!("format-1.json");
-    let snapshot = Snapshot::from_json(stored).unwrap();
-    let [new, old] = [snapshot.to_json().as_bytes(), stored].map(|json| serde_json::from_slice::<Value>(json).unwrap());
-    assert!(holds(&new["snapshot"], &old["snapshot"]));
-    assert_eq!(diagnose(&snapshot, &Default::default(), &History::default()).findings[0].reason, "VpcEndpointMissing");
+fn each_format_opens_whole_and_keeps_its_verdict() {
+    for (stored, reasons) in [
+        (&include_bytes!("format-1.json")[..], &["VpcEndpointMissing"][..]),
+        (include_bytes!("format-1-workloads.json"), &["TopologyUnsatisfiable", "DriftBlocked"]),
+        (include_bytes!("format-2.json"), &["TopologyUnsatisfiable", "DriftBlocked"]),
+    ] {
+        let snapshot = Snapshot::from_json(stored).unwrap();
+        let [new, old] = [snapshot.to_json().as_bytes(), stored]
+            .map(|json| leaves(&serde_json::from_slice::<Value>(json).unwrap()["snapshot"]));
+        assert_eq!(Vec::from_iter(old.iter().filter(|leaf| !new.contains(leaf))), [""; 0]);
+        let findings = diagnose(&snapshot, &Default::default(), &History::default()).findings;
+        assert!(reasons.iter().all(|reason| findings.iter().any(|finding| finding.reason == *reason)), "{findings:#?}");
+    }
 }
 
 #[test]

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
-
-use crate::{Attachment, Budget, Headcount, Pdb};
+use karpenter_health_cluster::{Attachment, Budget, Headcount, Pdb};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {

@@ -1,31 +1,9 @@
 //! A pool's disruption budgets, and how much of them is left.
 
-use std::fmt;
-
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use karpenter_health_cluster::{Budget, Policy};
 
 use crate::{after, duration};
-
-/// A pool's `spec.disruption`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Policy {
-    pub consolidation_policy: String,
-    pub consolidate_after: Option<String>,
-    /// None means Karpenter's default of ten percent.
-    pub budgets: Option<Vec<Budget>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Budget {
-    /// A count or a percentage.
-    pub nodes: String,
-    pub schedule: Option<String>,
-    pub duration: Option<String>,
-    pub reasons: Option<Vec<String>>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reason {
@@ -34,28 +12,15 @@ pub enum Reason {
     Underutilized,
 }
 
-/// The nodes of a pool, as its budgets count them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Headcount {
-    /// Those that have initialized, and whose instances are not being terminated yet.
-    pub nodes: u32,
-    /// Of those, the ones that are NotReady or being deleted, and so use up the budget.
-    pub disrupted: u32,
-    /// Of those, the ones that have been so for a long time.
-    pub stuck: u32,
-    /// The names of a few of the disrupted ones, those that have been so longest first.
-    pub examples: Vec<String>,
-}
-
-impl Policy {
+#[easy_ext::ext(Budgets)]
+pub impl Policy {
     /// The budget that cannot be evaluated, and why. One such budget allows no disruption in its whole pool.
-    pub fn invalid_budget(&self, now: Timestamp) -> Option<(&Budget, String)> {
+    fn invalid_budget(&self, now: Timestamp) -> Option<(&Budget, String)> {
         self.budgets.iter().flatten().find_map(|budget| Some((budget, budget.is_active(now).err()?)))
     }
 
     /// The tightest budget that applies, with how many nodes it allows. None means that there is no limit.
-    pub fn tightest(&self, reason: Reason, nodes: u32, now: Timestamp) -> Option<(Budget, u32)> {
+    fn tightest(&self, reason: Reason, nodes: u32, now: Timestamp) -> Option<(Budget, u32)> {
         let usual = [Budget { nodes: "10%".into(), ..Budget::default() }];
         let covers = |budget: &&Budget| {
             budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&format!("{reason:?}")))
@@ -66,6 +31,7 @@ impl Policy {
     }
 }
 
+#[easy_ext::ext]
 impl Budget {
     fn allowance(&self, nodes: u32) -> u32 {
         match self.nodes.strip_suffix('%') {
@@ -110,16 +76,6 @@ fn five_fields(schedule: &str) -> Result<String, String> {
             _ => field.into(),
         };
         Ok([fields[0], fields[1], &starless(day, "1-31"), fields[3], &starless(weekday, "0-6")].join(" "))
-    }
-}
-
-impl fmt::Display for Budget {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "nodes: {}", self.nodes)?;
-        match (&self.schedule, &self.duration) {
-            (Some(schedule), Some(duration)) => write!(f, ", for {duration} from `{schedule}` UTC"),
-            _ => Ok(()),
-        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Holds a node against its pool's policy.
 
 use jiff::{SignedDuration, Timestamp};
+use karpenter_health_cluster::{Attachment, Headcount, Hold, ManagedNode, Member, Pdb, Policy, SelectorIndex};
 
-use crate::{Attachment, Blocker, Headcount, Hold, ManagedNode, Pdb, Policy, Reason, after, duration};
+use crate::{Blocker, Budgets, Reason, after, duration, pod};
 
 /// How the controller's release bears on disruption.
 #[derive(Clone, Debug)]
@@ -12,6 +13,8 @@ pub struct Behaviour {
     /// `do-not-evict` on a pod, and `do-not-consolidate` on a Node.
     pub honours_older_annotations: bool,
     pub has_budgets: bool,
+    /// A node is empty if its pods cost nothing to evict.
+    pub overlooks_free_pods: bool,
     /// The feature gate `NodeRepair` is on.
     pub repairs_nodes: bool,
 }
@@ -34,7 +37,9 @@ pub struct Judge<'a> {
     pub policy: Option<&'a Policy>,
     pub sizing: Sizing,
     pub headcount: &'a Headcount,
-    pub pdbs: &'a [Pdb],
+    /// Those on the node that is assessed.
+    pub pods: &'a [Member<'a>],
+    pub pdbs: &'a SelectorIndex<'a, &'a Pdb>,
     pub attachments: &'a [Attachment],
     pub now: Timestamp,
 }
@@ -68,9 +73,9 @@ pub enum Stage {
 }
 
 impl Judge<'_> {
-    pub fn assess(&self, node: &ManagedNode) -> Assessment {
-        let expires = node.expire_after.as_deref().and_then(duration).map(|life| after(node.created, life));
-        let (want, blockers) = match node.deleted {
+    pub fn assess(&self, node: ManagedNode) -> Assessment {
+        let expires = node.claim.expire_after.as_deref().and_then(duration).map(|life| after(node.claim.created, life));
+        let (want, blockers) = match node.deleted() {
             Some(_) => self.termination(node),
             None if let Some(due) = self.repair_due(node) => (Want::Repair(due), Vec::new()),
             None => (self.want(node), self.blockers(node)),
@@ -79,55 +84,64 @@ impl Judge<'_> {
     }
 
     /// When its pods' grace periods, or its own, should have let its termination end.
-    pub fn termination_due(node: &ManagedNode) -> Option<Timestamp> {
-        let of_pods = SignedDuration::from_secs(node.tenants.iter().map(|pod| pod.grace_seconds).max().unwrap_or(0));
-        Some(after(node.deleted?, node.termination_grace_period.as_deref().and_then(duration).unwrap_or(of_pods)))
+    pub fn termination_due(node: ManagedNode, pods: &[Member]) -> Option<Timestamp> {
+        let drained = pods.iter().map(|member| &member.group.guards).filter(|guards| !guards.stays_through_a_drain);
+        let of_pods = SignedDuration::from_secs(drained.map(|guards| guards.grace_seconds).max().unwrap_or(0));
+        Some(after(
+            node.deleted()?,
+            node.claim.termination_grace_period.as_deref().and_then(duration).unwrap_or(of_pods),
+        ))
     }
 
     /// Repair stops while over a fifth of a pool's nodes are unhealthy.
-    fn repair_due(&self, node: &ManagedNode) -> Option<Timestamp> {
-        let (since, _) = node.state.as_ref()?.unready.as_ref().filter(|_| node.initialized.is_some())?;
+    fn repair_due(&self, node: ManagedNode) -> Option<Timestamp> {
+        let since = node.unready().filter(|_| node.claim.initialized.is_some())?.last_transition_time;
         let is_allowed = self.behaviour.repairs_nodes && self.headcount.disrupted <= self.headcount.nodes.div_ceil(5);
-        is_allowed.then(|| after(*since, REPAIR_TIME))
+        is_allowed.then(|| after(since, REPAIR_TIME))
     }
 
-    fn want(&self, node: &ManagedNode) -> Want {
+    fn want(&self, node: ManagedNode) -> Want {
         let consolidates = self.sizing == Sizing::ByPods
             && self.policy.is_some_and(|policy| policy.consolidate_after.as_deref() != Some("Never"));
         let only_if_empty = self.policy.is_some_and(|policy| policy.consolidation_policy == "WhenEmpty");
-        match node.movable_pods {
-            _ if node.drift.is_some() => Want::Disrupt(Reason::Drifted),
-            0 if consolidates && node.hold != Some(Hold::Buffer) => Want::Disrupt(Reason::Empty),
+        let counts = |it: &Member| {
+            it.is_movable() && (!self.behaviour.overlooks_free_pods || pod::eviction_cost(&it.group.guards) > 0.0)
+        };
+        match self.pods.iter().any(counts) {
+            _ if node.claim.drift.is_some() => Want::Disrupt(Reason::Drifted),
+            false if consolidates && node.claim.hold != Some(Hold::Buffer) => Want::Disrupt(Reason::Empty),
             _ if consolidates && !only_if_empty => Want::Disrupt(Reason::Underutilized),
             _ => Want::Keep,
         }
     }
 
-    fn blockers(&self, node: &ManagedNode) -> Vec<Blocker> {
+    fn blockers(&self, node: ManagedNode) -> Vec<Blocker> {
         let mut blockers = Vec::new();
-        match (&node.state, node.initialized) {
-            (None, _) if node.name.is_some() => blockers.push(Blocker::NoNode),
+        match (node.node, node.claim.initialized) {
+            (None, _) if node.claim.node.is_some() => blockers.push(Blocker::NoNode),
             (_, None) => blockers.push(Blocker::Starting),
             _ => {}
         }
-        blockers.extend(node.state.iter().filter(|state| state.do_not_disrupt).map(|_| Blocker::PinnedNode));
-        let is_unconsolidated = node.state.as_ref().is_some_and(|state| state.do_not_consolidate);
-        if is_unconsolidated && self.behaviour.honours_older_annotations && node.drift.is_none() {
+        blockers.extend(node.node.filter(|node| node.do_not_disrupt).map(|_| Blocker::PinnedNode));
+        let is_unconsolidated = node.node.is_some_and(|node| node.do_not_consolidate);
+        if is_unconsolidated && self.behaviour.honours_older_annotations && node.claim.drift.is_none() {
             blockers.push(Blocker::UnconsolidatedNode);
         }
-        match node.hold {
+        match node.claim.hold {
             Some(Hold::Nominated) => blockers.push(Blocker::Nominated),
             Some(Hold::PoolNotFound) if self.policy.is_some() => blockers.push(Blocker::TypesUnlisted),
             _ => {}
         }
-        if node.drift.is_some() && self.sizing == (Sizing::Fixed { has_spare_node: false }) {
+        if node.claim.drift.is_some() && self.sizing == (Sizing::Fixed { has_spare_node: false }) {
             blockers.push(Blocker::NoSpareNode);
         }
         // With a grace period, drift overrides the pods' blockers. Consolidation never does.
-        if node.drift.is_none() || node.termination_grace_period.is_none() {
-            blockers.extend(node.tenants.iter().flat_map(|pod| pod.blockers(self.pdbs, self.behaviour, self.now)));
+        if node.claim.drift.is_none() || node.claim.termination_grace_period.is_none() {
+            blockers.extend(
+                self.pods.iter().flat_map(|member| pod::blockers(*member, self.pdbs, self.behaviour, self.now)),
+            );
         }
-        blockers.extend(node.drift.as_ref().and(node.unplaceable.clone()).map(Blocker::NoReplacement));
+        blockers.extend(node.claim.drift.as_ref().and(node.claim.unplaceable.clone()).map(Blocker::NoReplacement));
         match (self.policy, self.want(node)) {
             (None, _) => blockers.push(Blocker::PoolGone),
             (Some(policy), Want::Disrupt(reason)) => {
@@ -154,42 +168,47 @@ impl Judge<'_> {
         })
     }
 
-    fn timer(&self, policy: &Policy, node: &ManagedNode) -> Option<Blocker> {
+    fn timer(&self, policy: &Policy, node: ManagedNode) -> Option<Blocker> {
         let wait = policy.consolidate_after.as_deref().and_then(duration)?;
-        let until = after(node.last_pod_event.or(node.initialized)?, wait);
-        (!node.is_consolidatable && self.now < until).then_some(Blocker::ConsolidationTimer { until })
+        let until = after(node.claim.last_pod_event.or(node.claim.initialized)?, wait);
+        (!node.claim.is_consolidatable && self.now < until).then_some(Blocker::ConsolidationTimer { until })
     }
 
     /// Gives the first stage that is unfinished, and what holds that one and each later one.
-    fn termination(&self, node: &ManagedNode) -> (Want, Vec<Blocker>) {
-        let is_forced = node.termination_grace_period.is_some() && Self::termination_due(node) <= Some(self.now);
-        let waits = node.state.is_some() && !node.is_instance_terminating && !is_forced;
-        let holding = |pod: &crate::Tenant| {
-            let mut blockers = pod.blockers(self.pdbs, self.behaviour, self.now);
-            blockers.retain(|blocker| !pod.is_evicted_despite(blocker));
-            if blockers.is_empty() { vec![Blocker::Draining { pod: pod.name.clone() }] } else { blockers }
+    fn termination(&self, node: ManagedNode) -> (Want, Vec<Blocker>) {
+        let is_forced =
+            node.claim.termination_grace_period.is_some() && Self::termination_due(node, self.pods) <= Some(self.now);
+        let waits = node.node.is_some() && !node.claim.is_instance_terminating && !is_forced;
+        let holding = |member: Member| {
+            let mut blockers = pod::blockers(member, self.pdbs, self.behaviour, self.now);
+            blockers.retain(|blocker| !pod::is_evicted_despite(member.pod, blocker));
+            if blockers.is_empty() { vec![Blocker::Draining { pod: member.pod.name.clone() }] } else { blockers }
         };
-        let pods = node.tenants.iter().filter(|pod| waits && !node.is_drained && pod.is_awaited_by_a_drain(self.now));
+        let pods = self
+            .pods
+            .iter()
+            .copied()
+            .filter(|member| waits && !node.claim.is_drained && pod::is_awaited_by_a_drain(*member, self.now));
         let mut blockers: Vec<Blocker> = pods.flat_map(holding).collect();
         // Pods are evicted in order, so those that merely wait their turn are not what holds the drain.
         if !blockers.iter().all(Blocker::passes) {
             blockers.retain(|blocker| !blocker.passes());
         }
-        let waits = waits && !node.has_detached_volumes;
+        let waits = waits && !node.claim.has_detached_volumes;
         let attached =
-            self.attachments.iter().filter(|attachment| waits && Some(&attachment.node) == node.name.as_ref());
+            self.attachments.iter().filter(|attachment| waits && Some(&attachment.node) == node.claim.node.as_ref());
         let stage = if !blockers.is_empty() {
             Stage::Drain
         } else if attached.clone().next().is_some() {
             blockers.extend(attached.cloned().map(Blocker::Attachment));
             Stage::Volumes
-        } else if node.other_finalizers.is_empty() {
-            blockers.push(Blocker::Instance { is_accepted: node.is_instance_terminating });
+        } else if node.other_finalizers().next().is_none() {
+            blockers.push(Blocker::Instance { is_accepted: node.claim.is_instance_terminating });
             Stage::Instance
         } else {
             Stage::Finalizers
         };
-        blockers.extend(node.other_finalizers.iter().cloned().map(Blocker::Finalizer));
+        blockers.extend(node.other_finalizers().cloned().map(Blocker::Finalizer));
         (Want::Terminate(stage), blockers)
     }
 }

@@ -6,14 +6,14 @@
 mod blocker;
 mod budget;
 mod judge;
-mod node;
+
 mod pod;
 
 pub use blocker::Blocker;
-pub use budget::{Budget, Headcount, Policy, Reason};
+pub use budget::{Budgets, Reason};
 pub use judge::{Assessment, Behaviour, Judge, Sizing, Stage, Want};
-pub use node::{Attachment, Hold, ManagedNode, NodeState};
-pub use pod::{Pdb, Tenant};
+
+pub use pod::{eviction_cost, may_hold_its_node};
 
 /// A duration as Go writes it. None for `Never`, and for what does not parse.
 fn duration(text: &str) -> Option<jiff::SignedDuration> {

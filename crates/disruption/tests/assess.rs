@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use karpenter_disruption::*;
+use karpenter_health_cluster::*;
 
 fn ago(minutes: i64) -> Timestamp {
     Timestamp::from_second(1_790_000_000).unwrap() - SignedDuration::from_mins(minutes)
@@ -9,7 +10,12 @@ fn ago(minutes: i64) -> Timestamp {
 
 #[derive(Default)]
 struct Case {
-    node: ManagedNode,
+    claim: NodeClaim,
+    node: Option<Node>,
+    /// The pod is there once for each of these.
+    copies: usize,
+    group: PodGroup,
+    pod: Pod,
     policy: Policy,
     headcount: Headcount,
     pdbs: Vec<Pdb>,
@@ -23,43 +29,44 @@ struct Case {
 fn assess(change: impl FnOnce(&mut Case)) -> (Want, String) {
     let mut case = Case::default();
     case.headcount.nodes = 5;
-    case.node = ManagedNode {
-        name: Some("node".into()),
+    case.claim = NodeClaim {
+        node: Some("node".into()),
         initialized: Some(ago(100)),
         drift: Some(("AMIDrift".into(), ago(50))),
-        state: Some(NodeState::default()),
-        tenants: vec![Tenant { name: "apps/web".into(), started: Some(ago(90)), ..Tenant::default() }],
-        movable_pods: 1,
-        ..ManagedNode::default()
+        ..NodeClaim::default()
     };
+    (case.node, case.copies, case.group.namespace) = (Some(Node::default()), 1, "apps".into());
+    case.pod = Pod { name: "apps/web".into(), started: Some(ago(90)), ..Pod::default() };
     change(&mut case);
-    let Case { node, policy, headcount, pdbs, attachments, .. } = &case;
+    let Case { claim, node, policy, headcount, attachments, group, pod, .. } = &case;
+    let (pods, pdbs) = (&vec![Member { group, pod }; case.copies], &Pdb::index(&case.pdbs));
     let behaviour = &Behaviour {
         pins_for_a_duration: true,
         honours_older_annotations: case.is_before_1_0,
         has_budgets: true,
+        overlooks_free_pods: !case.is_before_1_0,
         repairs_nodes: case.repairs_nodes,
     };
     let (policy, sizing) = (Some(policy), case.sizing);
-    let assessed = Judge { behaviour, policy, sizing, headcount, pdbs, attachments, now: ago(0) }.assess(node);
+    let assessed = Judge { behaviour, policy, sizing, headcount, pods, pdbs, attachments, now: ago(0) }
+        .assess(ManagedNode { claim, node: node.as_ref() });
     let kinds =
         assessed.blockers.iter().map(|blocker| format!("{blocker:?}").split([' ', '(']).next().unwrap().to_owned());
     (assessed.want, Vec::from_iter(kinds).join(" "))
 }
 
 fn pin(case: &mut Case, value: &str) {
-    case.node.tenants[0].do_not_disrupt = Some(value.into());
+    case.group.guards.do_not_disrupt = Some(value.into());
 }
 
 fn guard(case: &mut Case, name: &str, disruptions_allowed: u32) {
     case.pdbs.push(Pdb { name: name.into(), disruptions_allowed, ..Pdb::default() });
-    case.node.tenants[0].pdbs.push(name.into());
 }
 
 fn block_in_every_way(case: &mut Case) {
     pin(case, "true");
     guard(case, "apps/web", 0);
-    case.node.state = Some(NodeState { do_not_disrupt: true, do_not_consolidate: false, unready: None });
+    case.node = Some(Node { do_not_disrupt: true, ..Node::default() });
     case.headcount.disrupted = 1;
 }
 
@@ -69,7 +76,7 @@ fn every_blocker_is_given_and_a_grace_period_overrides_only_those_of_pods() {
     assert_eq!(assess(block_in_every_way).1, "PinnedNode PinnedPod Pdb Budget");
     let with_grace = |case: &mut Case| {
         block_in_every_way(case);
-        case.node.termination_grace_period = Some("1h".into());
+        case.claim.termination_grace_period = Some("1h".into());
     };
     assert_eq!(assess(with_grace).1, "PinnedNode Budget");
 }
@@ -90,9 +97,9 @@ fn a_pdb_holds_unless_it_allows_an_eviction_or_the_pod_is_exempt() {
         assess(guarded).1
     };
     assert_eq!(with(|case| case.pdbs[0].disruptions_allowed = 1), "");
-    assert_eq!(with(|case| case.node.tenants[0].stays_through_a_drain = true), "");
-    assert_eq!(with(|case| case.node.tenants[0].is_unready = true), "Pdb");
-    assert_eq!(with(|case| (case.node.tenants[0].is_unready, case.pdbs[0].lets_unready_pods_go) = (true, true)), "");
+    assert_eq!(with(|case| case.group.guards.stays_through_a_drain = true), "");
+    assert_eq!(with(|case| case.pod.is_unready = true), "Pdb");
+    assert_eq!(with(|case| (case.pod.is_unready, case.pdbs[0].lets_unready_pods_go) = (true, true)), "");
     assert_eq!(with(|case| guard(case, "apps/all", 9)), "SeveralPdbs");
 }
 
@@ -100,7 +107,7 @@ fn a_pdb_holds_unless_it_allows_an_eviction_or_the_pod_is_exempt() {
 fn consolidation_follows_the_pools_policy_and_timer() {
     let current = |policy: &str, wait: &str, movable_pods| {
         assess(|case| {
-            (case.node.drift, case.node.movable_pods, case.node.last_pod_event) = (None, movable_pods, Some(ago(3)));
+            (case.claim.drift, case.copies, case.claim.last_pod_event) = (None, movable_pods, Some(ago(3)));
             (case.policy.consolidation_policy, case.policy.consolidate_after) = (policy.into(), Some(wait.into()));
         })
     };
@@ -113,21 +120,21 @@ fn consolidation_follows_the_pools_policy_and_timer() {
 fn termination_names_its_first_unfinished_stage() {
     let deleting = |change: fn(&mut Case)| {
         assess(|case| {
-            case.node.deleted = Some(ago(60));
+            case.claim.deleted = Some(ago(60));
             case.attachments = vec![Attachment { node: "node".into(), ..Attachment::default() }];
             change(case);
         })
     };
     let stage = |stage, blockers: &str| (Want::Terminate(stage), blockers.to_owned());
     assert_eq!(deleting(|case| pin(case, "true")), stage(Stage::Drain, "PinnedPod"));
-    assert_eq!(deleting(|case| case.node.tenants[0].deleted = Some(ago(-5))), stage(Stage::Drain, "Draining"));
-    assert_eq!(deleting(|case| case.node.tenants[0].deleted = Some(ago(2))), stage(Stage::Volumes, "Attachment"));
+    assert_eq!(deleting(|case| case.pod.deleted = Some(ago(-5))), stage(Stage::Drain, "Draining"));
+    assert_eq!(deleting(|case| case.pod.deleted = Some(ago(2))), stage(Stage::Volumes, "Attachment"));
     assert_eq!(
-        deleting(|case| case.node.termination_grace_period = Some("30m".into())),
+        deleting(|case| case.claim.termination_grace_period = Some("30m".into())),
         stage(Stage::Instance, "Instance")
     );
     let finalized =
-        |case: &mut Case| (case.node.state, case.node.other_finalizers) = (None, vec!["example.com/hold".into()]);
+        |case: &mut Case| (case.node, case.claim.other_finalizers) = (None, vec!["example.com/hold".into()]);
     assert_eq!(deleting(finalized), stage(Stage::Finalizers, "Finalizer"));
 }
 
@@ -135,7 +142,7 @@ fn termination_names_its_first_unfinished_stage() {
 fn a_static_pool_keeps_empty_nodes_and_needs_a_spare_one_for_drift() {
     let fixed = |has_spare_node| assess(|case| case.sizing = Sizing::Fixed { has_spare_node }).1;
     assert_eq!([true, false].map(fixed), ["", "NoSpareNode"]);
-    let empty = |sizing| assess(|case| (case.node.drift, case.node.movable_pods, case.sizing) = (None, 0, sizing)).0;
+    let empty = |sizing| assess(|case| (case.claim.drift, case.copies, case.sizing) = (None, 0, sizing)).0;
     assert_eq!(
         [Sizing::ByPods, Sizing::Fixed { has_spare_node: true }].map(empty),
         [Want::Disrupt(Reason::Empty), Want::Keep]
@@ -144,10 +151,9 @@ fn a_static_pool_keeps_empty_nodes_and_needs_a_spare_one_for_drift() {
 
 #[test]
 fn what_only_an_event_shows_holds_it_too() {
-    let held = |hold| assess(|case| case.node.hold = Some(hold)).1;
+    let held = |hold| assess(|case| case.claim.hold = Some(hold)).1;
     assert_eq!([Hold::Nominated, Hold::PoolNotFound].map(held), ["Nominated", "TypesUnlisted"]);
-    let buffer =
-        assess(|case| (case.node.drift, case.node.movable_pods, case.node.hold) = (None, 0, Some(Hold::Buffer)));
+    let buffer = assess(|case| (case.claim.drift, case.copies, case.claim.hold) = (None, 0, Some(Hold::Buffer)));
     assert_ne!(buffer.0, Want::Disrupt(Reason::Empty));
 }
 
@@ -155,8 +161,8 @@ fn what_only_an_event_shows_holds_it_too() {
 fn the_older_annotations_count_only_before_1_0() {
     let pinned = |is_before_1_0| {
         assess(|case| {
-            (case.is_before_1_0, case.node.drift, case.node.tenants[0].do_not_evict) = (is_before_1_0, None, true);
-            case.node.state = Some(NodeState { do_not_consolidate: true, ..NodeState::default() });
+            (case.is_before_1_0, case.claim.drift, case.group.guards.do_not_evict) = (is_before_1_0, None, true);
+            case.node = Some(Node { do_not_consolidate: true, ..Node::default() });
         })
     };
     assert_eq!([true, false].map(|old| pinned(old).1), ["UnconsolidatedNode UnevictablePod", ""]);
@@ -165,11 +171,11 @@ fn the_older_annotations_count_only_before_1_0() {
 #[test]
 fn repair_takes_an_unready_node_unless_too_many_are() {
     let unready = |repairs_nodes, disrupted| {
-        let state = Some(NodeState { unready: Some((ago(25), String::new())), ..NodeState::default() });
-        assess(|case| {
-            (case.repairs_nodes, case.headcount.disrupted, case.node.state) = (repairs_nodes, disrupted, state)
-        })
-        .0
+        let state = Some(Node {
+            ready: Some(Condition { last_transition_time: ago(25), ..Condition::default() }),
+            ..Node::default()
+        });
+        assess(|case| (case.repairs_nodes, case.headcount.disrupted, case.node) = (repairs_nodes, disrupted, state)).0
     };
     assert_eq!(unready(true, 1), Want::Repair(ago(-5)));
     assert_eq!([unready(true, 2), unready(false, 1)], [Want::Disrupt(Reason::Drifted); 2]);
@@ -179,7 +185,8 @@ fn repair_takes_an_unready_node_unless_too_many_are() {
 fn a_stage_that_the_claim_calls_done_holds_nothing() {
     let leaving = |is_done| {
         assess(|case| {
-            (case.node.deleted, case.node.is_drained, case.node.has_detached_volumes) = (Some(ago(60)), true, is_done);
+            (case.claim.deleted, case.claim.is_drained, case.claim.has_detached_volumes) =
+                (Some(ago(60)), true, is_done);
             case.attachments.push(Attachment { node: "node".into(), ..Attachment::default() });
         })
     };
@@ -190,10 +197,25 @@ fn a_stage_that_the_claim_calls_done_holds_nothing() {
 fn a_drain_evicts_a_pod_that_takes_nothing_from_its_budget() {
     let draining = |is_unready, healthy| {
         assess(|case| {
-            case.node.deleted = Some(ago(60));
-            (case.node.tenants[0].pdbs, case.node.tenants[0].is_unready) = (vec!["apps/web".into()], is_unready);
+            case.claim.deleted = Some(ago(60));
+            case.pod.is_unready = is_unready;
             case.pdbs.push(Pdb { name: "apps/web".into(), healthy, desired_healthy: 2, ..Pdb::default() });
         })
     };
     assert_eq!([draining(true, 2).1, draining(true, 1).1, draining(false, 2).1], ["Draining", "Pdb", "Pdb"]);
+}
+
+#[test]
+fn newer_releases_take_a_node_for_empty_if_its_pods_cost_nothing_to_evict() {
+    let want = |deletion_cost, is_before_1_0| {
+        assess(|case| {
+            (case.claim.drift, case.group.guards.deletion_cost, case.is_before_1_0) =
+                (None, deletion_cost, is_before_1_0)
+        })
+        .0
+    };
+    assert_eq!(
+        [want(-(1 << 27), false), want(-1000, false), want(i32::MIN, true)],
+        [Reason::Empty, Reason::Underutilized, Reason::Underutilized].map(Want::Disrupt)
+    );
 }

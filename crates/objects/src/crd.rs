@@ -6,7 +6,7 @@ use karpenter_health_releases::crds::lacking_fields;
 use serde_json::Value;
 
 use crate::{
-    fields::{field, items, string},
+    fields::{items, string},
     writer,
 };
 
@@ -30,7 +30,7 @@ pub fn describe(name: &str, crd: &Value) -> Crd {
         stored: items(&crd["status"]["storedVersions"]).map(string).collect(),
         conversion: service_of(&crd["spec"]["conversion"]["webhook"]),
         lacks: lacking_fields(name, &storage["schema"]["openAPIV3Schema"]),
-        written: writer::last_write(&field(&crd["metadata"])),
+        written: writer::last_write(&crate::fields::parse(&crd["metadata"]).unwrap_or_default()),
     }
 }
 

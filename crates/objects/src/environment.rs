@@ -119,6 +119,7 @@ impl<'a> Environment<'a> {
             memory_overhead: self.option("VM_MEMORY_OVERHEAD_PERCENT"),
             reserved_interfaces: self.option("RESERVED_ENIS").and_then(|count| count.parse().ok()).unwrap_or(0),
             min_values_policy: self.option("MIN_VALUES_POLICY"),
+            preference_policy: self.option("PREFERENCE_POLICY"),
         }
     }
 

@@ -1,4 +1,6 @@
-//! Single fields of an object, read leniently.
+//! Single fields of an object.
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -6,14 +8,52 @@ use karpenter_health_cluster::{Condition, Labels, text};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-/// A malformed field is read as an absent one.
-pub fn field<T: DeserializeOwned + Default>(value: &Value) -> T {
-    T::deserialize(value).unwrap_or_default()
+/// The path of a field that is not of its type. Its value is not kept, as it may be a secret.
+#[derive(Debug)]
+pub struct Malformed(pub String);
+
+pub fn parse<T: DeserializeOwned>(object: &Value) -> Result<T, Malformed> {
+    serde_path_to_error::deserialize(object).map_err(|error| Malformed(text::plain(&error.path().to_string(), 200)))
 }
 
-pub fn each(list: &Value, key: &str) -> Vec<String> {
-    list.as_array().into_iter().flatten().filter_map(|item| item.pointer(key)?.as_str().map(Into::into)).collect()
+/// A quantity, which may be written as a number.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Text(String),
+    Number(serde_json::Number),
 }
+
+pub type Amounts = BTreeMap<String, Amount>;
+
+impl From<Amount> for String {
+    fn from(amount: Amount) -> Self {
+        match amount {
+            Amount::Text(text) => text,
+            Amount::Number(number) => number.to_string(),
+        }
+    }
+}
+
+pub fn amounts(stated: Amounts) -> Labels {
+    stated.into_iter().map(|(name, amount)| (name, amount.into())).collect()
+}
+
+pub fn others_than_karpenters(mut finalizers: Vec<String>) -> Vec<String> {
+    finalizers.retain(|name| name != "karpenter.sh/termination");
+    finalizers.shrink_to_fit();
+    finalizers
+}
+
+/// Declares parts of an object. A field that is left out has its default, and one of another type is an error.
+macro_rules! parts {
+    ($(struct $name:ident { $($fields:tt)* })*) => {$(
+        #[derive(Default, serde::Deserialize)]
+        #[serde(rename_all = "camelCase", default)]
+        struct $name { $($fields)* }
+    )*};
+}
+pub(crate) use parts;
 
 pub fn name(value: &Value) -> Option<String> {
     value.as_str().filter(|name| !name.is_empty()).map(Into::into)
@@ -40,12 +80,6 @@ impl ClassReference {
     pub fn is_foreign(&self) -> bool {
         self.kind.as_ref().is_some_and(|kind| kind != "EC2NodeClass")
     }
-}
-
-/// A map of quantities, each of which may be written as a number.
-pub fn amounts(of: &Value) -> Labels {
-    let amount = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    of.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), amount(value))).collect()
 }
 
 pub fn time(time: Option<&Time>) -> Timestamp {

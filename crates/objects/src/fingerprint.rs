@@ -1,8 +1,7 @@
 //! A digest of each field that Karpenter hashes to detect drift. Two specs drift apart exactly if a digest differs.
 //! The values are not kept, since user data is among them.
 
-use karpenter_health_cluster::Labels;
-use karpenter_scheduling::Resources;
+use karpenter_health_cluster::{Labels, Resources};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 

@@ -72,7 +72,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fields::field;
+    use crate::fields::parse;
 
     #[test]
     fn a_write_of_the_status_is_no_edit() {
@@ -80,13 +80,13 @@ mod tests {
             {"manager": "kustomize-controller", "time": ago(30), "fieldsV1": {"f:spec": {}}},
             {"manager": "karpenter", "time": ago(1), "fieldsV1": {"f:status": {}, "f:metadata": {}}},
         ]);
-        let written = last_write(&field(&json!({"managedFields": managers}))).unwrap();
+        let written = last_write(&parse(&json!({"managedFields": managers})).unwrap()).unwrap();
         assert_eq!((written.time, written.manager.as_str()), (ago(30), "kustomize-controller"));
     }
 
     #[test]
     fn the_tool_that_drives_helm_is_the_owner() {
-        let of = |labels| owner(&field(&json!({"labels": labels}))).map(|owner| owner.to_string());
+        let of = |labels| owner(&parse(&json!({"labels": labels})).unwrap()).map(|owner| owner.to_string());
         let mut labels = json!({"app.kubernetes.io/instance": "karpenter"});
         assert_eq!(of(labels.clone()), None);
         labels["app.kubernetes.io/managed-by"] = json!("Helm");

@@ -179,6 +179,7 @@ pub fn disruption_behaviour(karpenter: Version, settings: &Settings) -> karpente
     karpenter_disruption::Behaviour {
         pins_for_a_duration: karpenter >= since(1, 12),
         honours_older_annotations: karpenter < since(1, 0),
+        overlooks_free_pods: karpenter >= since(1, 14),
         has_budgets: karpenter >= since(0, 34),
         repairs_nodes: karpenter >= since(1, 1) && settings.gate("NodeRepair") == Some(true),
     }
@@ -212,6 +213,8 @@ pub fn scheduling_behaviour(karpenter: Version, settings: &Settings) -> Behaviou
         ignores_half_bound_claims: karpenter >= since(1, 7),
         ignores_deleted_volumes: karpenter >= since(1, 10),
         waives_min_values: karpenter >= since(1, 6) && settings.min_values_policy.as_deref() == Some("BestEffort"),
+        ignores_preferences: karpenter >= since(1, 4) && settings.preference_policy.as_deref() == Some("Ignore"),
+        narrows_types_by_class: karpenter >= since(1, 11),
         has_overlays: settings.gate("NodeOverlay") == Some(true),
     }
 }

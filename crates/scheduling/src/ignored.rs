@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Behaviour, PodNeeds, VolumePlacement, labels, requirement::Constraints};
+use karpenter_health_cluster::{Constraints, Facts, Member, Volume, VolumePlacement, labels};
+
+use crate::Behaviour;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ignored {
@@ -19,19 +21,21 @@ pub enum Ignored {
     },
 }
 
-impl PodNeeds {
-    pub fn why_ignored(&self, behaviour: &Behaviour) -> Option<Ignored> {
+impl Ignored {
+    pub fn of(member: Member, volumes: &Facts<Volume>, behaviour: &Behaviour) -> Option<Self> {
+        let needs = member.needs();
         // Karpenter tests these before it relaxes anything, so only the first term counts.
-        let first = &self.choices()[0];
+        let first = &needs.choices()[0];
         let lists_none = |key, is_valid: &dyn Fn(&str) -> bool| {
             let listed = first.get(key).and_then(|allowed| allowed.listed());
             listed.is_some_and(|values| !values.iter().any(|value| is_valid(value)))
         };
-        let with_heaviest = first.clone().and(&Constraints::of(self.preferences.iter().take(1).flatten()));
-        let validated = self.preferences.iter().filter(|_| behaviour.validates_preferences);
-        let terms = self.terms.iter().chain(validated).flatten();
-        let mut keys = self.selector.iter().chain(terms).map(|each| labels::stable(&each.key));
-        let unusable = self.volumes.iter().find_map(|volume| {
+        let with_heaviest = first.clone().and(&Constraints::of(needs.preferences.iter().take(1).flatten()));
+        let validated = needs.preferences.iter().filter(|_| behaviour.validates_preferences);
+        let terms = needs.terms.iter().chain(validated).flatten();
+        let mut keys = needs.selector.iter().chain(terms).map(|each| labels::stable(&each.key));
+        let unusable = member.claims().find_map(|(claim, key)| {
+            let volume = volumes.peek(&key)?;
             let why = match &volume.placement {
                 VolumePlacement::Unusable(why) => why,
                 _ if volume.is_being_deleted && behaviour.ignores_deleted_volumes => {
@@ -42,18 +46,18 @@ impl PodNeeds {
                 }
                 _ => return None,
             };
-            Some(Ignored::UnusableVolume { claim: volume.claim.clone(), why: why.into() })
+            Some(Self::UnusableVolume { claim: claim.into(), why: why.into() })
         });
         if lists_none(labels::POOL, &|_| true) {
-            Some(Ignored::OptsOut)
+            Some(Self::OptsOut)
         } else if with_heaviest.get(labels::POOL).is_some_and(|allowed| allowed.is_empty()) {
-            Some(Ignored::PrefersOtherNodes)
-        } else if self.matches_fields || (self.prefers_fields && behaviour.validates_preferences) {
-            Some(Ignored::MatchesFields)
+            Some(Self::PrefersOtherNodes)
+        } else if needs.matches_fields || (needs.prefers_fields && behaviour.validates_preferences) {
+            Some(Self::MatchesFields)
         } else if let Some(key) = keys.find(|key| is_restricted(key, behaviour)) {
-            Some(Ignored::RestrictedLabel(key.into()))
+            Some(Self::RestrictedLabel(key.into()))
         } else if lists_none(labels::CAPACITY_TYPE, &|value| ["on-demand", "spot", "reserved"].contains(&value)) {
-            Some(Ignored::NoValidCapacityType)
+            Some(Self::NoValidCapacityType)
         } else {
             unusable
         }

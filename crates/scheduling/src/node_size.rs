@@ -2,54 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{
-    Behaviour, InstanceType, Requirement, Resources, labels,
-    resources::{self, CPU, GIB, MEMORY, MIB, NODES, ONE, PODS, STORAGE},
+use karpenter_health_cluster::{
+    CPU, Family, GIB, InstanceType, MEMORY, MIB, NODES, NodeSettings, ONE, PODS, Resources, STORAGE, parse_amount,
 };
+
+use crate::Behaviour;
 
 const DEFAULT_DISK: i64 = 20 * GIB;
 const WINDOWS_DISK: i64 = 50 * GIB;
 const WINDOWS_PODS: u32 = 110;
-
-/// The parts of an EC2NodeClass that decide a node's size. The first six are those of `spec.kubelet`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct NodeSettings {
-    pub max_pods: Option<u32>,
-    pub pods_per_core: Option<u32>,
-    pub kube_reserved: BTreeMap<String, String>,
-    pub system_reserved: BTreeMap<String, String>,
-    pub eviction_hard: BTreeMap<String, String>,
-    pub eviction_soft: BTreeMap<String, String>,
-    pub family: Family,
-    /// The size of the volume that holds pods' data, where the class states one.
-    pub disk: Option<String>,
-    /// `instanceStorePolicy` is `RAID0`.
-    pub uses_instance_store: bool,
-    /// Some setting is one that the model cannot work out, such as an expression.
-    pub is_incomplete: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Family {
-    /// Amazon Linux, or a custom image.
-    #[default]
-    Linux,
-    Bottlerocket,
-    Windows,
-}
-
-impl Family {
-    pub(crate) fn requirements(self) -> Vec<Requirement> {
-        let only = |key, value: &str| Requirement::one_of(key, [value]);
-        match self {
-            Self::Windows => vec![only(labels::OS, "windows"), only(labels::ARCHITECTURE, "amd64")],
-            _ => vec![only(labels::OS, "linux")],
-        }
-    }
-}
 
 /// A node of one type under one class.
 pub(crate) struct NodeSize<'a> {
@@ -78,7 +39,7 @@ impl<'a> Sizer<'a> {
             behaviour,
             kube_reserved: Resources::parse(&settings.kube_reserved),
             system_reserved: Resources::parse(&settings.system_reserved),
-            disk: settings.disk.as_deref().and_then(resources::parse).unwrap_or(usual_disk),
+            disk: settings.disk.as_deref().and_then(parse_amount).unwrap_or(usual_disk),
         }
     }
 
@@ -122,7 +83,7 @@ impl<'a> Sizer<'a> {
             // The kubelet reads this as no threshold.
             Some("100") => Some(0),
             Some(share) => Some(percent(capacity, share.parse().ok()?)),
-            None => resources::parse(&thresholds[signal]),
+            None => parse_amount(&thresholds[signal]),
         };
         let counts_soft = self.behaviour.counts_soft_eviction && self.settings.family != Family::Bottlerocket;
         amount(&self.settings.eviction_hard).max(amount(&self.settings.eviction_soft).filter(|_| counts_soft))

@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use crate::{
-    Neighbours, Taint, labels,
-    resources::{STORAGE, show},
-};
+use karpenter_health_cluster::{STORAGE, Subject, Taint, labels, show_amount, text::list};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
@@ -35,7 +32,14 @@ pub enum Objection {
         key: String,
         is_narrowed: bool,
     },
-    Neighbours(Neighbours),
+    Neighbours(Box<Neighbours>),
+    /// Another pod's anti-affinity keeps it out of every domain that the pool has.
+    Repelled {
+        key: String,
+        by: Subject,
+    },
+    /// One of its terms would do, but Karpenter drops that term before it drops any preference.
+    TermGivenUp,
     /// The pool keeps a fixed number of nodes.
     Static,
     /// No instance type has all the labels that the pool and the pod ask for.
@@ -62,6 +66,16 @@ pub struct Shortfall {
     pub requested: i64,
     pub allocatable: i64,
     pub for_daemons: i64,
+}
+
+/// The pods that a term of affinity or anti-affinity names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Neighbours {
+    pub key: String,
+    pub is_wanted: bool,
+    pub selector: String,
+    /// Those in which they run.
+    pub domains: Vec<String>,
 }
 
 impl Objection {
@@ -95,6 +109,10 @@ impl Objection {
                 "Make the spread ScheduleAnyway, raise its maxSkew, or give the pod a new volume.".into()
             }
             Self::Neighbours(term) => term.remedy(pool),
+            Self::Repelled { key, by } => {
+                format!("Let NodePool {pool} offer another value of {key}, or narrow the anti-affinity of {by}.")
+            }
+            Self::TermGivenUp => "Put that term last, or drop the preference that cannot be met.".into(),
             Self::Static => {
                 format!("Raise spec.replicas of NodePool {pool}, or let a pool without replicas take the pod.")
             }
@@ -109,12 +127,12 @@ impl Objection {
                     free if resource == STORAGE => {
                         format!(
                             "Request at most {} {resource}, or enlarge the volume in the class of NodePool {pool}.",
-                            show(resource, free)
+                            show_amount(resource, free)
                         )
                     }
                     free => format!(
                         "Request at most {} {resource}, or let NodePool {pool} admit larger types.",
-                        show(resource, free)
+                        show_amount(resource, free)
                     ),
                 }
             }
@@ -146,12 +164,18 @@ impl fmt::Display for Objection {
             Self::VolumeAgainstSpread { key, .. } => {
                 write!(f, "the pod's volume lies where its spread over {key} is full")
             }
-            Self::Neighbours(term) => f.write_str(&term.objection()),
+            Self::Neighbours(term) => term.fmt(f),
+            Self::Repelled { key, by } => {
+                write!(f, "the anti-affinity of {by} keeps the pod out of every {key} that the pool has")
+            }
+            Self::TermGivenUp => f.write_str(
+                "a term of the pod's node affinity fits, but Karpenter drops it before a preference that cannot be met",
+            ),
             Self::Static => f.write_str("the pool is static, and launches nothing for a pod"),
             Self::NoInstanceType => f.write_str("no instance type meets the requirements"),
             Self::TooLarge(Shortfall { instance_type, resource, requested, allocatable, for_daemons }) => {
                 let [requested, allocatable, for_daemons] =
-                    [requested, allocatable, for_daemons].map(|amount| show(resource, *amount));
+                    [requested, allocatable, for_daemons].map(|amount| show_amount(resource, *amount));
                 write!(
                     f,
                     "the pod needs {requested} {resource}; the nearest type, {instance_type}, has {allocatable} after \
@@ -164,8 +188,40 @@ impl fmt::Display for Objection {
             Self::Limit { resource, limit, used } => write!(
                 f,
                 "the pool has {} of its limit of {} {resource}, which leaves no room for a node that fits",
-                show(resource, *used),
-                show(resource, *limit)
+                show_amount(resource, *used),
+                show_amount(resource, *limit)
+            ),
+        }
+    }
+}
+
+impl Neighbours {
+    fn remedy(&self, pool: &str) -> String {
+        let first = match (self.is_wanted, self.domains.first()) {
+            (true, None) => "Start those pods, or correct the term's selector and namespaces".into(),
+            (true, Some(_)) if self.key == labels::HOSTNAME => "Make room on a node that has such a pod".into(),
+            (true, Some(domain)) => format!("Let NodePool {pool} offer {domain} for {}", self.key),
+            (false, _) => format!("Let NodePool {pool} offer another value of {}, or run fewer such pods", self.key),
+        };
+        format!("{first}. Or make the term a preference.")
+    }
+}
+
+impl fmt::Display for Neighbours {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { key, selector, .. }, domains) = (self, list(&self.domains, 5));
+        match (self.is_wanted, self.domains.is_empty()) {
+            (true, true) => write!(f, "the pod's affinity needs it beside pods with {selector}, and none runs"),
+            (true, false) => write!(
+                f,
+                "the pod's affinity needs it beside pods with {selector}, which run only in {domains} of {key}"
+            ),
+            (false, true) => {
+                write!(f, "the pod's anti-affinity needs a value of {key} that some pool lists, and there is none")
+            }
+            (false, false) => write!(
+                f,
+                "the pod's anti-affinity keeps it away from pods with {selector}, which hold {domains} of {key}"
             ),
         }
     }

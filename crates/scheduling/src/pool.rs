@@ -1,79 +1,75 @@
 //! A NodePool, with what its class adds.
 
-use std::{collections::BTreeMap, fmt};
+use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
+use karpenter_health_cluster::{
+    Constraints, InstanceType, NodeClass, NodePool, NodeSettings, Os, Requirement, Reservation, labels,
+};
 
-use crate::{NodeSettings, Requirement, Resources, labels, requirement::Constraints};
-
-#[derive(Clone, Debug, Default)]
-pub struct Pool {
-    pub name: String,
-    pub class: String,
-    pub requirements: Vec<Requirement>,
-    /// The template's labels.
-    pub labels: BTreeMap<String, String>,
-    /// Its startup taints are not among them, as no pod has to tolerate those.
-    pub taints: Vec<Taint>,
-    pub limits: Resources,
-    pub usage: Resources,
-    /// The zones of the class's subnets. None while the class has resolved none.
-    pub zones: Option<Vec<String>>,
-    /// The id of each of those zones, by its name, as far as that is known.
-    pub zone_ids: BTreeMap<String, String>,
-    pub uses_reservations: bool,
-    /// Those that its class has resolved, if it uses any and they were read.
-    pub reservations: Option<Vec<Reservation>>,
+#[derive(Clone, Copy, Debug)]
+pub struct Pool<'a> {
+    pub spec: &'a NodePool,
+    pub class: Option<&'a NodeClass>,
+    /// It keeps a fixed number of nodes.
     pub is_static: bool,
-    pub node: NodeSettings,
+    /// Karpenter launches from it for a pod.
+    pub is_ready: bool,
 }
 
-/// A capacity reservation that is not expiring.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Reservation {
-    pub instance_type: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Taint {
-    pub key: String,
-    pub value: String,
-    pub effect: String,
-}
-
-impl Pool {
-    pub(crate) fn constraints(&self) -> Constraints {
-        let own = [(labels::POOL, &self.name), (labels::CLASS, &self.class)];
-        let labelled = self.labels.iter().map(|(key, value)| (key.as_str(), value)).chain(own);
-        let implied: Vec<Requirement> = labelled.map(|(key, value)| Requirement::one_of(key, [value])).collect();
-        Constraints::of(self.requirements.iter().chain(&implied))
+impl<'a> Pool<'a> {
+    pub(crate) fn settings(self) -> &'a NodeSettings {
+        static USUAL: LazyLock<NodeSettings> = LazyLock::new(NodeSettings::default);
+        self.class.map_or(&USUAL, |class| &class.node)
     }
 
-    /// What its class allows, which Karpenter tests as part of each instance type.
-    pub(crate) fn class_constraints(&self) -> Constraints {
-        let stated = Constraints::of(self.requirements.iter().filter(|requirement| requirement.key == labels::ZONE_ID));
-        let is_admitted = |zone: &&String| self.zone_ids.get(*zone).is_none_or(|id| stated.admits(labels::ZONE_ID, id));
-        let zones =
-            self.zones.as_ref().map(|zones| Requirement::one_of(labels::ZONE, zones.iter().filter(is_admitted)));
-        Constraints::of(zones.iter().chain(&self.node.family.requirements()))
+    pub(crate) fn zone_id(self, zone: &str) -> Option<&'a str> {
+        self.class?.resolved.zone_ids.get(zone).map(String::as_str)
     }
 
-    pub(crate) fn may_have_reserved(&self, instance_type: &str) -> bool {
-        let is_it = |reservation: &Reservation| reservation.instance_type == instance_type;
-        self.uses_reservations && self.reservations.as_ref().is_none_or(|known| known.iter().any(is_it))
+    /// The zones of its class's subnets. None while the class has resolved none.
+    pub(crate) fn zones(self) -> Option<&'a [String]> {
+        self.class.map(|class| class.resolved.zones.as_slice()).filter(|zones| !zones.is_empty())
     }
 
-    /// How much more of each limited resource it may have.
-    pub(crate) fn remaining(&self) -> impl Iterator<Item = (&str, i64)> {
-        self.limits.iter().map(|(resource, limit)| (resource, limit.saturating_sub(self.usage.get(resource))))
+    pub(crate) fn knows_zone_ids(self) -> bool {
+        self.zones().is_some_and(|zones| zones.iter().all(|zone| self.zone_id(zone).is_some()))
     }
-}
 
-impl fmt::Display for Taint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect)
+    /// Whether these constraints admit the zone, by its name and by its id.
+    pub(crate) fn admits_zone(self, constraints: &Constraints, zone: &str) -> bool {
+        constraints.admits(labels::ZONE, zone)
+            && self.zone_id(zone).is_none_or(|id| constraints.admits(labels::ZONE_ID, id))
+    }
+
+    /// What its class leaves of what it states, which Karpenter tests as part of each instance type.
+    pub(crate) fn offer(self, stated: &Constraints) -> Constraints {
+        let is_admitted = |zone: &&String| self.zone_id(zone).is_none_or(|id| stated.admits(labels::ZONE_ID, id));
+        let zones = self.zones().map(|zones| Requirement::one_of(labels::ZONE, zones.iter().filter(is_admitted)));
+        stated.clone().and(&Constraints::of(zones.iter().chain(&self.settings().family.requirements())))
+    }
+
+    /// Whether the type can be bought in a zone and in a way that these constraints admit.
+    pub(crate) fn has_offering(self, of: &InstanceType, constraints: &Constraints) -> bool {
+        let is_bought = of.capacity_types.iter().any(|kind| constraints.admits(labels::CAPACITY_TYPE, kind));
+        let is_reserved = |zone: &str| {
+            constraints.admits(labels::CAPACITY_TYPE, "reserved") && self.may_have_reserved(&of.name, zone)
+        };
+        of.zones.iter().any(|zone| self.admits_zone(constraints, zone) && (is_bought || is_reserved(zone)))
+    }
+
+    fn may_have_reserved(self, instance_type: &str, zone: &str) -> bool {
+        let is_it = |it: &Reservation| {
+            it.instance_type == instance_type && it.availability_zone.as_ref().is_none_or(|own| own == zone)
+        };
+        let class = self.class.filter(|class| class.uses_reservations);
+        class.is_some_and(|class| class.resolved.reservations.as_ref().is_none_or(|known| known.iter().any(is_it)))
+    }
+
+    /// Whether the type can run as its class says.
+    pub(crate) fn suits_its_class(self, of: &InstanceType) -> bool {
+        let (settings, os) = (self.settings(), self.class.and_then(NodeClass::family));
+        !(os == Some(Os::AL2023) && of.name.starts_with("a1."))
+            && (!settings.nests_virtual_machines || of.nests_virtual_machines)
+            && (!settings.tracks_connections || of.traits.get("hypervisor").is_some_and(|kind| kind == "nitro"))
     }
 }

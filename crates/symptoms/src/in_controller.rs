@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use karpenter_health_cluster::{
-    Controller, Kubernetes, Pod, Subject,
+    Controller, Kubernetes, Subject, SystemPod,
     time::{minutes, within},
 };
 
@@ -29,8 +29,8 @@ pub fn observe(cluster: &Kubernetes, now: Timestamp) -> Vec<Symptom> {
 }
 
 /// A node keeps its taint for a moment after it turns ready, and the scheduler's last word stands until its next try.
-fn awaits_a_new_try(cluster: &Kubernetes, pod: &Pod, now: Timestamp) -> bool {
-    let mut others = cluster.nodes.peek().into_iter().flatten().filter(|node| node.pool.is_none());
+fn awaits_a_new_try(cluster: &Kubernetes, pod: &SystemPod, now: Timestamp) -> bool {
+    let mut others = cluster.nodes.items().filter(|node| node.pool.is_none());
     pod.unschedulable.as_ref().is_some_and(|why| why.contains("untolerated taint"))
         && others.any(|node| {
             node.ready
@@ -49,7 +49,7 @@ fn no_pods(controller: &Controller, now: Timestamp) -> Symptom {
     Symptom::bare(Sign::ControllerUnready).held(Subject::Unnamed, since, now, quote)
 }
 
-fn trouble(cluster: &Kubernetes, pod: &Pod, now: Timestamp) -> Option<(Symptom, String)> {
+fn trouble(cluster: &Kubernetes, pod: &SystemPod, now: Timestamp) -> Option<(Symptom, String)> {
     let waiting = pod.waiting.as_ref().map(|waiting| format!("{}: {}", waiting.reason, waiting.message));
     Some(if let Some(why) = &pod.unschedulable {
         let (detail, why) = unschedulable(cluster, why);
@@ -72,7 +72,7 @@ fn trouble(cluster: &Kubernetes, pod: &Pod, now: Timestamp) -> Option<(Symptom, 
 
 /// Reads the scheduler's message. Recent schedulers do not say which taint was not tolerated, so the nodes are asked.
 fn unschedulable(cluster: &Kubernetes, why: &str) -> (Detail, String) {
-    let mut nodes = cluster.nodes.peek().into_iter().flatten();
+    let mut nodes = cluster.nodes.items();
     match nodes.find(|node| node.pool.is_none() && !node.is_ready()) {
         _ if why.contains("node.kubernetes.io/not-ready") => (Detail::AwaitsNetwork, why.into()),
         Some(node) if why.contains("untolerated taint(s)") => {
@@ -83,7 +83,7 @@ fn unschedulable(cluster: &Kubernetes, why: &str) -> (Detail, String) {
 }
 
 /// A standby takes an expired Lease within seconds, so two minutes without a leader are no handover.
-fn no_leader(cluster: &Kubernetes, controller: &Controller, pods: &[Pod], now: Timestamp) -> Option<Symptom> {
+fn no_leader(cluster: &Kubernetes, controller: &Controller, pods: &[SystemPod], now: Timestamp) -> Option<Symptom> {
     let settings = &controller.settings;
     let running = pods.iter().filter(|pod| pod.ready && !cluster.keeps_crashing(pod, now));
     let since = running.filter_map(|pod| pod.running_since).min().filter(|_| !settings.leader_election_disabled)?;
@@ -103,14 +103,14 @@ fn no_leader(cluster: &Kubernetes, controller: &Controller, pods: &[Pod], now: T
     (since < now).then(|| Symptom { lasting: !within(since, now, minutes(2)), ..symptom })
 }
 
-fn dns_down(cluster: &Kubernetes, controller: &Controller, pods: &[Pod], now: Timestamp) -> Option<Symptom> {
+fn dns_down(cluster: &Kubernetes, controller: &Controller, pods: &[SystemPod], now: Timestamp) -> Option<Symptom> {
     // Auto Mode nodes run their own DNS.
     let is_needed = controller.uses_cluster_dns
         && pods.iter().any(|pod| pod.node.is_some())
         && !cluster.controller_nodes().any(|node| node.is("auto"));
     let dns = cluster.dns.peek().filter(|dns| is_needed && dns.ready_endpoints == 0)?;
     // Without pods, something else serves the address, as a node-local cache does.
-    let since = dns.pods.iter().map(Pod::able_to_start_since).min()?;
+    let since = dns.pods.iter().map(SystemPod::able_to_start_since).min()?;
     let (detail, why) =
         dns.pods.iter().find_map(|pod| Some(unschedulable(cluster, pod.unschedulable.as_ref()?))).unzip();
     let why = why.map(|why| format!(", and CoreDNS is unschedulable: {why}")).unwrap_or_default();
@@ -120,7 +120,7 @@ fn dns_down(cluster: &Kubernetes, controller: &Controller, pods: &[Pod], now: Ti
 
 /// Nodes outside Karpenter are not its concern, so they only ever illustrate a cause.
 fn other_nodes(cluster: &Kubernetes, now: Timestamp) -> impl Iterator<Item = Symptom> {
-    cluster.nodes.peek().into_iter().flatten().filter(|node| node.pool.is_none()).filter_map(move |node| {
+    cluster.nodes.items().filter(|node| node.pool.is_none()).filter_map(move |node| {
         let ready = node.ready.as_ref().filter(|ready| ready.message.contains("cni plugin not initialized"))?;
         let quote = format!("Node {} has {ready}", node.name);
         let symptom = Symptom::bare(Sign::CniDown).held(Subject::Node(node.name.clone()), node.created, now, quote);

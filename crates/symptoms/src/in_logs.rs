@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use karpenter_health_api::Source;
 use karpenter_health_cluster::{
-    Event, Kubernetes, LogEntry, Origin, Pod, Snapshot, Subject,
+    Event, Kubernetes, LogEntry, Origin, Snapshot, Subject, SystemPod,
     time::{EVIDENCE_WINDOW, within},
 };
 
@@ -18,7 +18,7 @@ pub fn observe(snapshot: &Snapshot) -> Vec<Symptom> {
         of_log(snapshot, pod, log.peek().map_or(&[], Vec::as_slice)).for_each(|symptom| merge(&mut symptoms, symptom));
     }
     // What Karpenter says against a pod is among the refusals.
-    let events = cluster.events.peek().into_iter().flatten().filter(|event| event.reason != "FailedScheduling");
+    let events = cluster.events.items().filter(|event| event.reason != "FailedScheduling");
     for event in events.filter(|event| within(event.last_seen, snapshot.taken_at, EVIDENCE_WINDOW)) {
         of_event(cluster, event).for_each(|symptom| merge(&mut symptoms, symptom));
     }
@@ -49,7 +49,11 @@ fn sighted(symptom: &Symptom, about: &Subject, time: Timestamp, cluster: &Kubern
     (!is_refuted).then(|| Symptom { subject: subject.clone(), last_seen: Some(time), ..symptom.clone() })
 }
 
-fn of_log<'a>(snapshot: &'a Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry]) -> impl Iterator<Item = Symptom> + 'a {
+fn of_log<'a>(
+    snapshot: &'a Snapshot,
+    pod: Option<&'a SystemPod>,
+    log: &'a [LogEntry],
+) -> impl Iterator<Item = Symptom> + 'a {
     let (cluster, pasted) = (&snapshot.kubernetes, snapshot.origin == Origin::PastedText);
     // A log and a container's status are both stamped by the node, so they are compared by its clock.
     let lag = clock_lag(cluster, pod);
@@ -88,7 +92,7 @@ fn of_log<'a>(snapshot: &'a Snapshot, pod: Option<&'a Pod>, log: &'a [LogEntry])
 }
 
 /// How far the clock of this pod's node is behind, which only the leader's Lease can show.
-fn clock_lag(cluster: &Kubernetes, pod: Option<&Pod>) -> SignedDuration {
+fn clock_lag(cluster: &Kubernetes, pod: Option<&SystemPod>) -> SignedDuration {
     let lease = cluster.lease.peek().filter(|_| pod.is_some_and(|pod| pod.leader));
     SignedDuration::from_secs(lease.and_then(|lease| lease.clock_lag_seconds).unwrap_or(0))
 }

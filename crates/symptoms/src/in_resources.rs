@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use karpenter_health_cluster::{
-    Claims, Condition, Kubernetes, NodeClaim, NodeClass, NodePool, PendingPod, Subject, condition,
+    Claims, Condition, Kubernetes, Member, NodeClaim, NodeClass, NodePool, Subject, condition,
     time::{GRACE, minutes, within},
 };
 
@@ -26,7 +26,7 @@ pub fn observe(cluster: &Kubernetes, now: Timestamp) -> Vec<Symptom> {
     if let Some(claims) = cluster.claims.peek() {
         symptoms.extend(claims.unfinished.iter().flat_map(|claim| of_claim(claim, claims, now)));
     }
-    symptoms.extend(cluster.pending_pods.peek().into_iter().flatten().map(|pod| of_pending_pod(pod, now)));
+    symptoms.extend(cluster.waiting_pods().filter_map(|first| of_waiting_pod(first, now)));
     symptoms
 }
 
@@ -153,8 +153,8 @@ fn of_claim(claim: &NodeClaim, claims: &Claims, now: Timestamp) -> Vec<Symptom> 
     }
 }
 
-fn of_pending_pod(pod: &PendingPod, now: Timestamp) -> Symptom {
+fn of_waiting_pod(Member { group, pod }: Member, now: Timestamp) -> Option<Symptom> {
     let quote = format!("Pod {} stays unschedulable", pod.name);
-    let detail = pod.pool.clone().map_or(Detail::None, Detail::Name);
-    Symptom::new(Sign::PodsPending, detail).held(Subject::Pod(pod.name.clone()), pod.since, now, quote)
+    let detail = group.needs.named_pool().map_or(Detail::None, Detail::Name);
+    Some(Symptom::new(Sign::PodsPending, detail).held(Subject::Pod(pod.name.clone()), pod.waiting_since()?, now, quote))
 }

@@ -84,6 +84,10 @@ impl Symptom {
         Self { subject, first_seen: since, lasting: !time::within(since, now, GRACE), quote, ..self }
     }
 
+    pub fn is_of_a_waiting_pod(&self) -> bool {
+        self.is(Sign::PodsPending) && matches!(self.subject, Subject::Pod(_))
+    }
+
     pub fn is(&self, sign: Sign) -> bool {
         self.sign == sign
     }

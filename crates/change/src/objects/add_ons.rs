@@ -1,9 +1,8 @@
 //! Proposed ServiceAccounts, Services, ConfigMaps and DaemonSets.
 
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::ConfigMap};
-use karpenter_health_cluster::{AwsAuth, CNI_ACCOUNT, Fact, ServiceAccount, Subject};
-use karpenter_health_objects::{add_ons, crd::describe_service};
-use karpenter_scheduling::PodNeeds;
+use karpenter_health_cluster::{AwsAuth, CNI_ACCOUNT, Fact, Labels, ServiceAccount, Subject};
+use karpenter_health_objects::{add_ons, crd::describe_service, pod};
 use serde::de::DeserializeOwned;
 
 use super::Object;
@@ -82,7 +81,9 @@ impl Draft<'_> {
         self.count_as_judged(Subject::DaemonSet(key.clone()));
         let Some(daemons) = self.fact_of(object, &key, |daemons: DaemonSet| daemons) else { return true };
         let template = daemons.peek().and_then(|daemons| daemons.spec.as_ref()?.template.spec.as_ref());
-        self.daemon_sets.insert(key.clone(), template.map(|pod| PodNeeds::of(&object.name(), pod)));
+        let subject = Subject::DaemonSet(key.clone());
+        self.daemon_sets
+            .insert(subject.clone(), template.map(|spec| pod::of_template(subject, &key, spec, Labels::new())));
         if key == "kube-system/aws-node" {
             self.after.kubernetes.cni = daemons.map(add_ons::cni);
         }

@@ -4,7 +4,7 @@ use karpenter_health_cluster::{Claims, Crd, Fact, Fleet, NodeClass, NodePool, Re
 use karpenter_health_diagnosis::difference::Refusal;
 use karpenter_health_objects::{
     class, crd,
-    fields::{items, string},
+    fields::{Malformed, items, string},
     pool,
 };
 use karpenter_health_releases::crds::{self, NODE_CLAIMS, NODE_CLASSES, NODE_POOLS};
@@ -49,22 +49,22 @@ impl Draft<'_> {
 
     pub(super) fn apply_pool(&mut self, object: Object) -> bool {
         let name = object.name();
-        let old = self.before.kubernetes.pools.peek().into_iter().flatten().find(|pool| pool.name == name).cloned();
+        let old = self.before.kubernetes.pools.items().find(|pool| pool.name == name).cloned();
         // Of what may not change, only whether a pool is static is known.
         let as_it_was = |spec: &Value| Some(with(spec, [("replicas", json!(old.as_ref()?.replicas))]));
         let Some(stored) = self.admit(object, Subject::Pool(name.clone()), NODE_POOLS, as_it_was) else { return true };
         let (now, written) = (self.before.taken_at, self.written_now());
-        let new = pool::describe(stored).filter(|_| !object.is_deleted()).map(|new| match old {
+        let Some(new) = self.described(object, Subject::Pool(name.clone()), pool::describe(&stored)) else {
+            return true;
+        };
+        let new = new.map(|new| match old {
             Some(old) => {
                 let NodePool { created, usage, edited, deleted, conditions, written, owner, .. } = old;
                 NodePool { created, usage, edited, deleted, conditions, written, owner, ..new }
             }
             None => NodePool { created: now, written, usage: Default::default(), conditions: Vec::new(), ..new },
         });
-        if new.is_none() && !object.is_deleted() {
-            self.refusals
-                .push(Refusal { subject: Subject::Pool(name), objections: vec!["it names no node class".into()] });
-        } else if !replace(&mut self.after.kubernetes.pools, |pool| pool.name == name, new) {
+        if !replace(&mut self.after.kubernetes.pools, |pool| pool.name == name, new) {
             self.leave_unjudged(Subject::Pool(name), "The cluster's NodePools could not be read");
         }
         true
@@ -72,7 +72,7 @@ impl Draft<'_> {
 
     pub(super) fn apply_class(&mut self, object: Object) -> bool {
         let name = object.name();
-        let old = self.before.kubernetes.classes.peek().into_iter().flatten().find(|class| class.name == name).cloned();
+        let old = self.before.kubernetes.classes.items().find(|class| class.name == name).cloned();
         let as_it_was = |spec: &Value| {
             Some(with(
                 spec,
@@ -82,7 +82,10 @@ impl Draft<'_> {
         let Some(stored) = self.admit(object, Subject::Class(name.clone()), NODE_CLASSES, as_it_was) else {
             return true;
         };
-        let new = class::describe(stored).filter(|_| !object.is_deleted()).map(|new| {
+        let Some(new) = self.described(object, Subject::Class(name.clone()), class::describe(&stored)) else {
+            return true;
+        };
+        let new = new.map(|new| {
             let unborn = NodeClass { created: self.before.taken_at, ..NodeClass::default() };
             let NodeClass { uid, created, conditions, resolved, deleted, edited, written, owner, .. } =
                 old.clone().unwrap_or(unborn);
@@ -102,6 +105,19 @@ impl Draft<'_> {
             self.leave_unjudged(Subject::Class(name), "The cluster's EC2NodeClasses could not be read");
         }
         true
+    }
+
+    /// None for one that is malformed, and else None within for one that is deleted.
+    fn described<T>(&mut self, object: Object, subject: Subject, described: Result<T, Malformed>) -> Option<Option<T>> {
+        match described {
+            _ if object.is_deleted() => Some(None),
+            Ok(new) => Some(Some(new)),
+            Err(Malformed(path)) => {
+                self.refusals
+                    .push(Refusal { subject, objections: vec![format!("{path} is missing, or is not of its type")] });
+                None
+            }
+        }
     }
 
     pub(crate) fn forget_images(&mut self, class: &mut NodeClass) {

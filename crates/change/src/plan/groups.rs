@@ -2,7 +2,7 @@
 
 use karpenter_health_api::Source::Ec2;
 use karpenter_health_cluster::{Fact, Labels, NodeClass, Peers, SecurityGroup, Subnet, Term};
-use karpenter_health_objects::fields::{field, items, name};
+use karpenter_health_objects::fields::{items, name, parse};
 use serde_json::Value;
 
 use super::{Kind, Planner, State};
@@ -65,7 +65,7 @@ impl Planner<'_, '_> {
 /// `tags_all` adds the provider's default tags, and is not always known in a plan.
 fn tags_of(state: State) -> Labels {
     let has_all = state.change.states().all(|state| !state.is_unknown("tags_all") && state.get("tags_all").is_object());
-    field(state.get(if has_all { "tags_all" } else { "tags" }))
+    parse(state.get(if has_all { "tags_all" } else { "tags" })).unwrap_or_default()
 }
 
 /// Tags that something else has put there stay.

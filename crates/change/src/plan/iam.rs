@@ -136,7 +136,7 @@ impl Planner<'_, '_> {
             .aws
             .roles
             .present()
-            .flat_map(|role| role.policies.peek().into_iter().flatten().chain(role.boundary.peek()))
+            .flat_map(|role| role.policies.items().chain(role.boundary.peek()))
             .find(|policy| has_arn(policy, arn))
             .cloned();
         match (self.policies.0.get(arn).cloned(), seen) {
@@ -303,7 +303,7 @@ fn managed_policy(planner: &mut Planner, state: State) -> bool {
     let Some(arn) = state.text("arn").filter(|_| !state.is_superseded()) else { return false };
     let is_it =
         |policy: &Document| has_arn(policy, arn) && (state.is_new || policy.version.is_some() || policy.arn.is_none());
-    let holds_it = |role: &Role| role.policies.peek().into_iter().flatten().chain(role.boundary.peek()).any(is_it);
+    let holds_it = |role: &Role| role.policies.items().chain(role.boundary.peek()).any(is_it);
     if !planner.aws().roles.present().any(holds_it) {
         // It may be among the policies that could not be read.
         let unread =

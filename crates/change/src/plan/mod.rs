@@ -75,7 +75,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn plans_touch_subnets(&self) -> bool {
-        let is_known = |id: &str| self.before.aws.subnets.peek().into_iter().flatten().any(|subnet| subnet.id == id);
+        let is_known = |id: &str| self.before.aws.subnets.items().any(|subnet| subnet.id == id);
         let mut states = self
             .resource_changes()
             .into_iter()

@@ -130,7 +130,7 @@ fn endpoint(planner: &mut Planner, state: State) -> bool {
 
 fn part_of_an_endpoint(planner: &mut Planner, state: State) -> bool {
     let is_it = |endpoint: &Endpoint| Some(endpoint.id.as_str()) == state.text("vpc_endpoint_id");
-    if !planner.aws().endpoints.peek().into_iter().flatten().any(is_it) {
+    if !planner.aws().endpoints.items().any(is_it) {
         return planner.cannot_see(state, |aws| &aws.endpoints);
     }
     if let Some(attribute) = state.first_unknown(&["policy", "route_table_id", "security_group_id", "subnet_id"]) {
@@ -196,7 +196,7 @@ fn route(planner: &mut Planner, state: State) -> bool {
 
 fn route_table_association(planner: &mut Planner, state: State) -> bool {
     let subnet = state.text("subnet_id");
-    if !planner.aws().subnets.peek().into_iter().flatten().any(|known| Some(known.id.as_str()) == subnet) {
+    if !planner.aws().subnets.items().any(|known| Some(known.id.as_str()) == subnet) {
         return planner.cannot_see(state, |aws| &aws.subnets);
     }
     match planner.table(state.text("route_table_id")) {
@@ -222,7 +222,7 @@ fn gateway(planner: &mut Planner, state: State) -> bool {
 
 fn network_acl(planner: &mut Planner, state: State) -> bool {
     let id = state.text("network_acl_id").or(state.text("id"));
-    let is_known = planner.aws().network_acls.peek().into_iter().flatten().any(|acl| Some(acl.id.as_str()) == id);
+    let is_known = planner.aws().network_acls.items().any(|acl| Some(acl.id.as_str()) == id);
     let bears = is_known || planner.is_in_the_vpc(state.text("vpc_id"));
     if bears {
         planner.unjudged::<()>(state, "changes to network ACLs are not modelled", Ec2);

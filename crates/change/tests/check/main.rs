@@ -7,7 +7,7 @@ mod secrets;
 mod unjudged;
 
 use karpenter_health_change::{Draft, Outcome, Proposal};
-use karpenter_health_cluster::{Fact, Facts, LikeNodes, Snapshot};
+use karpenter_health_cluster::*;
 use karpenter_health_fixture::*;
 use karpenter_health_releases::crds::{NODE_CLASSES, NODE_POOLS};
 use serde_json::{Value, json};
@@ -51,22 +51,25 @@ fn cluster() -> Snapshot {
     world.baseline.schemas.set(NODE_POOLS, Fact::Present(schema));
     world.baseline.schemas.set(NODE_CLASSES, Fact::Present(open));
     let zone = ("topology.kubernetes.io/zone", "us-west-2a");
-    let nodes = LikeNodes {
+    let claim = NodeClaim {
         pool: "default".into(),
         labels: labels([zone, ("karpenter.sh/capacity-type", "on-demand")]),
-        image: None,
-        count: 12,
+        launched: Some(ago(60)),
+        ..NodeClaim::default()
     };
-    world.baseline.nodes = Fact::Present(vec![nodes]);
-    (world.baseline.workloads, world.baseline.daemon_sets) =
-        (Fact::Present(Vec::new()), Fact::Present(Default::default()));
+    (world.baseline.daemon_sets, world.kubernetes.tenants) =
+        (Fact::Present(Pods::default()), Fact::Present(Pods::default()));
     let mut with_a_pod = healthy();
     with_a_pod.leave_any_pod_pending();
     world.baseline.catalogue = with_a_pod.aws.catalogue;
 
     // Only objects that were read have the digests by which drift is told.
     let (objects, spec) = (proposal(&json!([pool(json!({})), class(json!({}))]).to_string()), Default::default());
-    Draft::new(world, &objects, &spec, Facts::default()).after
+    let mut world = Draft::new(world, &objects, &spec, Facts::default()).after;
+    world.kubernetes.fleet =
+        Fact::Present(Fleet { claims: vec![claim; 12], has_every_claim: true, ..Fleet::default() });
+    world.kubernetes.placed_pods = Fact::Present(Pods::default());
+    world
 }
 
 fn check_text(before: Snapshot, text: &str) -> Outcome {

@@ -1,7 +1,6 @@
 //! Proposed Kubernetes objects.
 
-use karpenter_health_cluster::{RunningWorkload, Subject};
-use karpenter_scheduling::{PodNeeds, Resources};
+use karpenter_health_cluster::Subject;
 
 use crate::*;
 
@@ -17,8 +16,14 @@ fn workload(kind: &str, cpu: f64) -> Value {
 fn with_running_pods() -> Snapshot {
     let (mut world, workload) = (cluster(), Subject::Deployment("apps/web".into()));
     let needs = PodNeeds { requests: Resources::default().with("cpu", 1), ..PodNeeds::default() };
-    let running = RunningWorkload { workload, pod: "apps/web-0".into(), count: 3, needs, is_on_karpenters_nodes: true };
-    world.baseline.workloads.edit().push(running);
+    let pods = vec![Pod { name: "apps/web-0".into(), place: Place::On("worker-0".into()), ..Pod::default() }; 3];
+    world.kubernetes.placed_pods.edit().0.push(PodGroup {
+        workload,
+        pods,
+        needs: needs.into(),
+        is_on_karpenters_nodes: true,
+        ..PodGroup::default()
+    });
     world
 }
 
@@ -49,7 +54,7 @@ fn a_requirement_replaces_only_the_nodes_that_it_excludes() {
 #[test]
 fn without_the_nodes_their_drift_is_unjudged() {
     let mut world = cluster();
-    world.baseline.nodes = Fact::NotRead;
+    world.kubernetes.fleet.edit().has_every_claim = false;
     leaves_unjudged(&check_text(world, &in_template(json!({"expireAfter": "1h"})).to_string()), "which nodes");
 }
 

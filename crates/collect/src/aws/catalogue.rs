@@ -13,8 +13,7 @@ use futures::{
     future::{BoxFuture, Shared, try_join_all},
 };
 use karpenter_health_api::Source;
-use karpenter_health_cluster::{Fact, Gap};
-use karpenter_scheduling::{InstanceType, Resources};
+use karpenter_health_cluster::{Fact, Gap, InstanceType, Resources};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
@@ -32,12 +31,12 @@ const WAIT_TIME: Duration = Duration::from_secs(12);
 const PARTS: [&str; 4] = ["c", "m", "r", "abdefghijklnopqstuvwxyz"];
 const ACTIONS: &str = "ec2:DescribeInstanceTypes or ec2:DescribeInstanceTypeOfferings";
 
-type Read = Shared<BoxFuture<'static, Result<Arc<Vec<InstanceType>>, Failure>>>;
+type Half = Shared<BoxFuture<'static, Result<Arc<Vec<InstanceType>>, Failure>>>;
 
 pub struct Catalogue {
     /// Its requests have no limit but that of the whole read.
     client: aws_sdk_ec2::Client,
-    latest: Mutex<Option<(Instant, Read)>>,
+    latest: Mutex<Option<(Instant, Half)>>,
 }
 
 impl Catalogue {
@@ -46,7 +45,7 @@ impl Catalogue {
     }
 
     /// With the time at which it began.
-    fn current_read(&self) -> (Instant, Read) {
+    fn current_read(&self) -> (Instant, Half) {
         let mut known = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         known.take_if(|(began, read)| {
             began.elapsed() > if matches!(read.peek(), Some(Ok(_))) { KEEP_TIME } else { RETRY_TIME }
@@ -158,6 +157,9 @@ fn describe(info: &InstanceTypeInfo) -> Option<InstanceType> {
         zones: Vec::new(),
         devices: devices(info),
         traits: traits(info),
+        nests_virtual_machines: info
+            .processor_info()
+            .is_some_and(|it| it.supported_features().iter().any(|it| it.as_str() == "nested-virtualization")),
     })
 }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use iam_policy::Arn;
-use karpenter_scheduling::InstanceType;
+use karpenter_health_cluster::InstanceType;
 
 use super::catalogue::KEEP_TIME;
 

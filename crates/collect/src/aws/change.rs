@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_cluster::{Document, Fact, Facts, Kubernetes, NewlyNamed, Snapshot};
-use karpenter_scheduling::InstanceType;
+use karpenter_health_cluster::{Document, Fact, Facts, InstanceType, Kubernetes, NewlyNamed, Snapshot};
 use tokio::time::Instant;
 
 use super::{Account, session::Session};
@@ -52,15 +51,14 @@ impl Account {
     /// Resolves the named classes' images as Karpenter would, and then reads the whole AWS half for these objects.
     pub async fn read_newly_named(&self, changed: &mut Snapshot, spec: &KarpenterHealthSpec, named: &NewlyNamed) {
         let Some(session) = self.further_session(&changed.kubernetes, spec).await else { return };
-        let classes =
-            changed.kubernetes.classes.peek().into_iter().flatten().filter(|class| named.classes.contains(&class.name));
+        let classes = changed.kubernetes.classes.items().filter(|class| named.classes.contains(&class.name));
         let (images, roles) = tokio::join!(
             join_all(classes.map(|class| session.resolve_images(class))),
             join_all(named.roles.iter().map(|role| session.role(role)))
         );
         if let Fact::Present(classes) = &mut changed.kubernetes.classes {
             for (class, images) in classes.iter_mut().filter(|class| named.classes.contains(&class.name)).zip(images) {
-                let images = images.peek().into_iter().flatten();
+                let images = images.items();
                 (class.resolved.images, class.resolved.architectures) =
                     images.map(|image| (image.id.clone(), image.architecture.into())).unzip();
             }

@@ -73,7 +73,7 @@ impl Session<'_> {
 
     /// A new pod is when an association takes effect, so it does not wait for the next round.
     fn pods_key(&self) -> String {
-        self.cluster.pods.peek().into_iter().flatten().map(|pod| pod.uid.as_str()).collect()
+        self.cluster.pods.items().map(|pod| pod.uid.as_str()).collect()
     }
 
     async fn association_summaries(

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Mutex};
 
 use futures::future::join_all;
-use karpenter_health_cluster::{Association, Aws, CNI_ACCOUNT, Credentials, Fact, NodeClass, Pod};
+use karpenter_health_cluster::{Association, Aws, CNI_ACCOUNT, Credentials, Fact, NodeClass, SystemPod};
 
 use super::session::Session;
 
@@ -50,7 +50,7 @@ impl Chains<'_> {
     }
 
     /// Returns whether the ServiceAccount is proven to have neither an association nor an annotation.
-    async fn account(&self, account: &str, pods: Vec<&Pod>) -> bool {
+    async fn account(&self, account: &str, pods: Vec<&SystemPod>) -> bool {
         let annotation =
             self.session.cluster.service_accounts.peek(account).and_then(|account| account.role_arn.as_deref());
         let held = pods.into_iter().filter_map(|pod| match &pod.credentials {
@@ -91,14 +91,14 @@ impl Chains<'_> {
     async fn controller(&self) {
         let cluster = self.session.cluster;
         let Some(controller) = cluster.controller.peek() else { return };
-        let (account, pods) = (controller.service_account_key(), cluster.pods.peek().into_iter().flatten().collect());
+        let (account, pods) = (controller.service_account_key(), cluster.pods.items().collect());
         let second_hop = join_all(controller.settings.assume_role_arn.iter().map(|arn| self.role(arn)));
         let (is_unbound, _) = tokio::join!(self.account(&account, pods), second_hop);
         if !is_unbound {
             return;
         }
         let others = self.session.all_associations(&controller.service_account).await;
-        let all = || others.peek().into_iter().flatten();
+        let all = || others.items();
         let is_likely = |other: &&Association| {
             other.is_named_like_karpenter() || other.service_account == controller.service_account
         };
@@ -129,7 +129,7 @@ impl Chains<'_> {
 
     async fn running_nodes(&self) {
         let instances = self.session.instances().await;
-        let ids = self.session.cluster.nodes.peek().into_iter().flatten().filter_map(|node| node.instance_id.as_ref());
+        let ids = self.session.cluster.nodes.items().filter_map(|node| node.instance_id.as_ref());
         let profiles: BTreeSet<&String> = ids.filter_map(|id| instances.peek(id)?.instance_profile.as_ref()).collect();
         join_all(profiles.into_iter().map(|name| self.role_in(name))).await;
     }
@@ -152,15 +152,7 @@ impl Chains<'_> {
     }
 
     async fn spot(&self) {
-        if self
-            .session
-            .cluster
-            .pools
-            .peek()
-            .into_iter()
-            .flatten()
-            .any(|pool| !pool.foreign && pool.admits_capacity("spot"))
-        {
+        if self.session.cluster.pools.items().any(|pool| !pool.foreign && pool.admits_capacity("spot")) {
             let role: Fact<_> = self.session.role_head("AWSServiceRoleForEC2Spot").await;
             self.record(|aws| aws.spot_role = role.map(drop));
         }

@@ -87,8 +87,7 @@ impl Session<'_> {
         }
         let images =
             self.images(None, vec![filter("image-id", ids.into_iter().take(MAX_FILTER_VALUES))], Wanted::All).await;
-        let dates =
-            images.peek().into_iter().flatten().filter_map(|image| Some((image.id.clone(), image.created?))).collect();
+        let dates = images.items().filter_map(|image| Some((image.id.clone(), image.created?))).collect();
         (images.map(|images| images.into_iter().map(|image| (image.id, image.name)).collect()), dates)
     }
 

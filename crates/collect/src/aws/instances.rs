@@ -84,7 +84,7 @@ impl Session<'_> {
     /// The sample is read once a round however nodes come and go, so an instance that is new to it is not read yet.
     pub async fn instances(&self) -> Facts<Instance> {
         let own = self.controller_instance_ids();
-        let of_nodes = self.cluster.nodes.peek().into_iter().flatten().filter_map(|node| node.instance_id.as_deref());
+        let of_nodes = self.cluster.nodes.items().filter_map(|node| node.instance_id.as_deref());
         let of_claims = self
             .cluster
             .claims

@@ -7,15 +7,14 @@ use std::{
     time::Duration,
 };
 
-use karpenter_health_cluster::{Fact, Gap};
+use karpenter_health_cluster::{Fact, Gap, GapKind};
 use tokio::time::Instant;
 
 /// Karpenter draws on the same rate limits.
 const MIN_ROUND: Duration = Duration::from_secs(30);
 /// What was read this recently needs no second look before a finding is announced.
 const FRESH: Duration = Duration::from_secs(10);
-/// How the message of a throttled read ends.
-pub const THROTTLED: &str = "was throttled";
+
 const UNUSED_ROUNDS: u64 = 10;
 
 pub type Answer<T> = Result<Option<T>, Gap>;
@@ -56,7 +55,7 @@ pub enum Keep {
 }
 
 fn is_throttled(gap: &Gap) -> bool {
-    gap.message.ends_with(THROTTLED)
+    gap.kind == GapKind::Throttled
 }
 
 impl Rounds {

@@ -42,13 +42,13 @@ pub struct Account {
 }
 
 #[derive(Default)]
-pub struct Read {
+pub struct Half {
     aws: Aws,
     /// The reads that failed, and whose last good value stands in for them.
     reused: Vec<Gap>,
 }
 
-impl Read {
+impl Half {
     pub fn put_into(self, snapshot: &mut Snapshot) {
         snapshot.reused.extend(BTreeSet::from_iter(self.reused));
         snapshot.aws = self.aws;
@@ -73,17 +73,17 @@ impl Account {
         self.memory.postponed_read()
     }
 
-    pub async fn read(&self, cluster: &Kubernetes, spec: &KarpenterHealthSpec, deadline: Instant) -> Read {
+    pub async fn read(&self, cluster: &Kubernetes, spec: &KarpenterHealthSpec, deadline: Instant) -> Half {
         if cluster.controller.peek().is_none() {
-            return Read::default();
+            return Half::default();
         }
         let Some(session) = self.session(cluster, spec, deadline).await else {
             let gap = Gap::failed(Source::Eks, "The region is not known; set it in the spec, or with --region");
             let aws = Aws { cluster: Fact::Unreadable(gap.clone()), subnets: Fact::Unreadable(gap), ..Aws::default() };
-            return Read { aws, reused: Vec::new() };
+            return Half { aws, reused: Vec::new() };
         };
         let (aws, consoles) = tokio::join!(session.everything(), session.consoles(&self.consoles));
-        Read {
+        Half {
             aws: Aws { consoles, ..aws },
             reused: session.reused.into_inner().unwrap_or_else(PoisonError::into_inner),
         }

@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     catalogue::Catalogue,
-    memory::{Answer, Keep, Memory, THROTTLED},
+    memory::{Answer, Keep, Memory},
     pacer::Pacer,
 };
 use crate::innermost_cause;
@@ -186,7 +186,7 @@ impl Session<'_> {
             Some(_turn) => timeout_at(self.deadline, call)
                 .await
                 .unwrap_or_else(|_| Err(if pacer.is_slowed() { Failure::Throttled } else { Failure::TimedOut })),
-            None => return Err(Gap::failed(source_of(action), format!("{action} {THROTTLED}"))),
+            None => return Err(Gap::throttled(source_of(action), action)),
         };
         let message = match outcome {
             Ok(answer) => return Ok(Some(answer)),
@@ -195,7 +195,7 @@ impl Session<'_> {
             Err(Failure::Of(what)) => format!("{action} {what}"),
             Err(Failure::Throttled) => {
                 pacer.slow_down();
-                format!("{action} {THROTTLED}")
+                return Err(Gap::throttled(source_of(action), action));
             }
             Err(Failure::TimedOut) => {
                 format!("{action} timed out; if it is out of reach by design, skip the source {}", source_of(action))

@@ -8,7 +8,7 @@ use kube::api::ListParams;
 
 use super::{
     api::{Api, Collection},
-    pods,
+    system_pods,
 };
 
 const SYSTEM: Option<&str> = Some("kube-system");
@@ -44,7 +44,7 @@ pub async fn dns(api: &Api<'_>) -> Fact<ClusterDns> {
         Some(0) => {
             let (all, params) =
                 (Collection::new("v1", "pods", SYSTEM), ListParams::default().labels("k8s-app=kube-dns"));
-            api.list_cache(&all, params, (20, "pods of cluster DNS"), pods::describe_first_container)
+            api.list_cache(&all, params, (20, "pods of cluster DNS"), system_pods::describe_first_container)
                 .await
                 .map(|pods| ClusterDns { ready_endpoints: 0, pods })
         }

@@ -94,6 +94,11 @@ impl<'a> Api<'a> {
         Self { client, deadline: Instant::now() + ALL_REQUESTS_TIME, left_out: Mutex::default() }
     }
 
+    /// For a command that lists every pod, which takes a while where there are 150,000.
+    pub fn patient(client: &'a kube::Client) -> Self {
+        Self { deadline: Instant::now() + 9 * ALL_REQUESTS_TIME, ..Self::new(client) }
+    }
+
     /// Records something that the snapshot lacks, although the fact that it belongs to was read.
     pub fn leave_out(&self, gap: Gap) {
         self.left_out.lock().unwrap_or_else(PoisonError::into_inner).insert(gap);

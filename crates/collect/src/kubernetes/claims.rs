@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use karpenter_disruption::ManagedNode;
 use karpenter_health_cluster::{
-    ClaimCount, Claims, Condition, Crd, Fact, Facts, Labels, Launches, NodeClaim, condition,
+    ClaimCount, Claims, Crd, Fact, Facts, Labels, Launches, NodeClaim, Question, condition, labels,
     time::{EVIDENCE_WINDOW, within},
 };
-use karpenter_health_objects::fields::{ClassReference, redacted};
+use karpenter_health_objects::{claim, fields::redacted};
 use karpenter_health_releases::crds::NODE_CLAIMS;
 use kube::api::ListParams;
-use serde::Deserialize;
 
 use super::{api::Api, resources::collection};
 
@@ -20,86 +18,26 @@ const EXAMPLES: usize = 3;
 /// With the nodes, their instances fit into one EC2 filter.
 const MAX_UNFINISHED: usize = 120;
 
-#[derive(Deserialize)]
-struct Claim {
-    metadata: Metadata,
-    spec: Spec,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    creation_timestamp: Timestamp,
-    deletion_timestamp: Option<Timestamp>,
-    #[serde(default)]
-    labels: Labels,
-    #[serde(default)]
-    finalizers: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Spec {
-    node_class_ref: ClassReference,
-    expire_after: Option<String>,
-    termination_grace_period: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Status {
-    #[serde(rename = "providerID")]
-    provider_id: String,
-    node_name: Option<String>,
-    last_pod_event_time: Option<Timestamp>,
-    conditions: Vec<Condition>,
-}
-
-/// With each claim as the disruption model sees it, before its Node and its pods are read.
-pub async fn read(api: &Api<'_>, crds: &Facts<Crd>) -> (Fact<Claims>, Vec<ManagedNode>) {
+/// With each claim. A verdict keeps them without their labels.
+pub async fn read(api: &Api<'_>, crds: &Facts<Crd>, question: &Question) -> (Fact<Claims>, Vec<NodeClaim>) {
     let all = match collection(crds, NODE_CLAIMS) {
         Ok(all) => all,
         Err(fact) => return (fact, Vec::new()),
     };
-    let (mut claims, mut managed) = (Claims { by_pool: Some(BTreeMap::new()), ..Claims::default() }, Vec::new());
-    let each = |claim| {
-        managed.extend(describe_node(&claim));
-        add(&mut claims, claim);
+    let (mut claims, mut kept) = (Claims { by_pool: Some(BTreeMap::new()), ..Claims::default() }, Vec::new());
+    let each = |listed| {
+        let Some(mut claim) = claim::describe(listed) else { return };
+        add(&mut claims, &claim);
+        if !question.is_about_the_fleet() {
+            (claim.labels, claim.image, claim.instance_id) = Default::default();
+        }
+        kept.push(NodeClaim { conditions: Vec::new(), ..claim });
     };
     let scanned = api.scan(&all, ListParams::default().limit(250), each).await;
     if !keep_examples(&mut claims) {
         api.reach_limit(MAX_UNFINISHED, "kinds of unfinished NodeClaim");
     }
-    (scanned.map(|()| claims), managed)
-}
-
-fn describe_node(Claim { metadata, spec, status }: &Claim) -> Option<ManagedNode> {
-    let held = |name| condition(&status.conditions, name).filter(|state| state.is_true());
-    (!spec.node_class_ref.is_foreign()).then(|| ManagedNode {
-        claim: metadata.name.clone(),
-        pool: metadata.labels.get("karpenter.sh/nodepool").cloned().unwrap_or_default(),
-        name: status.node_name.clone().filter(|name| !name.is_empty()),
-        created: metadata.creation_timestamp,
-        initialized: held("Initialized").map(|state| state.last_transition_time),
-        deleted: metadata.deletion_timestamp,
-        drift: held("Drifted").map(|state| (state.reason.clone(), state.last_transition_time)),
-        is_consolidatable: held("Consolidatable").is_some(),
-        last_pod_event: status.last_pod_event_time,
-        expire_after: spec.expire_after.clone(),
-        termination_grace_period: spec.termination_grace_period.clone(),
-        is_drained: held("Drained").is_some(),
-        has_detached_volumes: held("VolumesDetached").is_some(),
-        is_instance_terminating: held("InstanceTerminating").is_some(),
-        other_finalizers: others_than_karpenters(&metadata.finalizers).collect(),
-        ..ManagedNode::default()
-    })
-}
-
-pub fn others_than_karpenters(finalizers: &[String]) -> impl Iterator<Item = String> {
-    finalizers.iter().filter(|name| *name != "karpenter.sh/termination").cloned()
+    (scanned.map(|()| claims), kept)
 }
 
 fn count(of: &mut ClaimCount, name: &str) {
@@ -109,40 +47,24 @@ fn count(of: &mut ClaimCount, name: &str) {
     }
 }
 
-fn add(claims: &mut Claims, Claim { mut metadata, spec, status }: Claim) {
-    if spec.node_class_ref.is_foreign() {
-        return;
-    }
-    let pool = metadata.labels.remove("karpenter.sh/nodepool").unwrap_or_default();
-    let reached = |stage| {
-        condition(&status.conditions, stage).filter(|state| state.is_true()).map(|state| state.last_transition_time)
-    };
+fn add(claims: &mut Claims, claim: &NodeClaim) {
+    let registered =
+        condition(&claim.conditions, "Registered").filter(|it| it.is_true()).map(|it| it.last_transition_time);
     claims.total += 1;
-    count(claims.by_pool.get_or_insert_default().entry(pool.clone()).or_default(), &metadata.name);
-    count(claims.by_class.entry(spec.node_class_ref.name.clone()).or_default(), &metadata.name);
-    claims.last_launch = claims.last_launch.max(reached("Launched"));
-    let joined = reached("Registered").and(reached("Launched"));
-    let is_spot = metadata.labels.get("karpenter.sh/capacity-type").is_some_and(|capacity| capacity == "spot");
-    let launches = Launches { last: reached("Launched"), joined, joined_on_spot: joined.filter(|_| is_spot) };
-    claims.launches.entry(pool.clone()).or_default().keep_latest(&launches);
-    if let Some(joined) = reached("Registered") {
-        let last = claims.last_registration.entry(pool.clone()).or_insert(joined);
+    count(claims.by_pool.get_or_insert_default().entry(claim.pool.clone()).or_default(), &claim.name);
+    count(claims.by_class.entry(claim.class.clone()).or_default(), &claim.name);
+    claims.last_launch = claims.last_launch.max(claim.launched);
+    let joined = registered.and(claim.launched);
+    let is_spot = claim.labels.get(labels::CAPACITY_TYPE).is_some_and(|capacity| capacity == "spot");
+    let launches = Launches { last: claim.launched, joined, joined_on_spot: joined.filter(|_| is_spot) };
+    claims.launches.entry(claim.pool.clone()).or_default().keep_latest(&launches);
+    if let Some(joined) = registered {
+        let last = claims.last_registration.entry(claim.pool.clone()).or_insert(joined);
         *last = joined.max(*last);
     }
-    let lately = reached("Initialized").filter(|time| within(*time, Timestamp::now(), EVIDENCE_WINDOW));
-    claims.lately_initialized.extend(lately.map(|time| (metadata.name.clone(), time)));
-    if reached("Initialized").is_none() {
-        claims.unfinished.push(NodeClaim {
-            name: metadata.name,
-            created: metadata.creation_timestamp,
-            pool,
-            class: spec.node_class_ref.name,
-            instance_id: status.provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).map(Into::into),
-            node: status.node_name,
-            conditions: status.conditions,
-            vanished: None,
-        });
-    }
+    let lately = claim.initialized.filter(|time| within(*time, Timestamp::now(), EVIDENCE_WINDOW));
+    claims.lately_initialized.extend(lately.map(|time| (claim.name.clone(), time)));
+    claims.unfinished.extend(claim.initialized.is_none().then(|| NodeClaim { labels: Labels::new(), ..claim.clone() }));
 }
 
 /// Keeps the oldest few claims that are stuck in each way in each pool. It returns whether every way has one left.
@@ -175,7 +97,7 @@ mod tests {
 
     use super::*;
 
-    fn unregistered(pool: &str, minutes: i64) -> Claim {
+    fn unregistered(pool: &str, minutes: i64) -> claim::ClaimObject {
         let labels = json!({"karpenter.sh/nodepool": pool});
         let metadata =
             json!({"name": format!("{pool}-{minutes}"), "creationTimestamp": ago(minutes), "labels": labels});
@@ -188,8 +110,8 @@ mod tests {
     #[test]
     fn old_claims_of_one_pool_hide_none_of_another() {
         let mut claims = Claims::default();
-        (100..600).for_each(|minutes| add(&mut claims, unregistered("old", minutes)));
-        add(&mut claims, unregistered("new", 9));
+        (100..600).for_each(|minutes| add(&mut claims, &claim::describe(unregistered("old", minutes)).unwrap()));
+        add(&mut claims, &claim::describe(unregistered("new", 9)).unwrap());
         assert!(keep_examples(&mut claims));
         let names: Vec<&str> = claims.unfinished.iter().map(|claim| claim.name.as_str()).collect();
         assert_eq!(names, ["old-599", "old-598", "old-597", "new-9"]);
@@ -199,7 +121,8 @@ mod tests {
     #[test]
     fn more_pools_than_the_limit_are_reported() {
         let mut claims = Claims::default();
-        (0..=MAX_UNFINISHED).for_each(|pool| add(&mut claims, unregistered(&format!("pool{pool}"), 9)));
+        (0..=MAX_UNFINISHED)
+            .for_each(|pool| add(&mut claims, &claim::describe(unregistered(&format!("pool{pool}"), 9)).unwrap()));
         assert!(!keep_examples(&mut claims));
     }
 }

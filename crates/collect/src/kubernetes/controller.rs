@@ -5,13 +5,13 @@ use k8s_openapi::api::{
     core::v1::{self, ConfigMap},
 };
 use karpenter_health_api::{ControllerRef, KarpenterHealthSpec};
-use karpenter_health_cluster::{Controller, Fact, Facts, Labels, Pod};
+use karpenter_health_cluster::{Controller, Fact, Facts, Labels, SystemPod};
 use karpenter_health_objects::controller::{GLOBAL_SETTINGS, config_map_names, describe, karpenter_container};
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
     api::{Api, Collection},
-    pods,
+    system_pods,
 };
 
 const MAX_PODS: usize = 10;
@@ -90,13 +90,13 @@ pub async fn read_config_maps(api: &Api<'_>, namespace: Option<&str>, names: Vec
 }
 
 /// With the time at which the grace of the last terminating one ends. Those are not among the pods.
-pub async fn pods(api: &Api<'_>, controller: &Controller) -> (Fact<Vec<Pod>>, Option<jiff::Timestamp>) {
+pub async fn pods(api: &Api<'_>, controller: &Controller) -> (Fact<Vec<SystemPod>>, Option<jiff::Timestamp>) {
     let params =
         ListParams::default().labels(&controller.selector()).fields("status.phase!=Failed,status.phase!=Succeeded");
     let mut terminating_until = None;
     let describe = |pod: v1::Pod| {
         terminating_until = terminating_until.max(pod.metadata.deletion_timestamp.as_ref().map(|time| time.0));
-        pods::describe(&pod, karpenter_container(&pod.spec.as_ref()?.containers)?)
+        system_pods::describe(&pod, karpenter_container(&pod.spec.as_ref()?.containers)?)
     };
     let all = Collection::new("v1", "pods", Some(&controller.namespace));
     (api.list_cache(&all, params, (MAX_PODS, "of the controller's pods"), describe).await, terminating_until)

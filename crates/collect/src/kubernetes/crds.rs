@@ -58,7 +58,7 @@ pub async fn services(api: &Api<'_>, crds: &Facts<Crd>, webhooks: &Fact<Vec<Admi
     let named = crds
         .present()
         .filter_map(|crd| crd.conversion.as_ref())
-        .chain(webhooks.peek().into_iter().flatten().map(|webhook| &webhook.service));
+        .chain(webhooks.items().map(|webhook| &webhook.service));
     let named: BTreeSet<(String, String)> =
         named.map(|service| (service.namespace.clone(), service.name.clone())).collect();
     let read = async |(namespace, name): (String, String)| {

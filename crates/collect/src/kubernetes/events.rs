@@ -1,21 +1,19 @@
 //! Warnings from Karpenter and the VPC CNI. Launch errors that delete their claim at once survive only here.
 
+use karpenter_health_objects::fields::{plain, quote, time};
 use std::collections::{BTreeMap, HashMap};
 
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use karpenter_health_cluster::{
-    Controller, Event, Fact, Pod, Subject,
+    Controller, Event, Fact, Subject, SystemPod,
     time::{EVIDENCE_WINDOW, within},
 };
 use karpenter_health_symptoms::repeat_key;
 use kube::api::ListParams;
 
-use super::{
-    api::{Api, Collection},
-    plain, quote, time,
-};
+use super::api::{Api, Collection};
 
 const MAX_KINDS: usize = 200;
 
@@ -32,8 +30,8 @@ pub async fn read(api: &Api<'_>) -> Fact<Vec<Event>> {
 }
 
 /// A container that the kubelet kills logs nothing about it, so these Events are read once one has restarted.
-pub async fn failed_probes(api: &Api<'_>, controller: &Fact<Controller>, pods: &Fact<Vec<Pod>>) -> Vec<Event> {
-    let crashing = pods.peek().into_iter().flatten().find(|pod| pod.is_crash_looping(Timestamp::now()));
+pub async fn failed_probes(api: &Api<'_>, controller: &Fact<Controller>, pods: &Fact<Vec<SystemPod>>) -> Vec<Event> {
+    let crashing = pods.items().find(|pod| pod.is_crash_looping(Timestamp::now()));
     let (Some(controller), Some(pod)) = (controller.peek(), crashing) else { return Vec::new() };
     of_pod(api, &controller.namespace, &pod.name, "reason=Unhealthy").await
 }

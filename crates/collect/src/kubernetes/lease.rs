@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1;
-use karpenter_health_cluster::{Controller, Fact, Lease, Pod};
+use karpenter_health_cluster::{Controller, Fact, Lease, SystemPod};
 
 use super::api::{Api, Collection};
 
@@ -40,11 +40,11 @@ fn describe(lease: v1::Lease) -> Lease {
 pub async fn confirm_expiry(
     api: &Api<'_>,
     controller: &Fact<Controller>,
-    pods: &Fact<Vec<Pod>>,
+    pods: &Fact<Vec<SystemPod>>,
     lease: Fact<Lease>,
 ) -> Fact<Lease> {
     let (Some(controller), Some(first)) = (controller.peek(), lease.peek()) else { return lease };
-    let holder_runs = pods.peek().into_iter().flatten().any(|pod| pod.leader && pod.ready);
+    let holder_runs = pods.items().any(|pod| pod.leader && pod.ready);
     if !holder_runs || lag_of(first, Timestamp::now()).is_none() {
         return lease;
     }

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1;
-use karpenter_health_cluster::{Claims, Condition, Daemons, Fact, Facts, Node, Pod};
-use karpenter_scheduling::Taint;
+use karpenter_health_cluster::{Claims, Daemons, Fact, Facts, Labels, Node, SystemPod};
+use karpenter_health_objects::node::{self, NodeObject};
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
     api::{Api, Collection},
-    pods::describe_first_container,
-    quote, time,
+    system_pods::describe_first_container,
 };
 
 const MAX_GROUPS: usize = 40;
@@ -24,49 +23,19 @@ const GROUP_LABELS: [&str; 4] = [
     "node.kubernetes.io/instance-type",
 ];
 
-fn describe(node: &v1::Node) -> Node {
-    let label = |key: &str| node.labels().get(key).cloned();
-    let id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()?.rsplit('/').next());
-    let ready = node
-        .status
-        .as_ref()
-        .and_then(|status| status.conditions.as_ref()?.iter().find(|condition| condition.type_ == "Ready"));
-    let compute_type = label("eks.amazonaws.com/compute-type");
-    Node {
-        name: node.name_any(),
-        created: time(node.metadata.creation_timestamp.as_ref()),
-        // Auto Mode's instances are AWS's own, and may be hidden from the account.
-        instance_id: id.filter(|id| id.starts_with("i-") && compute_type.as_deref() != Some("auto")).map(Into::into),
-        region: label("topology.kubernetes.io/region"),
-        compute_type,
-        pool: label("karpenter.sh/nodepool"),
-        labels: if label("karpenter.sh/nodepool").is_none() { node.labels().clone() } else { Default::default() },
-        taints: (node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()))
-            .map(|taint| Taint {
-                key: taint.key.clone(),
-                value: taint.value.clone().unwrap_or_default(),
-                effect: taint.effect.clone(),
-            })
-            .collect(),
-        allocatable: (node.status.iter().flat_map(|status| status.allocatable.iter().flatten()))
-            .map(|(resource, amount)| (resource.clone(), amount.0.clone()))
-            .collect(),
-        ready: ready.map(|ready| Condition {
-            r#type: "Ready".into(),
-            status: ready.status.clone(),
-            reason: quote(ready.reason.as_ref()),
-            message: quote(ready.message.as_ref()),
-            last_transition_time: time(ready.last_transition_time.as_ref()),
-        }),
-    }
+/// The labels of a node outside Karpenter tell which pods are meant for its group.
+fn describe(listed: NodeObject) -> Node {
+    let node = node::describe(listed);
+    if node.pool.is_some() { Node { labels: Labels::new(), ..node } } else { node }
 }
 
 /// A group's nodes share a role, so its oldest ready node and its oldest unready one stand for them all.
 pub async fn outside_karpenter(api: &Api<'_>) -> Fact<Vec<Node>> {
     let mut groups = BTreeMap::<(bool, bool, Option<String>), Node>::new();
     let params = ListParams::default().labels("!karpenter.sh/nodepool");
-    let add = |listed: v1::Node| {
-        let (node, group) = (describe(&listed), GROUP_LABELS.iter().find_map(|key| listed.labels().get(*key)).cloned());
+    let add = |listed: NodeObject| {
+        let node = describe(listed);
+        let group = GROUP_LABELS.iter().find_map(|key| node.labels.get(*key)).cloned();
         let known = groups.entry((node.is_ready(), node.instance_id.is_none(), group)).or_insert_with(|| node.clone());
         if node.created < known.created {
             *known = node;
@@ -82,12 +51,12 @@ pub async fn outside_karpenter(api: &Api<'_>) -> Fact<Vec<Node>> {
 
 pub async fn with_their_daemons(
     api: &Api<'_>,
-    pods: &Fact<Vec<Pod>>,
+    pods: &Fact<Vec<SystemPod>>,
     claims: &Fact<Claims>,
     others: Fact<Vec<Node>>,
 ) -> (Fact<Vec<Node>>, Facts<Daemons>) {
     let Fact::Present(mut nodes) = others else { return (others, Facts::default()) };
-    let hosts: Vec<&String> = pods.peek().into_iter().flatten().filter_map(|pod| pod.node.as_ref()).collect();
+    let hosts: Vec<&String> = pods.items().filter_map(|pod| pod.node.as_ref()).collect();
     // The oldest claims come first, so in reverse each pool is left with its oldest.
     let unfinished = claims.peek().into_iter().flat_map(|claims| claims.unfinished.iter().rev());
     let stuck: BTreeMap<_, _> = unfinished.filter_map(|claim| Some((&claim.pool, claim.node.as_ref()?))).collect();
@@ -107,11 +76,11 @@ pub async fn with_their_daemons(
         (name, daemons)
     });
     let (fetched, daemons) =
-        tokio::join!(join_all(lacking.iter().map(|name| api.get::<v1::Node>(&collection, name))), join_all(daemons));
+        tokio::join!(join_all(lacking.iter().map(|name| api.get::<NodeObject>(&collection, name))), join_all(daemons));
     if let Some(unread) = fetched.iter().find(|node| node.gap().is_some()) {
         return (unread.dependent(), Facts::default());
     }
-    nodes.extend(fetched.iter().filter_map(Fact::peek).map(describe));
+    nodes.extend(fetched.into_iter().filter_map(|node| api.noting_gap(node)).map(describe));
     (Fact::Present(nodes), daemons.into_iter().collect())
 }
 
@@ -136,11 +105,11 @@ async fn daemons_on(api: &Api<'_>, node: &str, hosts_controller: bool) -> Fact<D
             return None;
         };
         // One that is being replaced is as good as one that is starting.
-        let leaving = Pod {
+        let leaving = SystemPod {
             name: pod.name_any(),
             created: jiff::Timestamp::now(),
             credentials: karpenter_health_cluster::Credentials::Other,
-            ..Pod::default()
+            ..SystemPod::default()
         };
         *slot = describe_first_container(pod).or(slot.take()).or(Some(leaving));
         None::<()>

@@ -5,16 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
-use karpenter_health_cluster::{
-    Fact, Facts, Kubernetes, Nomination, PodRefusal, PodState,
-    time::{GRACE, within},
-};
+use karpenter_health_cluster::{Fact, Facts, Nomination, PodRefusal};
+use karpenter_health_objects::fields::quote;
 use kube::api::ListParams;
 
 use super::{
     api::{Api, Collection},
     events::last_seen,
-    quote,
 };
 
 const NAMESPACES_AT_ONCE: usize = 20;
@@ -24,15 +21,15 @@ type LastWord = (Timestamp, bool, String);
 
 /// `logged` gives what the log says against the pod of this `namespace/name`.
 pub async fn read(
-    client: &kube::Client,
-    cluster: &Kubernetes,
+    api: &Api<'_>,
+    pods: &BTreeSet<String>,
     logged: impl Fn(&str) -> Option<PodRefusal>,
 ) -> (Facts<PodRefusal>, BTreeMap<String, Nomination>) {
-    let (api, wanted) = (Api::new(client), Vec::from_iter(wanted_by_namespace(cluster)));
+    let wanted = Vec::from_iter(by_namespace(pods));
     let (mut refusals, mut nominations) = (Facts::default(), BTreeMap::new());
     for some in wanted.chunks(NAMESPACES_AT_ONCE) {
         let mut reads = Vec::new();
-        some.iter().for_each(|(namespace, names)| reads.push(last_words(&api, namespace, names)));
+        some.iter().for_each(|(namespace, names)| reads.push(last_words(api, namespace, names)));
         for ((namespace, names), words) in some.iter().zip(join_all(reads).await) {
             for name in names {
                 let key = format!("{namespace}/{name}");
@@ -55,13 +52,9 @@ pub async fn read(
     (refusals, nominations)
 }
 
-fn wanted_by_namespace(cluster: &Kubernetes) -> BTreeMap<&str, BTreeSet<&str>> {
-    let waiting = cluster.pending_pods.peek().into_iter().flatten();
-    let lasting = waiting.filter(|pod| !within(pod.since, Timestamp::now(), GRACE)).map(|pod| &pod.name);
-    let asked = cluster.asked_pods.peek().into_iter().flatten();
-    let unschedulable = asked.filter(|pod| matches!(pod.state, PodState::Unschedulable(_))).map(|pod| &pod.name);
+fn by_namespace(pods: &BTreeSet<String>) -> BTreeMap<&str, BTreeSet<&str>> {
     let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
-    for (namespace, name) in lasting.chain(unschedulable).filter_map(|key| key.split_once('/')) {
+    for (namespace, name) in pods.iter().filter_map(|key| key.split_once('/')) {
         wanted.entry(namespace).or_default().insert(name);
     }
     wanted

@@ -1,6 +1,8 @@
 //! What is common to reading Karpenter's resources, of either API version.
 
-use karpenter_health_cluster::{Crd, Fact, Facts};
+use karpenter_health_api::Source;
+use karpenter_health_cluster::{Crd, Fact, Facts, Gap};
+use karpenter_health_objects::fields::{Malformed, string};
 use kube::api::ListParams;
 use serde_json::Value;
 
@@ -20,9 +22,26 @@ pub fn collection<T>(crds: &Facts<Crd>, name: &str) -> Result<Collection, Fact<T
     }
 }
 
-pub async fn list<T>(api: &Api<'_>, crds: &Facts<Crd>, crd: &str, describe: fn(Value) -> Option<T>) -> Fact<Vec<T>> {
-    match collection(crds, crd) {
-        Ok(all) => api.list(&all, ListParams::default().limit(50), describe).await,
-        Err(fact) => fact,
+/// One malformed object makes the list unreadable, since leaving it out would say that it does not exist.
+pub async fn list<T>(
+    api: &Api<'_>,
+    crds: &Facts<Crd>,
+    crd: &str,
+    describe: fn(&Value) -> Result<T, Malformed>,
+) -> Fact<Vec<T>> {
+    let all = match collection(crds, crd) {
+        Ok(all) => all,
+        Err(fact) => return fact,
+    };
+    let described = |object: Value| {
+        let name = format!("{} {}", string(&object["kind"]), string(&object["metadata"]["name"]));
+        Some(
+            describe(&object)
+                .map_err(|Malformed(path)| Gap::failed(Source::Kubernetes, format!("{path} of {name} is malformed"))),
+        )
+    };
+    match api.list(&all, ListParams::default().limit(50), described).await {
+        Fact::Present(listed) => listed.into_iter().collect::<Result<_, _>>().map(Some).into(),
+        unread => unread.dependent(),
     }
 }

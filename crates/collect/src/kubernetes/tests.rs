@@ -22,12 +22,12 @@ async fn a_list_that_is_not_found_or_is_a_web_page_is_a_gap_that_says_why() {
     for (status, body, words) in
         [(404, "404 page not found", "404 Not Found"), (200, "<html>Sign in</html>", "login page")]
     {
-        let (cluster, _) =
-            read(&answering(status, || body.into()), &Default::default(), &Focus::Trouble, &NodeMemory::default())
+        let (cluster, ..) =
+            read(&answering(status, || body.into()), &Default::default(), &Question::Verdict, &NodeMemory::default())
                 .await
                 .unwrap();
         for gap in [cluster.controller.gap(), cluster.pending_pods.gap(), cluster.nodes.gap(), cluster.events.gap()] {
-            assert!(gap.is_some_and(|gap| !gap.skipped && gap.message.contains(words)), "{gap:?}");
+            assert!(gap.is_some_and(|gap| !gap.is_skipped() && gap.message.contains(words)), "{gap:?}");
         }
     }
 }

@@ -1,64 +1,67 @@
-//! Where the volumes of waiting pods can be attached.
+//! Where pods' volumes can be attached, and where they are.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim},
-    storage::v1::StorageClass,
+    storage::v1::{CSINode, StorageClass, VolumeAttachment},
 };
-use karpenter_health_cluster::{Fact, Gap};
-use karpenter_scheduling::{
-    PodNeeds, Requirement, Volume,
+use karpenter_health_cluster::{
+    Attachment, Fact, Facts, Fleet, Gap, Kubernetes, ManagedNode, Requirement, Volume,
     VolumePlacement::{self, Unusable, Within},
 };
-use kube::ResourceExt;
+use karpenter_health_objects::needs;
+use kube::{ResourceExt, api::ListParams};
 
 use super::api::{Api, Collection};
 
 const AT_ONCE: usize = 50;
 
-/// Each pod comes with its namespace.
-pub async fn place(api: &Api<'_>, pods: &mut [(String, &mut PodNeeds)]) {
-    let mut volumes: Vec<(String, &mut Volume)> = Vec::new();
-    for (namespace, needs) in pods {
-        volumes.extend(needs.volumes.iter_mut().map(|volume| (namespace.clone(), volume)));
-    }
+/// The claims are named `namespace/name`. Each is fetched by itself, as an install need not be allowed to list them.
+pub async fn read(api: &Api<'_>, claims: &BTreeSet<String>) -> Facts<Volume> {
     let mut reads = Vec::new();
-    for (namespace, volume) in volumes {
-        reads.push(async move {
-            match placement(api, &namespace, volume).await {
-                Ok(placement) => volume.placement = placement,
-                Err(gap) => api.leave_out(gap),
-            }
-        });
+    for key in claims {
+        reads.push(async move { (key.clone(), Fact::from(of_claim(api, key).await.map(Some))) });
     }
-    stream::iter(reads).buffer_unordered(AT_ONCE).count().await;
+    stream::iter(reads).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
 }
 
-/// It also notes in `used` what only some releases mind.
-async fn placement(api: &Api<'_>, namespace: &str, used: &mut Volume) -> Result<VolumePlacement, Gap> {
+async fn of_claim(api: &Api<'_>, key: &str) -> Result<Volume, Gap> {
+    let unusable = |why: String| Volume { placement: Unusable(why), ..Volume::default() };
+    let (namespace, name) = key.split_once('/').unwrap_or_default();
     let claims = Collection::new("v1", "persistentvolumeclaims", Some(namespace));
-    let Some(claim) = found::<PersistentVolumeClaim>(api.get(&claims, &used.claim).await)? else {
-        return Ok(Unusable("does not exist".into()));
+    let Some(claim) = found::<PersistentVolumeClaim>(api.get(&claims, name).await)? else {
+        return Ok(unusable("does not exist".into()));
     };
     if claim.metadata.deletion_timestamp.is_some() {
-        return Ok(Unusable("is being deleted".into()));
+        return Ok(unusable("is being deleted".into()));
     }
     let is_lost = claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost");
     let is_bound = claim.annotations().contains_key("pv.kubernetes.io/bind-completed") && !is_lost;
     let spec = claim.spec.unwrap_or_default();
     let [volume, class] = [spec.volume_name, spec.storage_class_name].map(|name| name.filter(|name| !name.is_empty()));
     Ok(if let Some(name) = volume {
-        let volume =
-            found::<PersistentVolume>(api.get(&Collection::new("v1", "persistentvolumes", None), &name).await)?;
-        used.is_half_bound = !is_bound;
-        used.is_being_deleted = volume.as_ref().is_some_and(|volume| volume.metadata.deletion_timestamp.is_some());
-        volume.map_or(Unusable(format!("is bound to {name}, which does not exist")), of_volume)
+        match found::<PersistentVolume>(api.get(&Collection::new("v1", "persistentvolumes", None), &name).await)? {
+            Some(volume) => Volume {
+                is_half_bound: !is_bound,
+                is_being_deleted: volume.metadata.deletion_timestamp.is_some(),
+                driver: volume.spec.as_ref().and_then(|spec| spec.csi.as_ref()).map(|csi| csi.driver.clone()),
+                placement: of_volume(volume),
+            },
+            None => unusable(format!("is bound to {name}, which does not exist")),
+        }
     } else if let Some(name) = class {
-        let classes = Collection::new("storage.k8s.io/v1", "storageclasses", None);
-        let class = found(api.get(&classes, &name).await)?;
-        class.map_or(Unusable(format!("names the StorageClass {name}, which does not exist")), of_class)
+        match found::<StorageClass>(
+            api.get(&Collection::new("storage.k8s.io/v1", "storageclasses", None), &name).await,
+        )? {
+            Some(class) => {
+                Volume { driver: Some(class.provisioner.clone()), placement: of_class(class), ..Volume::default() }
+            }
+            None => unusable(format!("names the StorageClass {name}, which does not exist")),
+        }
     } else {
-        Unusable("is unbound and has no StorageClass".into())
+        unusable("is unbound and has no StorageClass".into())
     })
 }
 
@@ -76,9 +79,7 @@ fn of_volume(volume: PersistentVolume) -> VolumePlacement {
     let is_local = spec.local.is_some() || spec.host_path.is_some();
     let terms = spec.node_affinity.and_then(|affinity| affinity.required).unwrap_or_default().node_selector_terms;
     let counts = |demand: &Requirement| !(is_local && demand.key == "kubernetes.io/hostname");
-    let terms =
-        terms.iter().map(|term| term.match_expressions.iter().flatten().map(Into::into).filter(counts).collect());
-    Within(terms.collect())
+    Within(terms.iter().map(|term| needs::requirements(term).into_iter().filter(counts).collect()).collect())
 }
 
 fn of_class(class: StorageClass) -> VolumePlacement {
@@ -90,6 +91,34 @@ fn of_class(class: StorageClass) -> VolumePlacement {
         labels.map(|label| Requirement::one_of(&label.key, label.values)).collect()
     });
     Within(terms.collect())
+}
+
+pub async fn limits(api: &Api<'_>) -> Fact<BTreeMap<String, BTreeMap<String, u32>>> {
+    let (all, mut limits) =
+        (Collection::new("storage.k8s.io/v1", "csinodes", None).beyond_the_chart_if(true), BTreeMap::new());
+    let add = |node: CSINode| {
+        let name = node.name_any();
+        let drivers = node
+            .spec
+            .drivers
+            .into_iter()
+            .filter_map(|driver| Some((driver.name, driver.allocatable?.count?.unsigned_abs())));
+        limits.insert(name, drivers.collect());
+    };
+    api.scan_cache(&all, ListParams::default(), add).await.map(|()| limits)
+}
+
+/// Those on the nodes that are being deleted.
+pub async fn attachments(api: &Api<'_>, cluster: &Kubernetes) -> Fact<Vec<Attachment>> {
+    let deleted = cluster.fleet.peek().into_iter().flat_map(Fleet::managed).filter(|node| node.deleted().is_some());
+    let (deleted, mut kept) = (HashSet::<_>::from_iter(deleted.map(ManagedNode::name)), Vec::new());
+    let add = |attachment: VolumeAttachment| {
+        let (name, node) = (attachment.name_any(), attachment.spec.node_name);
+        let volume = attachment.spec.source.persistent_volume_name.filter(|_| deleted.contains(node.as_str()));
+        kept.extend(volume.map(|volume| Attachment { name, node, volume }));
+    };
+    let all = Collection::new("storage.k8s.io/v1", "volumeattachments", None);
+    api.scan_cache(&all, ListParams::default(), add).await.map(|()| kept)
 }
 
 #[cfg(test)]

@@ -10,6 +10,12 @@ use crate::{
 };
 
 pub fn explains(cx: &Context, cause: &Cause, symptom: &Symptom) -> bool {
+    if symptom.is(Sign::PodsPending) && cause.pods.contains(&symptom.subject) {
+        return true;
+    }
+    if cause.effects.is_empty() {
+        return false;
+    }
     let is_exact = |effect: &&Effect| matches!(effect, Effect::Shows(_) | Effect::ShowsFor(..) | Effect::Names(..));
     if cause.effects.iter().filter(is_exact).any(|effect| effect.explains(cx, symptom)) {
         return true;
@@ -25,14 +31,14 @@ pub fn explains(cx: &Context, cause: &Cause, symptom: &Symptom) -> bool {
     }
     let directly = |symptom: &Symptom| cause.effects.iter().any(|effect| effect.explains(cx, symptom));
     // A crash is explained by whatever explains its last words, if it had any.
-    let mut last_words = cx.symptoms.iter().filter(|symptom| symptom.fatal).peekable();
+    let mut last_words = cx.other_symptoms.iter().filter(|symptom| symptom.fatal).peekable();
     if symptom.is(Sign::CrashLoop) && last_words.peek().is_some() {
         return last_words.any(directly);
     }
     let follows_a_crash = symptom.sign.is_stall() || matches!(symptom.sign, Sign::NoLeader | Sign::ProbeFailing);
     let stopped_it = |crash: &Symptom| crash.is(Sign::CrashLoop) && explains(cx, cause, crash);
     (directly(symptom) && !may_be_elsewhere(cx, cause, symptom))
-        || (follows_a_crash && cx.symptoms.iter().any(stopped_it))
+        || (follows_a_crash && cx.other_symptoms.iter().any(stopped_it))
 }
 
 /// A failed launch that names no pool belongs to a pool that is ready and in use, if there is one.

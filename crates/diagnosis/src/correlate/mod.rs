@@ -6,13 +6,10 @@ mod reach;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-pub use explain::explains;
 use karpenter_health_cluster::{Subject, Unknown};
 use karpenter_health_symptoms::{Area, Symptom};
-pub use outcome::Outcome;
-pub use reach::pools_reached;
 
 use crate::{
     Rule,
@@ -22,11 +19,18 @@ use crate::{
     rules::{controller::not_found, undetermined},
 };
 
+pub use explain::explains;
+pub use outcome::Outcome;
+pub use reach::pools_reached;
+
 #[derive(Default)]
 pub struct Correlation {
     pub causes: Vec<Cause>,
     /// The place of each among those.
     places: HashMap<(&'static str, Subject), usize>,
+    /// The places of those that have effects, and the pods that any holds.
+    with_effects: BTreeSet<usize>,
+    held_pods: HashSet<Subject>,
     /// What each rule could not tell.
     pub unknowns: Vec<(&'static Rule, Unknown)>,
 }
@@ -41,9 +45,10 @@ pub fn correlate(cx: &Context, rules: &[&'static Rule]) -> Correlation {
     for symptoms in [first, last] {
         let mut left = found.infer(cx, rules, symptoms);
         left.sort_by_key(|symptom| undetermined::rank(symptom));
+        let ruled_out = if left.is_empty() { Vec::new() } else { found.ruled_out(rules) };
         for symptom in left {
             if !found.explains(cx, symptom)
-                && let Some(cause) = undetermined::describe(cx, symptom, &found.ruled_out(rules))
+                && let Some(cause) = undetermined::describe(cx, symptom, &ruled_out)
             {
                 found.add(&undetermined::RULE, symptom.sign.area(), cause);
             }
@@ -89,7 +94,7 @@ impl Correlation {
     fn infer<'s>(&mut self, cx: &Context, rules: &[&'static Rule], symptoms: Vec<&'s Symptom>) -> Vec<&'s Symptom> {
         // What could not be read may hold a deeper cause of the same symptom.
         let is_partial = (self.unknowns.iter().filter(|(rule, _)| !rule.area.is_advisory()))
-            .any(|(_, unknown)| matches!(unknown, Unknown::Gap(gap) if !gap.out_of_sight));
+            .any(|(_, unknown)| matches!(unknown, Unknown::Gap(gap) if !gap.is_out_of_sight()));
         let mut left = Vec::new();
         for symptom in symptoms {
             if self.explains(cx, symptom) {
@@ -113,12 +118,15 @@ impl Correlation {
     fn add(&mut self, rule: &'static Rule, area: Area, cause: Cause) {
         let mut cause = Cause { reason: rule.reason, area, ..cause };
         let place = *self.places.entry((cause.reason, cause.subject.clone())).or_insert(self.causes.len());
+        self.with_effects.extend((!cause.effects.is_empty()).then_some(place));
+        self.held_pods.extend(cause.pods.iter().cloned());
         let Some(known) = self.causes.get_mut(place) else { return self.causes.push(cause) };
         if cause.severity < known.severity {
             std::mem::swap(known, &mut cause);
         }
         known.evidence.extend(cause.evidence);
         known.hides.extend(cause.hides);
+        known.pods.extend(cause.pods);
         known.count = known.count.map(|count| count + cause.count.unwrap_or(0));
         for effect in cause.effects {
             if !known.effects.contains(&effect) {
@@ -133,6 +141,7 @@ impl Correlation {
     }
 
     pub fn explains(&self, cx: &Context, symptom: &Symptom) -> bool {
-        self.causes.iter().any(|cause| explains(cx, cause, symptom))
+        (symptom.is_of_a_waiting_pod() && self.held_pods.contains(&symptom.subject))
+            || self.with_effects.iter().any(|place| explains(cx, &self.causes[*place], symptom))
     }
 }

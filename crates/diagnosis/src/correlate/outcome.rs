@@ -38,7 +38,7 @@ pub(super) fn cluster_was_read(cx: &Context, rule: &Rule) -> Known<()> {
     // Only the advisory conditions may be Unknown for want of the fleet.
     let counts = |need: &&Need| **need != Need::Fleet || rule.area.is_advisory();
     let mut gaps = rule.needs.iter().filter(counts).flat_map(|need| cx.snapshot.fact(*need).gaps());
-    let failed = gaps.find(|gap| gap.source == Source::Kubernetes && !gap.skipped);
+    let failed = gaps.find(|gap| gap.source == Source::Kubernetes && !gap.is_skipped());
     failed.map_or(Ok(()), |gap| Err(Unknown::Gap(gap.clone())))
 }
 

@@ -1,6 +1,6 @@
 //! Which pools a cause reaches, and so whether it is worth waking somebody.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use karpenter_health_api::Severity;
 use karpenter_health_cluster::{NodePool, Subject};
@@ -11,14 +11,12 @@ use crate::{
 };
 
 fn scopes(cause: &Cause) -> BTreeSet<&Subject> {
-    cause.effects.iter().filter_map(Effect::scope).collect()
+    cause.effects.iter().filter_map(Effect::scope).chain(&cause.pods).collect()
 }
 
 pub fn pools_reached<'a>(cx: &Context<'a>, cause: &Cause) -> Vec<&'a NodePool> {
-    let mut pools: Vec<&NodePool> = scopes(cause).into_iter().flat_map(|scope| cx.pools_behind(scope)).collect();
-    pools.sort_by_key(|pool| &pool.name);
-    pools.dedup_by_key(|pool| &pool.name);
-    pools
+    let behind = scopes(cause).into_iter().flat_map(|scope| cx.pools_behind(scope));
+    BTreeMap::from_iter(behind.map(|pool| (&pool.name, pool))).into_values().collect()
 }
 
 /// A fault that is confined to pools which nobody needs is a Warning, as long as another pool can launch.

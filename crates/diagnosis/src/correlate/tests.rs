@@ -145,8 +145,8 @@ fn add_pool(world: &mut Snapshot, name: &str) {
 
 fn leave_pod_pending_for(world: &mut Snapshot, pool: &str) {
     world.leave_pod_pending_for(&format!("apps/{pool}"), Some(pool));
-    let needs = world.kubernetes.pending_pods.edit().last_mut().unwrap().needs.as_mut().unwrap();
-    needs.tolerations.push(karpenter_scheduling::Toleration { key: pool.into(), ..Default::default() });
+    let needs = world.pending_pod();
+    needs.tolerations.push(Toleration { key: pool.into(), ..Default::default() });
 }
 
 /// Breaks the last pool in one way, with the symptoms that Karpenter would show, and returns the reason.
@@ -243,7 +243,7 @@ fn add_unrelated_objects(world: &mut Snapshot, random: &mut fastrand::Rng) {
         }
         if random.bool() {
             leave_pod_pending_for(world, &name);
-            world.kubernetes.pending_pods.edit().last_mut().unwrap().since = ago(0);
+            world.wait_for(0);
         }
         let ready = Some(Condition { status: "True".into(), ..Condition::default() });
         world.kubernetes.nodes.edit().push(Node { name, ready, ..Node::default() });

@@ -55,9 +55,8 @@ impl<'a> Context<'a> {
         if self.offered_to(&controller.service_account_key())?.is_some() {
             return Ok(None);
         }
-        let manages_karpenter = |role: &Role| {
-            role.policies.peek().into_iter().flatten().any(|document| document.json.contains("karpenter.sh/"))
-        };
+        let manages_karpenter =
+            |role: &Role| role.policies.items().any(|document| document.json.contains("karpenter.sh/"));
         // A job that merely has Karpenter in its name must not be taken for it.
         let could_launch = |association: &Association| {
             let role = self.aws.roles.peek(association.acting_role());

@@ -1,5 +1,6 @@
 //! The questions that several rules ask of a snapshot, answered once.
 
+mod demand;
 mod effect;
 mod fleet;
 pub mod iam;
@@ -17,8 +18,8 @@ use iam_policy::Arn;
 use jiff::Timestamp;
 use karpenter_health_api::{Source, Version};
 use karpenter_health_cluster::{
-    Aws, Cluster, Controller, Gap, Known, Kubernetes, NodeClass, NodePool, Origin, Pod, Snapshot, Subject, Unknown,
-    aws_names, principal_pod,
+    Aws, Cluster, Controller, Gap, Known, Kubernetes, NodeClass, NodePool, Origin, Snapshot, Subject, SystemPod,
+    Unknown, aws_names, principal_pod,
 };
 use karpenter_health_releases::{behaviour::OLDEST, crds};
 use karpenter_health_symptoms::{Activity, Sign, Symptom, observe};
@@ -31,27 +32,34 @@ pub struct Context<'a> {
     pub aws: &'a Aws,
     pub now: Timestamp,
     pub symptoms: Vec<Symptom>,
+    /// The same without those of waiting pods, of which there may be thousands.
+    pub other_symptoms: Vec<Symptom>,
     /// The release to judge in place of the running one.
     pub target: Option<Version>,
     /// Stands in for a version that the image does not state.
     expected: Option<Version>,
     audit: OnceCell<Known<iam::Audit<'a>>>,
     paths: OnceCell<network::Survey<'a>>,
-    demand: OnceCell<waiting::Demand<'a>>,
+    demand: OnceCell<demand::Demand<'a>>,
+    holders: OnceCell<fleet::Holders<'a>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, expected: Option<Version>) -> Self {
         let mut cx = Self { expected, ..Self::bare(snapshot) };
         // The pods are judged against every symptom, as which of those count depends on the pods.
-        cx.symptoms = observe(snapshot);
-        cx.symptoms = cx.symptoms.iter().filter(|symptom| cx.is_karpenters(symptom)).cloned().collect();
+        cx.set_symptoms(observe(snapshot));
+        cx.set_symptoms(cx.symptoms.iter().filter(|symptom| cx.is_karpenters(symptom)).cloned().collect());
         // A console is remembered after its instance is gone, and counts only while its class's nodes fail to join.
         let is_over =
             |symptom: &&Symptom| symptom.sign.is_on_a_console() && cx.failure_to_join(&symptom.subject).is_none();
-        let over = Vec::from_iter(cx.symptoms.iter().filter(is_over).cloned());
-        cx.symptoms.retain(|symptom| !over.contains(symptom));
+        cx.set_symptoms(cx.symptoms.iter().filter(|symptom| !is_over(symptom)).cloned().collect());
         cx
+    }
+
+    fn set_symptoms(&mut self, symptoms: Vec<Symptom>) {
+        self.other_symptoms = symptoms.iter().filter(|symptom| !symptom.is_of_a_waiting_pod()).cloned().collect();
+        self.symptoms = symptoms;
     }
 
     /// A pod that no pool could take is no symptom of Karpenter's, nor is the record of a pool that nobody asks.
@@ -62,7 +70,11 @@ impl<'a> Context<'a> {
             // A live cluster's own state shows these, and tells a blip from a fault.
             _ if symptom.sign.counts_only_if_pasted() && symptom.last_seen.is_some() => self.is_pasted(),
             Subject::Pod(name) => self.waiting_pod(name).is_some_and(|waiting| {
-                let names_a_pool = self.k8s.own_pools().any(|pool| waiting.pod.pool.as_ref() == Some(&pool.name));
+                let names_a_pool = waiting
+                    .first
+                    .needs()
+                    .named_pool()
+                    .is_some_and(|named| self.k8s.own_pools().any(|pool| pool.name == named));
                 let is_served = !waiting.pools.is_empty() || names_a_pool || self.k8s.own_pools().next().is_none();
                 is_served && !self.is_a_controller_pod(name)
             }),
@@ -92,11 +104,13 @@ impl<'a> Context<'a> {
             aws: &snapshot.aws,
             now: snapshot.taken_at,
             symptoms: Vec::new(),
+            other_symptoms: Vec::new(),
             target: None,
             expected: None,
             audit: OnceCell::new(),
             paths: OnceCell::new(),
             demand: OnceCell::new(),
+            holders: OnceCell::new(),
         }
     }
 
@@ -119,11 +133,11 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub fn pods(&self) -> Known<&'a [Pod]> {
+    pub fn pods(&self) -> Known<&'a [SystemPod]> {
         Ok(self.k8s.pods.require()?)
     }
 
-    pub fn principal_pod(&self) -> Known<&'a Pod> {
+    pub fn principal_pod(&self) -> Known<&'a SystemPod> {
         principal_pod(self.pods()?).ok_or(Unknown::Blocked)
     }
 
@@ -142,8 +156,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_auto_mode(&self) -> Known<bool> {
-        Ok(self.k8s.pools.peek().into_iter().flatten().any(|pool| pool.foreign)
-            || self.k8s.nodes.peek().into_iter().flatten().any(|node| node.is("auto"))
+        Ok(self.k8s.pools.items().any(|pool| pool.foreign)
+            || self.k8s.nodes.items().any(|node| node.is("auto"))
             || self.k8s.crds.known(crds::AUTO_MODE)?.is_some())
     }
 
@@ -173,7 +187,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn known_region(&self) -> Option<&str> {
-        let logged = || self.symptoms.iter().find_map(|symptom| symptom.host().and_then(aws_names::region_of_host));
+        let logged =
+            || self.other_symptoms.iter().find_map(|symptom| symptom.host().and_then(aws_names::region_of_host));
         self.aws.region.as_deref().or_else(logged)
     }
 
@@ -195,7 +210,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn lasting_symptom(&self, sign: Sign) -> Option<&Symptom> {
-        self.symptoms.iter().find(|symptom| symptom.lasting && symptom.is(sign))
+        let among = if sign == Sign::PodsPending { &self.symptoms } else { &self.other_symptoms };
+        among.iter().find(|symptom| symptom.lasting && symptom.is(sign))
     }
 
     pub fn lasting_symptom_of(&self, effect: &Effect) -> Option<&Symptom> {
@@ -204,7 +220,7 @@ impl<'a> Context<'a> {
 
     /// A crash loop whose log names no known error.
     pub fn silent_crash(&self) -> Option<&Symptom> {
-        let spoke = self.symptoms.iter().any(|symptom| symptom.fatal && !symptom.is(Sign::Unrecognised));
+        let spoke = self.other_symptoms.iter().any(|symptom| symptom.fatal && !symptom.is(Sign::Unrecognised));
         self.lasting_symptom(Sign::CrashLoop).filter(|_| !spoke)
     }
 

@@ -2,14 +2,14 @@
 
 use iam_policy::{Principal, Request};
 use karpenter_health_cluster::{
-    Fact, Instance, Known, Node, NodeClass, Pod, Role, SecurityGroup, Subject, Subnet, Unknown,
+    Fact, Instance, Known, Node, NodeClass, Role, SecurityGroup, Subject, Subnet, SystemPod, Unknown,
 };
 use karpenter_health_symptoms::{Detail, Sign, Symptom};
 
 use super::{Context, iam};
 
 impl<'a> Context<'a> {
-    pub fn node_of(&self, pod: &Pod) -> Known<&'a Node> {
+    pub fn node_of(&self, pod: &SystemPod) -> Known<&'a Node> {
         let nodes = self.k8s.nodes.require()?;
         nodes.iter().find(|node| Some(&node.name) == pod.node.as_ref()).ok_or(Unknown::Blocked)
     }
@@ -66,7 +66,7 @@ impl<'a> Context<'a> {
     pub fn failure_to_join(&self, scope: &Subject) -> Option<&Symptom> {
         let is_it =
             |symptom: &&Symptom| symptom.lasting && symptom.is(Sign::Unregistered) && self.is_within(symptom, scope);
-        self.symptoms.iter().filter(is_it).max_by_key(|symptom| symptom.detail == Detail::Overdue)
+        self.other_symptoms.iter().filter(is_it).max_by_key(|symptom| symptom.detail == Detail::Overdue)
     }
 
     /// Whether a node that was launched from the class as it now stands has joined, which no prediction outweighs.

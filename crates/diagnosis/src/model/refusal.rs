@@ -96,7 +96,7 @@ impl<'a> Context<'a> {
 
     /// It joins no pod to a pool, as that join rests on this answer.
     fn symptoms_of(&self, pool: &NodePool, pod: &str) -> impl Iterator<Item = &Symptom> {
-        self.symptoms.iter().filter(move |symptom| match &symptom.subject {
+        self.other_symptoms.iter().filter(move |symptom| match &symptom.subject {
             Subject::Pod(name) => name == pod,
             other => self.k8s.pools_behind(other).iter().any(|behind| behind.name == pool.name),
         })

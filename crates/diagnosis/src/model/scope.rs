@@ -51,7 +51,7 @@ impl<'a> Context<'a> {
 
     fn overlaps(&self, pools: impl IntoIterator<Item = &'a NodePool>, scope: &Subject) -> bool {
         let in_scope = self.pools_behind(scope);
-        pools.into_iter().any(|pool| in_scope.iter().any(|other| other.name == pool.name))
+        pools.into_iter().any(|pool| in_scope.iter().any(|other| std::ptr::eq(*other, pool)))
     }
 
     /// Whether Karpenter takes it for ready. A fault that Karpenter does not notice can still stop its launches.
@@ -73,6 +73,6 @@ impl<'a> Context<'a> {
         let counts = self.k8s.claims.peek().and_then(|claims| claims.by_pool.as_ref());
         counts.is_none_or(|counts| counts.contains_key(&pool.name))
             || self.k8s.pending_pods.peek().is_none()
-            || self.waiting_pods().iter().any(|pod| pod.waits_for(pool))
+            || self.is_awaited(pool)
     }
 }

@@ -1,55 +1,41 @@
 //! Which pools each waiting pod waits for, by the scheduling model.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{collections::HashMap, rc::Rc, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use karpenter_health_cluster::{
-    Fact, Gap, NodePool, PendingPod, Subject,
+    Fact, Gap, InstanceType, Member, NodePool, PodNeeds, Pods, Subject,
     time::{GRACE, minutes, within},
 };
 use karpenter_health_releases::behaviour::{self, NEWEST};
-use karpenter_health_symptoms::Sign;
-use karpenter_scheduling::{
-    Behaviour, Domains, Fit, Ignored, Judge, Objection, PodNeeds, Pool, Resources, Selection, Surroundings,
-};
+use karpenter_scheduling::{Behaviour, Fit, Ignored, Objection, Pool, Surroundings};
 
 use super::{Context, Overruling};
+use crate::model::demand::Demand;
 
-/// Pools that a pod's taints or labels rule out are judged in full only as far as a finding shows them.
-const SHOWN_POOLS: usize = 10;
 const STALL_TIME: SignedDuration = minutes(10);
 
 pub struct WaitingPod<'a> {
-    pub pod: &'a PendingPod,
-    /// The answers of the pools whose taints and labels admit it, and of the nearest others.
+    /// The pod of its group that has waited longest.
+    pub first: Member<'a>,
+    /// The answers of the pools that it waits for, and of the nearest others.
     pub fits: Vec<(&'a NodePool, Fit)>,
     /// Those that could take it if they worked and had room. Karpenter passes over an unready pool for a ready one.
     pub pools: Vec<&'a NodePool>,
     pub overruling: Option<Overruling<'a>>,
 }
 
-#[derive(Default)]
-pub struct Demand<'a> {
-    pods: Vec<WaitingPod<'a>>,
-    /// The place of each among those, by `namespace/name`.
-    places: HashMap<&'a str, usize>,
-    /// By pool, those of the catalogue's types that it admits.
-    architectures: BTreeMap<&'a str, BTreeSet<String>>,
-    /// By pool, what it has against even the smallest pod.
-    blanket_objections: BTreeMap<&'a str, Objection>,
-}
-
 impl WaitingPod<'_> {
     pub fn waits_for(&self, pool: &NodePool) -> bool {
-        self.pools.iter().any(|own| own.name == pool.name)
+        self.pools.iter().any(|own| std::ptr::eq(*own, pool))
     }
 
     pub fn fit(&self, pool: &NodePool) -> Option<&Fit> {
-        self.fits.iter().find(|(judged, _)| judged.name == pool.name).map(|(_, fit)| fit)
+        self.fits.iter().find(|(judged, _)| std::ptr::eq(*judged, pool)).map(|(_, fit)| fit)
     }
 
     pub fn is_lasting(&self, now: Timestamp) -> bool {
-        !within(self.pod.since, now, GRACE)
+        self.first.pod.is_lasting(now)
     }
 }
 
@@ -60,6 +46,10 @@ impl<'a> Context<'a> {
 
     pub fn waiting_pod(&self, name: &str) -> Option<&WaitingPod<'a>> {
         self.waiting_pods().get(*self.demand().places.get(name)?)
+    }
+
+    pub fn is_awaited(&self, pool: &NodePool) -> bool {
+        self.demand().awaited.contains(pool.name.as_str())
     }
 
     /// None without the catalogue.
@@ -92,6 +82,7 @@ impl<'a> Context<'a> {
     /// The ready pools that have had time to serve this pod, with their answers. None if a node is on its way or came,
     /// or if Karpenter has refused the pod.
     pub fn idle_pools_of(&self, waiting: &WaitingPod<'a>) -> Vec<(&'a NodePool, Fit)> {
+        let Some(since) = waiting.first.pod.waiting_since() else { return Vec::new() };
         let is_recent = |time: Timestamp| within(time, self.now, STALL_TIME);
         let has_acted = |pool: &&NodePool| {
             let launches = self.k8s.claims.peek().and_then(|claims| claims.launches.get(&pool.name));
@@ -106,8 +97,8 @@ impl<'a> Context<'a> {
             .flatten()
             .any(|since| within(since, self.now, GRACE));
         let is_refused = waiting.overruling.is_some()
-            || self.place_refused_by_the_scheduler(&waiting.pod.name, waiting.pod.since).is_some();
-        if is_refused || is_recent(waiting.pod.since) || is_new_leader || waiting.pools.iter().any(has_acted) {
+            || self.place_refused_by_the_scheduler(&waiting.first.pod.name, since).is_some();
+        if is_refused || is_recent(since) || is_new_leader || waiting.pools.iter().any(has_acted) {
             return Vec::new();
         }
         waiting
@@ -119,14 +110,7 @@ impl<'a> Context<'a> {
     }
 
     fn demand(&self) -> &Demand<'a> {
-        self.demand.get_or_init(|| {
-            let pending = self.k8s.pending_pods.peek().map_or(&[][..], Vec::as_slice);
-            if pending.is_empty() && self.aws.catalogue.peek().is_none() {
-                Demand::default()
-            } else {
-                self.judge(pending)
-            }
-        })
+        self.demand.get_or_init(|| self.judge_waiting_pods())
     }
 
     fn behaviour(&self) -> Behaviour {
@@ -135,26 +119,50 @@ impl<'a> Context<'a> {
     }
 
     /// A failed read that would have helped to judge this pod.
-    pub fn gap_in_judging(&self, pod: &str) -> Option<&'a Gap> {
-        let refusal = self.k8s.refusals.0.get(pod).and_then(Fact::gap);
-        self.aws.catalogue.gap().or(self.k8s.daemon_sets.gap()).or(refusal)
+    pub fn gap_in_judging(&self, member: Member) -> Option<&'a Gap> {
+        let cluster = self.k8s;
+        let of_volumes = member.claims().find_map(|(_, key)| cluster.volumes.gap(&key));
+        let of_topology =
+            [cluster.or_all_placed(&cluster.neighbours).gap(), cluster.fleet.gap(), cluster.namespaces.gap()];
+        let of_topology = of_topology.into_iter().flatten().find(|_| !member.needs().topology.is_empty());
+        self.aws
+            .catalogue
+            .gap()
+            .or(cluster.daemon_sets.gap())
+            .or(cluster.refusals.gap(&member.pod.name))
+            .or(of_volumes)
+            .or(of_topology)
     }
 
-    pub fn why_ignored(&self, needs: &PodNeeds) -> Option<Ignored> {
-        needs.why_ignored(&self.behaviour())
+    pub fn why_ignored(&self, member: Member) -> Option<Ignored> {
+        Ignored::of(member, &self.k8s.volumes, &self.behaviour())
     }
 
-    /// Gives one pool's judge at a time, as each holds the sizes of a thousand types. The order is Karpenter's own.
-    pub fn each_judge(&self, mut each: impl FnMut(&'a NodePool, &Judge)) {
-        let mut pools: Vec<_> = self.k8s.own_pools().map(|pool| (pool, self.modelled(pool))).collect();
-        pools.sort_by_key(|(pool, _)| std::cmp::Reverse((pool.weight, &pool.name)));
-        let around = Surroundings {
-            behaviour: &self.behaviour(),
-            catalogue: self.aws.catalogue.peek().map(|types| types.as_slice()),
-            daemons: self.k8s.daemon_sets.peek().map(Vec::as_slice),
-            domains: &Domains::of(pools.iter().filter(|(pool, _)| self.can_launch(pool)).map(|(_, modelled)| modelled)),
+    /// With the sizes that were read for waiting pods.
+    pub fn surroundings(&self) -> Rc<Surroundings<'a>> {
+        self.surroundings_with(&self.aws.catalogue, &self.k8s.daemon_sets)
+    }
+
+    pub fn surroundings_with(
+        &self,
+        catalogue: &'a Fact<Arc<Vec<InstanceType>>>,
+        daemons: &'a Fact<Pods>,
+    ) -> Rc<Surroundings<'a>> {
+        let has_static_pools = self.controller().is_ok_and(|it| it.settings.gate("StaticCapacity") == Some(true));
+        let classes: HashMap<&str, _> = self.k8s.classes.items().map(|class| (class.name.as_str(), class)).collect();
+        let pool = |spec: &'a NodePool| Pool {
+            spec,
+            class: classes.get(spec.class.as_str()).copied(),
+            is_static: has_static_pools && self.is_static(spec),
+            is_ready: self.can_launch(spec),
         };
-        pools.iter().for_each(|(pool, modelled)| each(pool, &Judge::new(modelled, around)));
+        Surroundings::new(
+            self.k8s,
+            self.k8s.own_pools().map(pool).collect(),
+            catalogue.peek().map(|all| all.as_slice()),
+            daemons.peek(),
+            self.behaviour(),
+        )
     }
 
     /// Whether a node outside Karpenter has labels that the pod asks for, and that no pool offers.
@@ -163,125 +171,7 @@ impl<'a> Context<'a> {
         let names_a_group = objections.iter().any(|objection| {
             matches!(objection, Objection::Label { key, .. } if !key.contains("kubernetes.io/") || key.starts_with("node-role"))
         });
-        let mut others = self.k8s.nodes.peek().into_iter().flatten().filter(|node| node.pool.is_none());
+        let mut others = self.k8s.nodes.items().filter(|node| node.pool.is_none());
         names_a_group && others.any(|node| !node.labels.is_empty() && needs.selects(&node.labels))
-    }
-
-    fn judge(&self, pending: &'a [PendingPod]) -> Demand<'a> {
-        let behaviour = self.behaviour();
-        let is_passed_over =
-            |needs: &PodNeeds| needs.why_ignored(&behaviour).is_some() || self.k8s.leaves_to_other_nodes(needs);
-        let considered = pending.iter().filter(|pod| !pod.needs.as_ref().is_some_and(is_passed_over));
-        let pods = Vec::from_iter(considered.map(|pod| WaitingPod {
-            pod,
-            fits: Vec::new(),
-            pools: Vec::new(),
-            overruling: None,
-        }));
-        let places = pods.iter().enumerate().map(|(place, waiting)| (waiting.pod.name.as_str(), place)).collect();
-        let mut by_pool = self.worth_judging(&pods).into_iter();
-        let mut demand = Demand { pods, places, ..Demand::default() };
-        self.each_judge(|pool, judge| {
-            let is_empty = judge.admits_any_type() == Some(false);
-            demand.architectures.extend(judge.architectures().map(|found| (pool.name.as_str(), found)));
-            let blanket = judge.objection_to_every_pod();
-            let takes_no_pod = blanket.is_some();
-            demand.blanket_objections.extend(blanket.map(|objection| (pool.name.as_str(), objection)));
-            let mut known = HashMap::new();
-            for place in by_pool.next().unwrap_or_default() {
-                let waiting = &mut demand.pods[place];
-                let fit = match (&waiting.pod.needs, &waiting.pod.pool) {
-                    (Some(needs), _) => known.entry(needs).or_insert_with(|| judge.fit(needs)).clone(),
-                    (None, _) if self.is_static(pool) => continue,
-                    (None, Some(named)) if *named != pool.name => continue,
-                    (None, _) => Fit::CannotTell("what it needs, which is not in this snapshot".into()),
-                };
-                let is_the_pools_fault = |objection: &Objection| match objection {
-                    Objection::NoInstanceType => is_empty,
-                    Objection::TooLarge(_) | Objection::MinValues { .. } => takes_no_pod,
-                    other => matches!(other, Objection::Limit { .. }),
-                };
-                if !matches!(&fit, Fit::Refused(objections) if !objections.iter().all(is_the_pools_fault)) {
-                    waiting.pools.push(pool);
-                }
-                waiting.fits.push((pool, fit));
-            }
-        });
-        for waiting in &mut demand.pods {
-            let (pod, is_lasting) = (waiting.pod, waiting.is_lasting(self.now));
-            match self.overruling(&pod.name, pod.since, &waiting.fits).filter(|_| is_lasting) {
-                Some(overruling) => self.defer_to(overruling, waiting),
-                None => self.prefer_ready_pools(waiting),
-            }
-        }
-        demand
-    }
-
-    /// For each pool in turn, the places of the pods that it admits by its taints and labels, or nearly does.
-    fn worth_judging(&self, pods: &[WaitingPod]) -> Vec<Vec<usize>> {
-        let selections = Vec::from_iter(pods.iter().map(|waiting| waiting.pod.needs.as_ref().map(Selection::of)));
-        let (mut nearest, mut by_pool) = (vec![Vec::new(); pods.len()], Vec::new());
-        self.each_judge(|_, judge| {
-            let mut admitted = Vec::new();
-            for (place, selection) in selections.iter().enumerate() {
-                match selection.as_ref().map_or(0, |selection| judge.mismatches(selection)) {
-                    0 => admitted.push(place),
-                    count => {
-                        let others: &mut Vec<(usize, usize)> = &mut nearest[place];
-                        others.insert(others.partition_point(|(known, _)| *known <= count), (count, by_pool.len()));
-                        others.truncate(SHOWN_POOLS);
-                    }
-                }
-            }
-            by_pool.push(admitted);
-        });
-        for (place, others) in nearest.into_iter().enumerate() {
-            others.into_iter().for_each(|(_, pool)| by_pool[pool].push(place));
-        }
-        by_pool
-    }
-
-    /// The pod then waits only for pools that would take it once they are repaired or have room.
-    fn defer_to(&self, overruling: Overruling<'a>, waiting: &mut WaitingPod<'a>) {
-        // Another pool would meet the same neighbours.
-        let holds_for_all = matches!(overruling.sign, Sign::PodCannotSpread | Sign::PodIgnored);
-        let is_hampered =
-            |pool: &NodePool| !self.can_launch(pool) || matches!(waiting.fit(pool), Some(Fit::Refused(_)));
-        let hampered = waiting.pools.iter().filter(|pool| !holds_for_all && is_hampered(pool));
-        waiting.pools = hampered.chain(&overruling.full).chain(&overruling.faulty).copied().collect();
-        waiting.overruling = Some(overruling);
-    }
-
-    /// A young pod's size is not judged yet, so for it a ready pool that may fit is enough.
-    fn prefer_ready_pools(&self, waiting: &mut WaitingPod<'a>) {
-        let serves =
-            |fit: &Fit| *fit == Fit::Fits || (!waiting.is_lasting(self.now) && matches!(fit, Fit::CannotTell(_)));
-        if waiting.fits.iter().any(|(pool, fit)| self.can_launch(pool) && serves(fit)) {
-            let serving =
-                waiting.fits.iter().filter(|(pool, fit)| self.can_launch(pool) && !matches!(fit, Fit::Refused(_)));
-            waiting.pools = serving.map(|(pool, _)| *pool).collect();
-        }
-    }
-
-    fn modelled(&self, pool: &NodePool) -> Pool {
-        let class = self.k8s.class_named(&pool.class);
-        let mut node = class.map(|class| class.node.clone()).unwrap_or_default();
-        node.is_incomplete |= pool.configures_kubelet;
-        Pool {
-            name: pool.name.clone(),
-            class: pool.class.clone(),
-            requirements: pool.requirements.clone(),
-            labels: pool.labels.clone(),
-            taints: pool.taints.clone(),
-            limits: Resources::parse(&pool.limits),
-            usage: Resources::parse(&pool.usage),
-            zones: class.map(|class| class.resolved.zones.clone()).filter(|zones| !zones.is_empty()),
-            zone_ids: class.map(|class| class.resolved.zone_ids.clone()).unwrap_or_default(),
-            reservations: class.and_then(|class| class.resolved.reservations.clone()),
-            is_static: self.is_static(pool)
-                && self.controller().is_ok_and(|it| it.settings.gate("StaticCapacity") == Some(true)),
-            uses_reservations: class.is_some_and(|class| class.uses_reservations),
-            node,
-        }
     }
 }

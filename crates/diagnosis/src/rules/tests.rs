@@ -81,7 +81,7 @@ fn a_fault_accounts_for_everything_that_it_hides() {
     let mut wrong = Vec::new();
     for (rule, broken) in each_rule() {
         for (unsure, unknown) in correlate(&Context::new(&broken, None), RULES).unknowns {
-            if matches!(&unknown, karpenter_health_cluster::Unknown::Gap(gap) if !gap.skipped) {
+            if matches!(&unknown, karpenter_health_cluster::Unknown::Gap(gap) if !gap.is_skipped()) {
                 wrong.push(format!("{} leaves {} with {unknown:?}", rule.reason, unsure.reason));
             }
         }

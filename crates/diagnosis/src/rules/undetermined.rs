@@ -1,6 +1,9 @@
 mod hints;
 
-use karpenter_health_cluster::time::{GRACE, minutes, within};
+use karpenter_health_cluster::{
+    Lack,
+    time::{GRACE, minutes, within},
+};
 
 use crate::rules::prelude::*;
 
@@ -49,7 +52,8 @@ pub fn describe(cx: &Context, symptom: &Symptom, ruled_out: &[&Rule]) -> Option<
     let related = related_areas(sign);
     let cleared: Vec<&str> =
         ruled_out.iter().filter(|rule| related.contains(&rule.area)).map(|rule| rule.reason).collect();
-    let last_words: Vec<&Symptom> = cx.symptoms.iter().filter(|said| said.fatal && sign == Sign::CrashLoop).collect();
+    let last_words: Vec<&Symptom> =
+        cx.other_symptoms.iter().filter(|said| said.fatal && sign == Sign::CrashLoop).collect();
     let is_down = matches!(sign, Sign::CrashLoop | Sign::ControllerUnready);
     let cause = Cause::likely(subject, format!("{what}, and no known cause was found."))
         .warning_if(!is_outage)
@@ -104,7 +108,9 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
 /// A snapshot of 0.1 has no more of a pod than the pool that it names, so the scheduling rules cannot judge it.
 fn names_a_pool_and_nothing_else(cx: &Context, symptom: &Symptom) -> bool {
     let Subject::Pod(name) = &symptom.subject else { return false };
-    cx.waiting_pod(name).is_some_and(|waiting| waiting.pod.pool.is_some() && waiting.pod.needs.is_none())
+    cx.waiting_pod(name).is_some_and(|waiting| {
+        waiting.first.needs().lacks == Some(Lack::AllButItsPool) && waiting.first.needs().named_pool().is_some()
+    })
 }
 
 fn has_only_just_started(cx: &Context) -> bool {

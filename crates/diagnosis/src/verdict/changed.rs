@@ -115,8 +115,7 @@ fn candidates(cx: &Context, cause: &Cause) -> Vec<Modification> {
 }
 
 fn of_role(role: &Role, with_policies: bool) -> impl Iterator<Item = Modification> {
-    let policies =
-        role.policies.peek().into_iter().flatten().chain(role.boundary.peek()).filter(move |_| with_policies);
+    let policies = role.policies.items().chain(role.boundary.peek()).filter(move |_| with_policies);
     let versions = policies.filter_map(|policy| {
         let number = policy.version.as_deref().map(|id| format!("Version {} of the", id.trim_start_matches('v')));
         Some(made(

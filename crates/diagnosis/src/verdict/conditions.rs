@@ -93,7 +93,9 @@ fn of_area(cx: &Context, area: Area, found: &Findings, today: &Correlation) -> R
         .or_else(|| cx.is_pasted().then(|| row("Unknown", "SourceSkipped", "Only text was read.")))
         .or_else(|| not_applicable(cx))
         .or_else(|| unavailable(&gaps))
-        .or_else(|| gaps.iter().find(|gap| !gap.out_of_sight).map(|gap| row("Unknown", "SourceSkipped", &gap.message)))
+        .or_else(|| {
+            gaps.iter().find(|gap| !gap.is_out_of_sight()).map(|gap| row("Unknown", "SourceSkipped", &gap.message))
+        })
         .or_else(|| blocker(today, area).map(hidden_by))
         .or_else(|| partly_checked(&gaps, &warned))
         .or_else(|| {
@@ -133,15 +135,17 @@ fn warnings<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
 }
 
 fn partly_checked(gaps: &[&Gap], warned: &str) -> Option<Row> {
-    let first = text::quote(&gaps.iter().min_by_key(|gap| gap.out_of_sight)?.message, 400);
+    let first = text::quote(&gaps.iter().min_by_key(|gap| gap.is_out_of_sight())?.message, 400);
     Some(row("True", "PartiallyChecked", format!("No error in what could be checked.{warned} {first}")))
 }
 
 /// The reason of a finding that blocks a rule of this area.
 fn blocker(run: &Correlation, area: Area) -> Option<&'static str> {
-    unknowns(run, Some(area)).find_map(|(rule, _)| match run.outcome(rule) {
-        Outcome::BlockedBy(reason) => Some(reason),
-        _ => None,
+    unknowns(run, Some(area)).filter(|(_, unknown)| *unknown == Unknown::Blocked).find_map(|(rule, _)| {
+        match run.outcome(rule) {
+            Outcome::BlockedBy(reason) => Some(reason),
+            _ => None,
+        }
     })
 }
 
@@ -165,7 +169,7 @@ fn gaps(run: &Correlation, area: Option<Area>) -> Vec<&Gap> {
 }
 
 fn unavailable(gaps: &[&Gap]) -> Option<Row> {
-    let failed: Vec<&&Gap> = gaps.iter().filter(|gap| !gap.skipped).collect();
+    let failed: Vec<&&Gap> = gaps.iter().filter(|gap| !gap.is_skipped()).collect();
     let sources = Source::ALL.into_iter().filter(|source| failed.iter().any(|gap| gap.source == *source));
     let first = text::quote(&failed.iter().min()?.message, 400);
     Some(row("Unknown", "SourceUnavailable", format!("Could not read {}: {first}", text::list(sources, 9))))

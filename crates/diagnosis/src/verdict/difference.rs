@@ -43,13 +43,13 @@ impl Difference {
         self.add(before, after, spec, is_compared, |rule, gap| {
             let mut needs = touched.iter().filter(|need| **need == Need::Controller || rule.needs.contains(need));
             // What lies out of sight, as behind a transit gateway, is put in doubt only by a change in AWS.
-            needs.any(|need| !gap.out_of_sight || need.source().is_aws()) && !rule.area.is_advisory()
+            needs.any(|need| !gap.is_out_of_sight() || need.source().is_aws()) && !rule.area.is_advisory()
         });
     }
 
     /// The pending pods of both snapshots include those that run, as if each had to find a node anew.
     pub fn add_for_pods(&mut self, before: &Snapshot, after: &Snapshot, spec: &KarpenterHealthSpec) {
-        self.add(before, after, spec, |rule| rule.area == Area::Scheduling, |_, gap| !gap.out_of_sight);
+        self.add(before, after, spec, |rule| rule.area == Area::Scheduling, |_, gap| !gap.is_out_of_sight());
     }
 
     fn add(

@@ -1,12 +1,13 @@
 //! Causes as findings: what each explains, which are ignored, and their order.
 
-use karpenter_health_fixes::Reader;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::{Finding, FindingKey, Ignore, KarpenterHealthSpec, Severity};
 use karpenter_health_cluster::text::{self, distinct};
+use karpenter_health_fixes::Reader;
 use karpenter_health_symptoms::{Area, Symptom};
 
 use super::{changed, ownership};
@@ -29,9 +30,13 @@ pub struct Findings {
 
 impl Findings {
     pub fn add_all(&mut self, cx: &Context, correlation: &Correlation) {
+        let of_pods: HashMap<_, _> =
+            cx.symptoms.iter().filter(|it| it.is_of_a_waiting_pod()).map(|it| (&it.subject, it)).collect();
         for cause in &correlation.causes {
-            let symptoms: Vec<_> =
-                cx.symptoms.iter().filter(|symptom| correlate::explains(cx, cause, symptom)).collect();
+            let symptoms: Vec<_> = match cause.effects[..] {
+                [] => cause.pods.iter().filter_map(|pod| of_pods.get(pod).copied()).collect(),
+                _ => cx.symptoms.iter().filter(|symptom| correlate::explains(cx, cause, symptom)).collect(),
+            };
             let shown_in = symptoms.iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.sign.area());
             self.add(finding(cx, cause, &symptoms), [cause.area].into_iter().chain(shown_in));
         }
@@ -82,9 +87,15 @@ pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Fin
         confidence: cause.confidence,
         subject: text::plain(&cause.subject.to_string(), 400),
         message: if cause.is_idle { format!("{} {IDLE}", cause.message) } else { cause.message.clone() },
-        evidence: distinct(cause.evidence.iter().cloned().chain(distinct(logged).into_iter().take(2))),
+        evidence: cause.evidence.iter().cloned().chain(logged.unique().take(2)).unique().collect(),
         omitted_evidence: None,
-        explains: distinct(symptoms.iter().map(|symptom| text::quote(&symptom.summary, 200))),
+        explains: symptoms
+            .iter()
+            .map(|symptom| &symptom.summary)
+            .unique()
+            .map(|it| text::quote(it, 200))
+            .unique()
+            .collect(),
         pools: pools.map(|pool| text::plain(&pool.name, 253)).collect(),
         count: cause.count.and_then(|count| count.try_into().ok()),
         changed: changed::last_change(cx, cause, symptoms).filter(|_| cx.target.is_none()),

@@ -39,7 +39,8 @@ impl History {
     ) {
         // Several repaired causes may share one guess, so it goes only when each has had its turn.
         let mut guesses = Vec::new();
-        let lacks_symptoms = cx.snapshot.symptom_gaps().any(|gap| !gap.skipped && gap.source == Source::Kubernetes);
+        let lacks_symptoms =
+            cx.snapshot.symptom_gaps().any(|gap| !gap.is_skipped() && gap.source == Source::Kubernetes);
         for old in &self.previous.findings {
             let Some(run) = run_behind(old, spec, today, upgraded) else { continue };
             let unverified = was_not_read_again(old, cx, run);
@@ -134,7 +135,7 @@ pub(super) fn run_behind<'r>(
 
 /// Whether this check would have found it, were it still there. Another fault or a skipped source may hide it.
 pub(super) fn could_be_seen(old: &Finding, cx: &Context, run: &Correlation) -> bool {
-    let is_skipped = |gap: &Gap| gap.skipped && !gap.out_of_sight && cites(old, gap);
+    let is_skipped = |gap: &Gap| gap.is_skipped() && !gap.is_out_of_sight() && cites(old, gap);
     let is_hidden = run.unknowns.iter().any(|(rule, unknown)| match unknown {
         _ if rule.reason != old.reason => false,
         Unknown::Blocked => old.confidence == Confidence::Confirmed || cx.controller().is_err(),
@@ -150,7 +151,7 @@ fn cites(finding: &Finding, gap: &Gap) -> bool {
 
 fn was_not_read_again(old: &Finding, cx: &Context, run: &Correlation) -> bool {
     let of_its_rule = run.unknowns.iter().any(|(rule, unknown)| match unknown {
-        Unknown::Gap(gap) if !gap.skipped && rule.reason == old.reason && rule.prove.is_some() => {
+        Unknown::Gap(gap) if !gap.is_skipped() && rule.reason == old.reason && rule.prove.is_some() => {
             old.confidence == Confidence::Confirmed || cites(old, gap)
         }
         _ => false,
@@ -158,6 +159,6 @@ fn was_not_read_again(old: &Finding, cx: &Context, run: &Correlation) -> bool {
     // What a rule proves from objects does not rest on other objects' symptoms.
     let is_inferred =
         old.confidence == Confidence::Likely || Rule::named(&old.reason).is_none_or(|rule| rule.prove.is_none());
-    let hides_it = |gap: &Gap| !gap.skipped && cites(old, gap) && (is_inferred || gap.source == Source::Logs);
+    let hides_it = |gap: &Gap| !gap.is_skipped() && cites(old, gap) && (is_inferred || gap.source == Source::Logs);
     of_its_rule || cx.snapshot.symptom_gaps().any(hides_it)
 }

@@ -1,7 +1,7 @@
 //! Whether it is too early to judge the controller.
 
 use karpenter_health_api::Source;
-use karpenter_health_cluster::{NodeClass, Pod, condition};
+use karpenter_health_cluster::{NodeClass, SystemPod, condition};
 use karpenter_health_symptoms::{Area, Symptom};
 
 use super::History;
@@ -17,7 +17,7 @@ pub fn is_starting(cx: &Context, today: &Correlation, history: &History) -> bool
 }
 
 /// A new pod is past starting once it has launched an instance, or is quiet and has resolved its classes.
-fn has_more_to_show(cx: &Context, pod: &Pod, today: &Correlation, history: &History) -> bool {
+fn has_more_to_show(cx: &Context, pod: &SystemPod, today: &Correlation, history: &History) -> bool {
     let ready = history.previous.condition("Ready").filter(|ready| ready.status == "True");
     let was_passed = ready.is_some_and(|ready| ready.last_transition_time.0 >= pod.created);
     // What healthy controllers also log now and then does not take a verdict back.

@@ -8,6 +8,6 @@ mod pod;
 mod tests;
 
 pub use node::why_node;
-pub use pod::{allocatable, why_pod};
+pub use pod::{allocatable, placement, why_pod};
 
 pub use answer::*;

@@ -1,35 +1,35 @@
 //! Why a node does not go away.
 
-use karpenter_disruption::{Assessment, Blocker, Judge, ManagedNode, Reason, Want};
+use karpenter_disruption::{Assessment, Blocker, Reason, Want};
 use karpenter_health_api::Step;
 use karpenter_health_cluster::{
-    Known, Snapshot, Subject,
+    Known, ManagedNode, Snapshot, Subject,
     time::{minutes, within},
 };
 
 use super::{Answer, BlockerAnswer, Verdict, answer::shown, obstacles::Obstacles};
 use crate::{
     model::Context,
-    rules::disruption::{self, name_of, remedy},
+    rules::disruption::{self, remedy},
     why::answer::{Details, NodeDetails},
 };
 
 /// `name` is that of a Node or of a NodeClaim. None if the snapshot was read and has neither.
 pub fn why_node(snapshot: &Snapshot, name: &str) -> Option<Answer> {
     let (cx, subject) = (Context::new(snapshot, None), Subject::Node(name.into()));
-    let answer = match cx.fleet() {
-        Ok(fleet) if fleet.unmanaged.iter().any(|node| node == name) => {
+    let answer = match cx.fleet().map(|fleet| (fleet, fleet.managed_named(name))) {
+        Ok((_, Some(node))) => answer(&cx, node),
+        Ok((fleet, None)) => fleet.node_named(name).map(|_| {
             Ok(Answer::new(&subject, Verdict::Unmanaged, "It has no NodeClaim, so Karpenter will never remove it."))
-        }
-        Ok(fleet) => answer(&cx, fleet.nodes.iter().find(|node| node.claim == name || name_of(node) == name)?),
+        })?,
         Err(unknown) => Err(unknown),
     };
     Some(answer.unwrap_or_else(|unknown| Answer::unknown(&subject, unknown)))
 }
 
-fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
+fn answer(cx: &Context, node: ManagedNode) -> Known<Answer> {
     let Assessment { want, blockers, expires } = cx.assess(node)?;
-    let subject = node.name.clone().map_or(Subject::Claim(node.claim.clone()), Subject::Node);
+    let subject = node.claim.node.clone().map_or(Subject::Claim(node.claim.name.clone()), Subject::Node);
     let wants = wants(cx, node, want);
     let lasting = blockers.iter().find(|blocker| match blocker {
         Blocker::Starting => disruption::is_overdue_to_start(cx, node),
@@ -50,6 +50,7 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
         }
         (_, None) => {
             let said = node
+                .claim
                 .unconsolidatable
                 .as_ref()
                 .map(|words| format!(" Karpenter last said: {words}."))
@@ -57,7 +58,7 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
             (Verdict::Stays, format!("Nothing holds it.{said}"))
         }
     };
-    let is_overdue = Judge::termination_due(node).is_some_and(|due| !within(due, cx.now, minutes(30)));
+    let is_overdue = cx.termination_due(node)?.is_some_and(|due| !within(due, cx.now, minutes(30)));
     let reason = match lasting {
         _ if is_overdue => Some(&disruption::termination_stuck::RULE),
         Some(Blocker::NoNode) => Some(&disruption::orphaned::RULE),
@@ -72,21 +73,24 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
     let details = NodeDetails {
         blockers: blockers.iter().map(shown_blocker).collect(),
         wants: shown(&wants),
-        drifted: node.drift.as_ref().map(|(reason, _)| shown(reason)),
-        expires: expires.filter(|_| node.deleted.is_none()),
+        drifted: node.claim.drift.as_ref().map(|(reason, _)| shown(reason)),
+        expires: expires.filter(|_| node.deleted().is_none()),
     };
     let answer = Answer::new(&subject, verdict, format!("{state} {wants}"))
         .fixed_in(karpenter_health_cluster::text::distinct(steps.flatten()));
     let answer = Answer { reason: reason.map(|rule| rule.reason), details: Some(Details::Node(details)), ..answer };
     let (obstacles, is_starting) = (Obstacles::of(cx), blockers.contains(&Blocker::Starting));
     let is_promised = matches!(verdict, Verdict::Leaving | Verdict::Waiting);
-    let needs_a_replacement = want == Want::Disrupt(Reason::Drifted) && node.movable_pods > 0;
+    let needs_a_replacement =
+        want == Want::Disrupt(Reason::Drifted) && cx.pods_on(node)?.iter().any(|member| member.is_movable());
     Ok(if let Some(cause) = obstacles.of_the_controller().filter(|_| is_promised) {
         answer.held_by(Verdict::Blocked, "Nothing happens to it while Karpenter's controller does not work.", cause)
-    } else if is_starting && let Some(cause) = obstacles.of_claim(&node.claim).or(obstacles.of_pool(&node.pool)) {
+    } else if is_starting
+        && let Some(cause) = obstacles.of_claim(&node.claim.name).or(obstacles.of_pool(&node.claim.pool))
+    {
         let opening = format!("It does not start{}.", disruption::awaited_by(cx, node).unwrap_or_default());
         answer.held_by(Verdict::Blocked, &opening, cause)
-    } else if let Some(cause) = obstacles.of_pool(&node.pool).filter(|_| is_promised && needs_a_replacement) {
+    } else if let Some(cause) = obstacles.of_pool(&node.claim.pool).filter(|_| is_promised && needs_a_replacement) {
         let opening = format!("{wants} Unless its pods fit elsewhere that needs a new node, and its pool gives none.");
         answer.held_by(Verdict::Waiting, &opening, cause)
     } else {
@@ -94,8 +98,8 @@ fn answer(cx: &Context, node: &ManagedNode) -> Known<Answer> {
     })
 }
 
-fn wants(cx: &Context, node: &ManagedNode, want: Want) -> String {
-    match (want, &node.drift) {
+fn wants(cx: &Context, node: ManagedNode, want: Want) -> String {
+    match (want, &node.claim.drift) {
         (Want::Terminate(stage), _) => format!("Karpenter is terminating it, and is at {stage}."),
         (Want::Repair(due), _) => format!("It is NotReady, so node repair deletes it by force at {due:.0}."),
         (_, Some((reason, since))) => {
@@ -105,14 +109,14 @@ fn wants(cx: &Context, node: &ManagedNode, want: Want) -> String {
         (Want::Disrupt(_), _) => {
             "Karpenter would consolidate it only if its pods could run more cheaply elsewhere.".into()
         }
-        (Want::Keep, _) if cx.k8s.own_pools().any(|pool| pool.name == node.pool && cx.is_static(pool)) => {
+        (Want::Keep, _) if cx.k8s.own_pools().any(|pool| pool.name == node.claim.pool && cx.is_static(pool)) => {
             "Its pool is static, and keeps as many nodes as its replicas say, empty or not.".into()
         }
         (Want::Keep, _) => "Its pool's consolidationPolicy or consolidateAfter keeps it as it is.".into(),
     }
 }
 
-fn subject_of(node: &ManagedNode, blocker: &Blocker) -> Subject {
+fn subject_of(node: ManagedNode, blocker: &Blocker) -> Subject {
     match blocker {
         Blocker::PinnedPod { pod, .. }
         | Blocker::UnevictablePod { pod }
@@ -120,13 +124,13 @@ fn subject_of(node: &ManagedNode, blocker: &Blocker) -> Subject {
         | Blocker::Draining { pod } => Subject::Pod(pod.clone()),
         Blocker::Pdb { pdb, .. } => Subject::Pdb(pdb.name.clone()),
         Blocker::Attachment(attachment) => Subject::Attachment(attachment.name.clone()),
-        Blocker::PinnedNode | Blocker::UnconsolidatedNode => Subject::Node(name_of(node).into()),
+        Blocker::PinnedNode | Blocker::UnconsolidatedNode => Subject::Node(node.name().into()),
         Blocker::PoolGone
         | Blocker::NoSpareNode
         | Blocker::TypesUnlisted
         | Blocker::InvalidBudget { .. }
         | Blocker::Budget { .. }
-        | Blocker::ConsolidationTimer { .. } => Subject::Pool(node.pool.clone()),
-        _ => Subject::Claim(node.claim.clone()),
+        | Blocker::ConsolidationTimer { .. } => Subject::Pool(node.claim.pool.clone()),
+        _ => Subject::Claim(node.claim.name.clone()),
     }
 }

@@ -1,11 +1,13 @@
 //! Why a pod has no node.
 
+use std::rc::Rc;
+
 use karpenter_health_api::{Confidence, Step};
 use karpenter_health_cluster::{
-    AskedPod, Fact, Known, NodeClaim, NodePool, PodRefusal, PodState, Snapshot, Subject, condition,
+    Known, Member, Node, NodeClaim, NodePool, Place, PodRefusal, Snapshot, Subject, Unknown, condition,
     time::{GRACE, within},
 };
-use karpenter_scheduling::{Fit, Objection};
+use karpenter_scheduling::{Applicant, Fit, Judge, Objection, Plan, Scheduler, Site, Surroundings};
 
 use super::{Answer, PoolAnswer, Said, Verdict, answer::shown, obstacles::Obstacles};
 use crate::{
@@ -19,31 +21,35 @@ type Fits<'a> = Vec<(&'a NodePool, Fit)>;
 /// `name` is `namespace/name`. None if the snapshot was read and has no such pod.
 pub fn why_pod(snapshot: &Snapshot, name: &str) -> Option<Answer> {
     let (cx, subject) = (Context::new(snapshot, None), Subject::Pod(name.into()));
-    if snapshot.kubernetes.asked_pods == Fact::NotRead {
-        return Some(
-            Answer::new(&subject, Verdict::Unknown, "Its pods are not in this snapshot.").fixed_by("Take a new one."),
-        );
-    }
-    let answer = match cx.k8s.asked_pods.require() {
-        Ok(pods) => answer(&cx, &subject, pods.iter().find(|pod| pod.name == name)?),
-        Err(unknown) => Err(unknown),
+    let cluster = &snapshot.kubernetes;
+    let others = cluster.or_all_placed(&cluster.asked_pods);
+    let answer = match (cluster.pod_named(name), cluster.pending_pods.gap().or(others.gap())) {
+        (Some(member), _) => answer(&cx, &subject, member),
+        (None, Some(gap)) => Err(Unknown::Gap(gap.clone())),
+        (None, None) if others.is_unread() => {
+            Ok(Answer::new(&subject, Verdict::Unknown, "Its pods are not in this snapshot.")
+                .fixed_by("Take a new one."))
+        }
+        (None, None) => return None,
     };
     Some(answer.unwrap_or_else(|unknown| Answer::unknown(&subject, unknown)))
 }
 
 /// What the model leaves of a pool's node of this type, in thousandths, for comparing with a real claim.
 pub fn allocatable(snapshot: &Snapshot, pool: &str, instance_type: &str, resource: &str) -> Option<i64> {
-    let mut found = None;
-    Context::new(snapshot, None).each_judge(|judged, judge| {
-        if judged.name == pool {
-            found = judge.allocatable(instance_type, resource);
-        }
-    });
-    found
+    let around = Context::new(snapshot, None).surroundings();
+    Judge::new(*around.pools.iter().find(|it| it.spec.name == pool)?, &around).allocatable(instance_type, resource)
 }
 
-fn answer(cx: &Context, subject: &Subject, pod: &AskedPod) -> Known<Answer> {
-    if let PodState::Scheduled(node) = &pod.state {
+/// The pools that the batch's pods would get new nodes of, or the nodes that they would join, for comparing with the
+/// real Karpenter. None unless every node and pod is in the snapshot.
+pub fn placement<'a>(snapshot: &'a Snapshot, batch: &[Member<'a>]) -> Option<Plan<'a>> {
+    Some(Scheduler::new(Context::new(snapshot, None).surroundings())?.place(batch))
+}
+
+fn answer<'a>(cx: &Context<'a>, subject: &Subject, member: Member<'a>) -> Known<Answer> {
+    let pod = member.pod;
+    if let Place::On(node) | Place::Finished(node) = &pod.place {
         return Ok(Answer::new(
             subject,
             Verdict::Scheduled,
@@ -51,30 +57,37 @@ fn answer(cx: &Context, subject: &Subject, pod: &AskedPod) -> Known<Answer> {
         ));
     }
     cx.pools()?;
-    let mut fits: Fits = Vec::new();
-    cx.each_judge(|pool, judge| fits.push((pool, judge.fit(&pod.needs))));
-    fits.sort_by_key(|(pool, fit)| (fit.distance(), !cx.can_launch(pool)));
+    let around = cx.surroundings();
+    let applicant = Applicant::new(member, &around);
+    let mut judged = Vec::from_iter(
+        around.pools.iter().map(|pool| (pool, Judge::new(*pool, &around).fit_after_relaxing(&applicant))),
+    );
+    judged.sort_by_key(|(pool, (fit, stage))| (fit.distance(), !pool.is_ready, *stage));
+    let fits: Fits = judged.into_iter().map(|(pool, (fit, _))| (pool.spec, fit)).collect();
     let obstacles = Obstacles::of(cx);
-    let answer = match (&pod.state, cx.why_ignored(&pod.needs)) {
-        _ if let Some(daemon) = cx.k8s.crowded_daemons.iter().find(|daemon| daemon.pod == pod.name) => {
+    let answer = match (&pod.place, cx.why_ignored(member)) {
+        (Place::NoRoom(lack), _) => {
             let message = format!(
                 "Karpenter launches nothing for a DaemonSet, and its node {} has no room for it: {}.",
-                daemon.node, daemon.lacks
+                lack.node, lack.lacks
             );
             let answer = Answer::new(subject, Verdict::Ignored, message).fixed_by(scheduling::daemon_crowded_out::FIX);
             Answer { reason: Some(scheduling::daemon_crowded_out::RULE.reason), ..answer }
         }
-        (PodState::NotForKarpenter(why), _) => {
+        (Place::NotForKarpenter(why), _) => {
             Answer::new(subject, Verdict::Ignored, format!("Karpenter leaves it alone, as {why}."))
         }
-        _ if cx.k8s.leaves_to_other_nodes(&pod.needs) => {
+        _ if cx.k8s.leaves_to_other_nodes(member.needs()) => {
             Answer::new(subject, Verdict::Ignored, "Karpenter leaves it alone, as it asks for a node group.")
         }
         (_, Some(why)) => Answer {
             reason: Some(scheduling::ignored::RULE.reason),
             ..Answer::new(subject, Verdict::Ignored, format!("Karpenter ignores it: {why}.")).fixed_by(why.remedy())
         },
-        _ => by_its_pools(cx, &obstacles, subject, pod, &fits),
+        (Place::Untried, _) if let Some(node) = room_for(member, around) => {
+            Answer::new(subject, Verdict::Fits, format!("It needs no new node, as {} has room for it.", node.name))
+        }
+        _ => by_its_pools(cx, &obstacles, subject, member, &fits),
     };
     let said = |refusal: &PodRefusal| Said { message: shown(&refusal.words), time: refusal.time };
     let details = PodDetails {
@@ -85,12 +98,19 @@ fn answer(cx: &Context, subject: &Subject, pod: &AskedPod) -> Known<Answer> {
     Ok(Answer { details: Some(Details::Pod(details)), ..answer })
 }
 
+fn room_for<'a>(member: Member<'a>, around: Rc<Surroundings<'a>>) -> Option<&'a Node> {
+    match Scheduler::new(around)?.place(&[member]) {
+        Plan { placements, doubt: None, .. } if let [(_, Site::Existing { node, .. })] = placements[..] => Some(node),
+        _ => None,
+    }
+}
+
 /// The model's objections come first, then Karpenter's, then the verdict's. Only then is anything promised.
 fn by_its_pools<'a>(
     cx: &Context<'a>,
     obstacles: &Obstacles,
     subject: &Subject,
-    pod: &AskedPod,
+    member: Member,
     fits: &Fits<'a>,
 ) -> Answer {
     let held = |opening: &str, cause| {
@@ -113,7 +133,7 @@ fn by_its_pools<'a>(
         let by_its_fault = takes_no_pod.then(|| gives_no_node(nearest)).flatten();
         return by_its_fault.unwrap_or_else(|| refused(subject, &nearest.name, objections));
     }
-    let since = if let PodState::Unschedulable(since) = pod.state { Some(since) } else { None };
+    let (pod, since) = (member.pod, member.pod.waiting_since());
     if let Some(overruling) = since.and_then(|since| cx.overruling(&pod.name, since, fits)) {
         let by_a_pools_fault = overruling.faulty.iter().find_map(|pool| gives_no_node(pool));
         return by_a_pools_fault.unwrap_or_else(|| refused_by_karpenter(cx, subject, &overruling));
@@ -154,7 +174,7 @@ fn by_its_pools<'a>(
             Answer::new(subject, Verdict::Unschedulable, message)
                 .fixed_by("Karpenter tries again. If it keeps failing, `karpenter-health diagnose` says why.")
         }
-        (None, None) => by_the_model(cx, obstacles, subject, &pool.name, fit),
+        (None, None) => by_the_model(cx, obstacles, member, &pool.name, fit),
     }
 }
 
@@ -170,11 +190,13 @@ fn launching(subject: &Subject, NodeClaim { pool, name, created, .. }: &NodeClai
         .fixed_by("If no node comes in five minutes, `karpenter-health diagnose` says why.")
 }
 
-fn by_the_model(cx: &Context, obstacles: &Obstacles, subject: &Subject, pool: &str, fit: &Fit) -> Answer {
-    let unheard = if let Subject::Pod(name) = subject { cx.k8s.refusals.0.get(name).and_then(Fact::gap) } else { None };
+fn by_the_model(cx: &Context, obstacles: &Obstacles, member: Member, pool: &str, fit: &Fit) -> Answer {
+    let subject = &Subject::Pod(member.pod.name.clone());
+    let (unheard, unseen) = (cx.k8s.refusals.gap(&member.pod.name), cx.k8s.or_all_placed(&cx.k8s.repellers).gap());
     let doubt = match fit {
         Fit::CannotTell(what) => what,
         _ if unheard.is_some() => "whether Karpenter has refused it",
+        _ if unseen.is_some() => "whether another pod's anti-affinity keeps it away",
         _ => {
             let fits = Answer::new(subject, Verdict::Fits, format!("NodePool {pool} can serve it."))
                 .fixed_by("If no node comes, the fault is not the pod's: run `karpenter-health diagnose`.");
@@ -186,8 +208,13 @@ fn by_the_model(cx: &Context, obstacles: &Obstacles, subject: &Subject, pool: &s
             };
         }
     };
-    let gaps = [cx.aws.catalogue.gap(), cx.k8s.daemon_sets.gap(), unheard].into_iter().flatten();
-    let unread = String::from_iter(gaps.chain(&cx.k8s.asked_pods_lack).map(|gap| format!(" {}.", gap.message)));
+    let unread = String::from_iter(
+        cx.gap_in_judging(member)
+            .or(unseen)
+            .into_iter()
+            .chain(&cx.snapshot.cut_short)
+            .map(|gap| format!(" {}.", gap.message)),
+    );
     let message = format!("Nothing speaks against NodePool {pool}, but it is not known {doubt}.{unread}");
     Answer::new(subject, Verdict::Unknown, message)
         .fixed_by("Karpenter's own reason, if it has one, is in the pod's Events.")

@@ -4,25 +4,16 @@ use crate::testing::*;
 fn of_pod(change: impl FnOnce(&mut Snapshot)) -> Answer {
     let mut world = healthy();
     world.leave_any_pod_pending();
-    let pod = AskedPod {
-        name: "apps/web".into(),
-        state: PodState::Unschedulable(ago(20)),
-        scheduler_says: Some("0/2 nodes are available".into()),
-        needs: world.pending_pod().clone(),
-    };
-    world.kubernetes.asked_pods = Fact::Present(vec![pod]);
+    world.waiting_group().pods[0].scheduler_says = Some("0/2 nodes are available".into());
+    world.kubernetes.asked_pods = Fact::Present(Pods::default());
     change(&mut world);
     assert!(world.kubernetes.asked_pods.peek().is_none() || why_pod(&world, "apps/other").is_none());
     why_pod(&world, "apps/web").unwrap()
 }
 
-fn pod(world: &mut Snapshot) -> &mut AskedPod {
-    &mut world.kubernetes.asked_pods.edit()[0]
-}
-
 fn of_node(change: impl FnOnce(&mut Snapshot)) -> Answer {
     let mut world = healthy();
-    world.managed_node();
+    world.claim();
     change(&mut world);
     why_node(&world, "worker-0").unwrap()
 }
@@ -30,12 +21,15 @@ fn of_node(change: impl FnOnce(&mut Snapshot)) -> Answer {
 #[test]
 fn each_verdict_of_a_pod() {
     assert_eq!(of_pod(|_| {}).verdict, Fits);
-    assert_eq!(of_pod(|world| pod(world).state = PodState::Scheduled("worker-0".into())).verdict, Scheduled);
+    assert_eq!(of_pod(|world| world.waiting_group().pods[0].place = Place::On("worker-0".into())).verdict, Scheduled);
     assert_eq!(of_pod(|world| world.stick_claim("Registered", "NodeNotFound", 1)).verdict, Launching);
-    assert_eq!(of_pod(|world| pod(world).needs.matches_fields = true).verdict, Ignored);
+    assert_eq!(of_pod(|world| world.pending_pod().matches_fields = true).verdict, Ignored);
     assert_eq!(of_pod(|world| world.class_fails("Ready", "SubnetsNotFound")).verdict, Unschedulable);
-    assert_eq!(of_pod(|world| world.kubernetes.asked_pods = Fact::NotRead).verdict, Unknown);
-    let with_claims = of_pod(|world| pod(world).needs.has_resource_claims = true);
+    assert_eq!(
+        of_pod(|world| (world.kubernetes.asked_pods, world.kubernetes.pending_pods) = Default::default()).verdict,
+        Unknown
+    );
+    let with_claims = of_pod(|world| world.pending_pod().has_resource_claims = true);
     assert!(with_claims.verdict == Unknown && with_claims.message.contains("resource claims"), "{with_claims:?}");
 }
 
@@ -45,7 +39,7 @@ fn every_pool_is_listed_with_every_objection_and_the_nearest_first() {
         let taints = vec![Taint { key: "training".into(), value: String::new(), effect: "NoSchedule".into() }];
         let tainted = NodePool { name: "a-gpu".into(), taints, ..world.pool().clone() };
         world.kubernetes.pools.edit().insert(0, tainted);
-        pod(world).needs.requests = Resources::default().with("cpu", 2);
+        world.pending_pod().requests = Resources::default().with("cpu", 2);
     });
     assert_eq!((answer.verdict, answer.reason), (Unschedulable, Some("PodFitsNoInstanceType")));
     assert!(answer.fix.contains("at most 1.93 cpu"), "{}", answer.fix);
@@ -63,13 +57,13 @@ fn each_verdict_of_a_node() {
     };
     assert_eq!(of_node(|_| {}).verdict, Stays);
     assert_eq!(of_node(|world| world.drift_for(5)).verdict, Leaving);
-    assert_eq!(of_node(|world| world.managed_node().deleted = Some(ago(1))).verdict, Leaving);
+    assert_eq!(of_node(|world| world.claim().deleted = Some(ago(1))).verdict, Leaving);
     assert_eq!(of_node(spend_budget).verdict, Waiting);
-    assert_eq!(of_node(|world| world.kubernetes.fleet.edit().unmanaged.push("worker-0".into())).verdict, Unmanaged);
+    assert_eq!(of_node(|world| world.kubernetes.fleet.edit().claims.clear()).verdict, Unmanaged);
     assert_eq!(of_node(|world| world.kubernetes.fleet = Fact::NotRead).verdict, Unknown);
     let held = of_node(|world| {
         world.guard_with_a_pdb();
-        world.managed_node().tenants[0].do_not_disrupt = Some("true".into());
+        world.tenant().guards.do_not_disrupt = Some("true".into());
         spend_budget(world);
     });
     let subjects = Vec::from_iter(held.of_node().unwrap().blockers.iter().map(|blocker| blocker.subject.as_str()));
@@ -109,26 +103,22 @@ fn a_claim_that_failed_or_cannot_join_is_not_on_its_way() {
     };
     let of_starting = of_node(|world| {
         unauthorized(world);
-        (world.managed_node().initialized, world.managed_node().created) = (None, ago(1));
+        (world.claim().initialized, world.claim().created) = (None, ago(1));
     });
     assert_eq!([of_pod(unauthorized).reason, of_starting.reason], [Some("NodeRoleNotAuthorized"); 2]);
 }
 
 #[test]
 fn only_a_young_start_passes_with_time() {
-    let started = |minutes| {
-        of_node(|world| (world.managed_node().initialized, world.managed_node().created) = (None, ago(minutes)))
-    };
+    let started = |minutes| of_node(|world| (world.claim().initialized, world.claim().created) = (None, ago(minutes)));
     assert!(started(1).fix.contains("passes with time"));
     assert!(started(600).verdict == Blocked && !started(600).fix.contains("passes with time"));
 }
 
 #[test]
 fn a_drain_that_evicts_nothing_needs_a_restart() {
-    let draining = |evicted| {
-        let tenant = karpenter_disruption::Tenant { name: "apps/web".into(), deleted: evicted, ..Default::default() };
-        of_node(|world| (world.managed_node().deleted, world.managed_node().tenants) = (Some(ago(420)), vec![tenant]))
-    };
+    let draining =
+        |evicted| of_node(|world| (world.claim().deleted, world.tenant().pods[0].deleted) = (Some(ago(420)), evicted));
     assert_eq!([None, Some(ago(0))].map(|evicted| draining(evicted).fix.contains("restart")), [true, false]);
 }
 

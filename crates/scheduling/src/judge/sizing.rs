@@ -1,13 +1,19 @@
 //! Whether some instance type of the pool holds the pod, within the pool's limits.
 
-use std::collections::BTreeSet;
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+    rc::Rc,
+};
 
-use super::{Judge, Tally};
+use karpenter_health_cluster::{CPU, Constraints, InstanceType, MEMORY, NODES, Node, ONE, PODS, Resources, labels};
+
+use super::{Judge, Opened};
 use crate::{
-    InstanceType, Objection, PodNeeds, Resources, Shortfall,
+    Applicant, Objection, Shortfall,
+    fit::{LEARNT_MEMORY, Tally},
     node_size::{COMMON, NodeSize, Sizer},
-    requirement::Constraints,
-    resources::{CPU, MEMORY, NODES, ONE, PODS},
 };
 
 /// Karpenter takes these from tables of its own.
@@ -15,10 +21,43 @@ const UNLISTED_RESOURCES: [&str; 2] = ["vpc.amazonaws.com/pod-eni", "vpc.amazona
 
 /// An instance type that the pool admits.
 pub struct Candidate<'a> {
-    pub(super) size: NodeSize<'a>,
-    for_daemons: Resources,
+    size: NodeSize<'a>,
+    for_daemons: Rc<Resources>,
     /// What is left of each of [`COMMON`]. Every pod is held against every candidate, so it is worked out once.
     free: [i64; 4],
+}
+
+/// Some of a pool's candidates, by their places.
+#[derive(Default)]
+struct Shelf {
+    all: Vec<usize>,
+    /// Those that no other beats in every one of [`COMMON`]. If none of these holds a pod, none at all does.
+    best: Vec<usize>,
+}
+
+/// The candidates that meet one demand, and those of them that the pool's limits allow.
+pub struct Shelves {
+    selected: Shelf,
+    launchable: Shelf,
+}
+
+impl Shelf {
+    fn of(all: Vec<usize>, candidates: &[Candidate]) -> Self {
+        let (mut by_size, mut best) = (all.clone(), Vec::<usize>::new());
+        by_size.sort_by_key(|place| Reverse((candidates[*place].free, *place)));
+        for place in by_size {
+            let beats = |other: &usize| {
+                candidates[*other].free.iter().zip(candidates[place].free).all(|(its, own)| *its >= own)
+            };
+            best.extend((!best.iter().any(beats)).then_some(place));
+        }
+        best.sort_unstable();
+        Self { all, best }
+    }
+
+    fn worth_trying(&self, requests: &[Request]) -> &[usize] {
+        if requests.iter().all(|request| request.place.is_some()) { &self.best } else { &self.all }
+    }
 }
 
 /// An amount that a pod asks for, with the place of its resource in [`COMMON`].
@@ -55,25 +94,46 @@ impl Candidate<'_> {
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn candidates(&self) -> Option<&[Candidate<'a>]> {
-        let catalogue = self.around.catalogue?;
+    fn candidates(&self) -> Option<&[Candidate<'a>]> {
+        let (catalogue, behaviour) = (self.around.catalogue?, &self.around.behaviour);
         Some(self.candidates.get_or_init(|| {
-            let sizer = Sizer::new(&self.pool.node, self.around.behaviour);
-            let daemons: Vec<_> = self.daemons.iter().map(|daemon| (daemon, daemon.choices())).collect();
+            let sizer = Sizer::new(self.pool.settings(), behaviour);
+            let by_type = |choices: &[Constraints]| {
+                behaviour.counts_daemons_by_type && !choices.iter().any(|it| about_types(it).is_empty())
+            };
+            let daemons = Vec::from_iter(
+                self.daemons.iter().map(|daemon| (daemon, Some(daemon.choices()).filter(|it| by_type(it)))),
+            );
+            let mut sums = HashMap::<Vec<bool>, Rc<Resources>>::new();
             let candidate = |instance_type| {
-                let mut for_daemons = Resources::default();
-                for (daemon, choices) in &daemons {
-                    let is_selected = || choices.iter().any(|choice| self.meets(instance_type, choice));
-                    if !self.around.behaviour.counts_daemons_by_type || is_selected() {
-                        for_daemons.add(&daemon.requests);
-                    }
-                }
+                let runs = |choices: &Option<Vec<Constraints>>| {
+                    choices.as_ref().is_none_or(|all| all.iter().any(|it| self.meets(instance_type, it)))
+                };
+                let for_daemons = sums
+                    .entry(daemons.iter().map(|(_, choices)| runs(choices)).collect())
+                    .or_insert_with_key(|running| {
+                        let mut sum = Resources::default();
+                        daemons
+                            .iter()
+                            .zip(running)
+                            .filter(|(_, runs)| **runs)
+                            .for_each(|((daemon, _), _)| sum.add(&daemon.requests));
+                        Rc::new(sum)
+                    });
                 let size = sizer.size(instance_type);
                 let free = COMMON.map(|resource| size.allocatable(resource).saturating_sub(for_daemons.get(resource)));
-                Candidate { size, for_daemons, free }
+                Candidate { size, for_daemons: for_daemons.clone(), free }
             };
-            catalogue.iter().filter(|instance_type| self.meets(instance_type, &self.offer)).map(candidate).collect()
+            let (offer, suits) =
+                (about_types(&self.offer), |it| !behaviour.narrows_types_by_class || self.pool.suits_its_class(it));
+            catalogue.iter().filter(|it| self.meets(it, &offer) && suits(it)).map(candidate).collect()
         }))
+    }
+
+    /// What a node of this type offers to pods and DaemonSets, in thousandths. None for a type that the pool lacks.
+    pub fn allocatable(&self, instance_type: &str, resource: &str) -> Option<i64> {
+        let mut sizes = self.candidates()?.iter().map(|candidate| &candidate.size);
+        Some(sizes.find(|size| size.instance_type.name == instance_type)?.allocatable(resource))
     }
 
     /// Those of the instance types that the pool admits. None without the catalogue.
@@ -85,7 +145,7 @@ impl<'a> Judge<'a> {
 
     /// What it has against even the smallest pod, apart from its limits. None if it admits no type at all.
     pub fn objection_to_every_pod(&self) -> Option<Objection> {
-        let is_known = self.around.daemons.is_some() && !self.pool.node.is_incomplete;
+        let is_known = self.around.daemons.is_some() && !self.is_incomplete();
         let candidates = self.candidates().filter(|all| is_known && !all.is_empty())?;
         let smallest = Resources::smallest_pod();
         let requests = Vec::from_iter(smallest.iter().map(Request::of));
@@ -97,74 +157,155 @@ impl<'a> Judge<'a> {
         tally.objections.pop().or_else(|| self.unmet_min_values(holding.into_iter()).next())
     }
 
-    fn unmet_min_values<'c>(
+    fn unmet_min_values<'c, 't: 'c>(
         &'c self,
-        candidates: impl Iterator<Item = &'c Candidate<'a>> + Clone,
+        candidates: impl Iterator<Item = &'c Candidate<'t>> + Clone,
     ) -> impl Iterator<Item = Objection> {
-        let counted = self.pool.requirements.iter().filter(|_| !self.around.behaviour.waives_min_values);
+        let counted = self.pool.spec.requirements.iter().filter(|_| !self.around.behaviour.waives_min_values);
         counted.filter_map(move |requirement| {
             let wanted = requirement.min_values?;
             let values =
                 candidates.clone().filter_map(|candidate| candidate.size.instance_type.label(&requirement.key));
             // A label with several values for one type, such as the zone, has none here and is not counted.
-            let found = BTreeSet::from_iter(values).len();
+            let mut found = BTreeSet::new();
+            for value in values {
+                if found.insert(value) && found.len() >= wanted {
+                    return None;
+                }
+            }
+            let found = found.len();
             (1..wanted).contains(&found).then(|| Objection::MinValues { key: requirement.key.clone(), wanted, found })
         })
     }
 
     fn meets(&self, instance_type: &InstanceType, constraints: &Constraints) -> bool {
-        constraints.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool))
+        constraints.iter().all(|(key, allowed)| instance_type.meets(key, allowed))
+            && self.pool.has_offering(instance_type, constraints)
     }
 
-    /// `both` is what the pod's `demand` leaves of the pool's offer.
-    pub(super) fn size_up(&self, pod: &PodNeeds, demand: &Constraints, both: &Constraints, tally: &mut Tally) {
+    fn is_incomplete(&self) -> bool {
+        self.pool.settings().is_incomplete || self.pool.spec.configures_kubelet
+    }
+
+    fn shelves(&self, demand: &Constraints, candidates: &[Candidate<'a>]) -> Rc<Shelves> {
+        let gather = |demand: &Constraints| {
+            let both = about_types(&self.offer).and(demand);
+            let mut selected = Vec::from_iter(0..candidates.len());
+            selected.retain(|place| demand.is_empty() || self.meets(candidates[*place].size.instance_type, &both));
+            let is_allowed =
+                |place: &usize| self.limit_below(&self.usage, |it| candidates[*place].size.capacity(it)).is_none();
+            let launchable = Shelf::of(selected.iter().copied().filter(is_allowed).collect(), candidates);
+            Rc::new(Shelves { selected: Shelf::of(selected, candidates), launchable })
+        };
+        self.shelves.borrow_mut().entry(about_types(demand)).or_insert_with_key(gather).clone()
+    }
+
+    /// The amounts that the node must have room for, and a resource of which only Karpenter knows.
+    fn requests<'r>(&self, asked: &'r Resources) -> (Vec<Request<'r>>, Option<&'r str>) {
         let is_known = |resource: &str| {
             COMMON.contains(&resource)
                 || !(self.around.behaviour.has_overlays || UNLISTED_RESOURCES.contains(&resource))
         };
-        let (requests, unknown): (Vec<_>, Vec<_>) =
-            pod.requests.iter().filter(|(_, asked)| *asked > 0).partition(|(resource, _)| is_known(resource));
-        let requests = Vec::from_iter(requests.into_iter().map(Request::of));
-        if let Some((resource, _)) = unknown.first() {
-            tally.doubt(true, &format!("which instance types have {resource}"));
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            asked.iter().filter(|(_, asked)| *asked > 0).partition(|(resource, _)| is_known(resource));
+        (known.into_iter().map(Request::of).collect(), unknown.first().map(|(resource, _)| *resource))
+    }
+
+    pub(super) fn size_up(&self, pod: &Applicant, node: &Opened, demand: &Constraints, tally: &mut Tally) {
+        let mut asked = Cow::Borrowed(pod.requests);
+        if !node.pods.is_empty() {
+            asked.to_mut().add(&node.requests);
         }
-        tally.doubt(self.pool.node.is_incomplete, "what the kubelet's settings leave of a node");
-        tally.doubt(self.around.daemons.is_none(), "what DaemonSets take of a node");
+        let (requests, unknown) = self.requests(&asked);
+        unknown.into_iter().for_each(|resource| tally.doubt(format!("which instance types have {resource}")));
+        tally.doubt_if(self.is_incomplete(), "what the kubelet's settings leave of a node");
+        tally.doubt_if(self.around.daemons.is_none(), "what DaemonSets take of a node");
         let Some(candidates) = self.candidates() else {
-            tally.doubt(true, "which instance types there are");
-            return tally.objections.extend(self.limit_below(|resource| match resource {
+            tally.doubt("which instance types there are");
+            return tally.objections.extend(self.limit_below(&self.usage, |resource| match resource {
                 NODES => ONE,
-                CPU | MEMORY => pod.requests.get(resource).max(1),
-                _ => pod.requests.get(resource),
+                CPU | MEMORY => asked.get(resource).max(1),
+                _ => asked.get(resource),
             }));
         };
-
-        let narrowed: Vec<_> = both.iter().filter(|(key, _)| demand.get(key).is_some()).collect();
-        let is_selected = |candidate: &&Candidate| {
-            let instance_type = candidate.size.instance_type;
-            narrowed.iter().all(|(key, allowed)| instance_type.meets(key, allowed, self.pool))
-        };
-        let selected = || candidates.iter().filter(is_selected);
-        let holding = || selected().filter(|candidate| candidate.holds(&requests, 0));
-        let limit_on = |candidate: &Candidate| self.limit_below(|resource| candidate.size.capacity(resource));
-        let Some(first) = holding().next() else {
-            return refuse_for_size(&pod.requests, &requests, selected(), tally);
-        };
-        let launchable = || holding().filter(|candidate| limit_on(candidate).is_none());
-        if launchable().next().is_none() {
-            return tally.objections.extend(limit_on(first));
+        let (shelves, at) = (self.shelves(demand, candidates), |place: &usize| &candidates[*place]);
+        let holds = |candidate: &&Candidate| candidate.holds(&requests, 0);
+        let selected = shelves.selected.worth_trying(&requests).iter().map(at);
+        if !selected.clone().any(|it| holds(&it)) {
+            return refuse_for_size(&asked, &requests, selected, tally);
         }
-        tally.objections.extend(self.unmet_min_values(launchable()));
+        let left = node.types.as_ref().map(|types| {
+            Vec::from_iter(types.iter().copied().filter(|it| shelves.selected.all.binary_search(it).is_ok()))
+        });
+        let worth_trying = left.as_deref().unwrap_or(shelves.launchable.worth_trying(&requests));
+        if !worth_trying.iter().map(at).any(|it| holds(&it)) {
+            let first = shelves.selected.all.iter().map(at).find(holds);
+            let limit = first.and_then(|first| self.limit_below(&self.usage, |resource| first.size.capacity(resource)));
+            return tally.objections.push(limit.unwrap_or(Objection::NoInstanceType));
+        }
+        let launchable = left.as_ref().unwrap_or(&shelves.launchable.all).iter().map(at).filter(holds);
+        // A cluster placement group takes no burstable type, and the group's strategy is not read.
+        let may_not_cluster =
+            |it: &Candidate| it.size.instance_type.label("category").is_some_and(|it| it == "t" || it == "mac");
+        let is_grouped = self.pool.class.is_some_and(|class| class.uses_placement_group);
+        tally.doubt_if(
+            is_grouped && launchable.clone().all(may_not_cluster),
+            "whether its placement group takes these types",
+        );
+        tally.objections.extend(self.unmet_min_values(launchable));
+    }
+
+    /// The places of the types that a node may be while the pool uses this much more. None without the catalogue.
+    pub(crate) fn types_within_limits(&self, more: &Resources) -> Option<Vec<usize>> {
+        let mut usage = self.usage.clone();
+        usage.add(more);
+        let is_allowed = |it: &Candidate| self.limit_below(&usage, |resource| it.size.capacity(resource)).is_none();
+        Some(self.candidates()?.iter().enumerate().filter(|(_, it)| is_allowed(it)).map(|(place, _)| place).collect())
+    }
+
+    /// Leaves the node only the types that meet its demand and hold its pods.
+    pub(crate) fn narrow_types(&self, node: &mut Opened) {
+        let Some((candidates, types)) = self.candidates().zip(node.types.as_mut()) else { return };
+        let (shelves, (requests, _)) = (self.shelves(&node.demand, candidates), self.requests(&node.requests));
+        types.retain(|place| {
+            candidates[*place].holds(&requests, 0) && shelves.selected.all.binary_search(place).is_ok()
+        });
+    }
+
+    pub(crate) fn sizes_of(&self, node: &Opened) -> impl Iterator<Item = &NodeSize<'a>> {
+        let candidates = self.candidates().unwrap_or_default();
+        node.types.iter().flatten().map(|place| &candidates[*place].size)
+    }
+
+    /// What a node takes of each limited resource, given its capacity.
+    pub(crate) fn share_of_limits(&self, capacity: impl Fn(&str) -> i64) -> Resources {
+        self.limits.iter().map(|(resource, _)| (resource, capacity(resource))).collect()
+    }
+
+    /// The capacity of a node of the pool, which is 0 if its type is not known.
+    pub(crate) fn capacity_of(&self, node: &Node, resource: &str) -> i64 {
+        let of_node = |it: &&InstanceType| Some(it.name.as_str()) == node.label(labels::INSTANCE_TYPE);
+        let instance_type = self.around.catalogue.into_iter().flatten().find(of_node);
+        instance_type
+            .map_or(0, |it| Sizer::new(self.pool.settings(), &self.around.behaviour).size(it).capacity(resource))
     }
 
     /// The first limit that leaves less than a node would take.
-    fn limit_below(&self, taken: impl Fn(&str) -> i64) -> Option<Objection> {
+    fn limit_below(&self, usage: &Resources, taken: impl Fn(&str) -> i64) -> Option<Objection> {
         let counts = |(resource, _): &(&str, i64)| *resource != NODES || self.around.behaviour.stops_at_node_limit;
-        let (resource, _) =
-            self.pool.remaining().filter(counts).find(|(resource, remaining)| taken(resource) > *remaining)?;
-        let (limit, used) = (self.pool.limits.get(resource), self.pool.usage.get(resource));
-        Some(Objection::Limit { resource: resource.into(), limit, used })
+        let is_passed = |(resource, limit): &(&str, i64)| taken(resource) > limit.saturating_sub(usage.get(resource));
+        let (resource, limit) = self.limits.iter().filter(counts).find(is_passed)?;
+        Some(Objection::Limit { resource: resource.into(), limit, used: usage.get(resource) })
     }
+}
+
+/// The constraints by which one instance type can differ from another.
+fn about_types(all: &Constraints) -> Constraints {
+    let mut some = Constraints::default();
+    let is_about =
+        |key| InstanceType::describes(key) || [labels::ZONE, labels::ZONE_ID, labels::CAPACITY_TYPE].contains(&key);
+    all.iter().filter(|(key, _)| is_about(key)).for_each(|(key, allowed)| some.narrow(key, allowed));
+    some
 }
 
 fn refuse_for_size<'c>(
@@ -177,7 +318,7 @@ fn refuse_for_size<'c>(
     match scored.max_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b)) {
         None => tally.objections.push(Objection::NoInstanceType),
         Some((nearest, _)) if nearest.holds(requests, nearest.size.guessed_memory()) => {
-            tally.doubt(true, super::LEARNT_MEMORY);
+            tally.doubt(LEARNT_MEMORY);
         }
         Some((nearest, (resource, _))) => tally.objections.push(Objection::TooLarge(Shortfall {
             instance_type: nearest.size.instance_type.name.clone(),

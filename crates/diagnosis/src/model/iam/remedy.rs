@@ -60,7 +60,7 @@ impl Remedy {
 
     /// `put-role-policy` overwrites, so the name is one that neither the role nor another fix has.
     pub fn put_on(&self, role: &Role, purpose: &str) -> AwsCall {
-        let taken = |name: &String| role.policies.peek().into_iter().flatten().any(|policy| policy.name == *name);
+        let taken = |name: &String| role.policies.items().any(|policy| policy.name == *name);
         let checksum = self.0.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
         let names = (0..).map(|attempt| format!("karpenter-{purpose}-{:08x}", checksum.wrapping_add(attempt)));
         let name = names.into_iter().find(|name| !taken(name)).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use karpenter_health_api::Source;
 use karpenter_health_cluster::{
-    CNI_ACCOUNT, Credentials, Known, NodeClass, Os, Pod, Subnet, Unknown,
+    CNI_ACCOUNT, Credentials, Known, NodeClass, Os, Subnet, SystemPod, Unknown,
     aws_names::{partition_of, service_of_host},
 };
 use karpenter_health_releases::calls::{Loss, When};
@@ -129,7 +129,7 @@ impl<'a> Client<'a> {
         Unknown::out_of_sight(Source::Ec2, what)
     }
 
-    fn of_pod(cx: &Context<'a>, pod: &Pod) -> Known<Self> {
+    fn of_pod(cx: &Context<'a>, pod: &SystemPod) -> Known<Self> {
         let (node, subnets) = (cx.node_of(pod)?, cx.aws.subnets.require()?);
         let holds = |subnet: &Subnet, ip: IpAddr| subnet.cidr.is_some_and(|cidr| cidr.contains(&ip));
         let (subnet, groups, has_public_ip) = if node.is("fargate") {

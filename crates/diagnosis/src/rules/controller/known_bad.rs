@@ -1,4 +1,4 @@
-use karpenter_health_cluster::image_version;
+use karpenter_health_cluster::{Relation, image_version};
 use karpenter_health_releases::defects::{self, Defect, Signature};
 use karpenter_scheduling::Fit;
 
@@ -58,7 +58,12 @@ fn shows(cx: &Context, defect: &Defect, symptom: &Symptom) -> bool {
     match (&defect.signature, &symptom.subject) {
         (Signature::PanicIn(function), _) => symptom.is(Sign::Panic) && symptom.name() == Some(function),
         (Signature::SpreadPodsWait, Subject::Pod(name)) => cx.waiting_pod(name).is_some_and(|waiting| {
-            let spreads = waiting.pod.needs.as_ref().is_some_and(|needs| !needs.spreads.is_empty());
+            let spreads = waiting
+                .first
+                .needs()
+                .topology
+                .iter()
+                .any(|term| matches!(term.relation, Relation::Spread(_)) && term.preference.is_none());
             spreads && cx.idle_pools_of(waiting).iter().any(|(_, fit)| *fit == Fit::Fits)
         }),
         (Signature::DryRunRefused(codes), _) => {
@@ -126,8 +131,12 @@ pub mod tests {
             check(move |world| {
                 world.run_version(version);
                 world.leave_pod_pending();
-                let spread = Spread { key: "topology.kubernetes.io/zone".into(), max_skew: 1, ..Spread::default() };
-                world.pending_pod().spreads.push(spread);
+                let spread = TopologyTerm {
+                    key: "topology.kubernetes.io/zone".into(),
+                    relation: Relation::Spread(Spread { max_skew: 1, ..Spread::default() }),
+                    ..TopologyTerm::default()
+                };
+                world.pending_pod().topology.push(spread);
             })
         };
         waiting("1.8.4").suspects(&RULE);

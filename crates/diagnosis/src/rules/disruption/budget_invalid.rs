@@ -1,4 +1,5 @@
 use crate::rules::prelude::*;
+use karpenter_disruption::Budgets;
 
 pub const RULE: Rule = Rule {
     reason: "DisruptionBudgetInvalid",

@@ -38,9 +38,8 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         if (again.len() as u64) < if reason == "drifted" { 3 } else { (size / 5).max(6) } {
             continue;
         }
-        let drifted =
-            cx.troubled(Trouble::DriftedYoung).unwrap_or_default().into_iter().filter(|(name, ..)| *name == pool.name);
-        let drift = drifted.flat_map(|(_, nodes, _)| nodes).find_map(|node| Some(node.drift.as_ref()?.0.as_str()));
+        let drifted = cx.troubled(Trouble::DriftedYoung).unwrap_or_default().remove(pool.name.as_str());
+        let drift = drifted.into_iter().flatten().find_map(|node| Some(node.claim.drift.as_ref()?.0.as_str()));
         let drift = drift.filter(|_| reason == "drifted");
         let lives = again.iter().take(3).map(|young| {
             format!("{} was launched at {:.0}, and disrupted at {:.0}", young.claim, young.launched, young.disrupted)
@@ -94,8 +93,7 @@ pub mod tests {
 
     pub fn fault(world: &mut Snapshot) {
         replace(world, "drifted", &LOOP);
-        (world.managed_node().created, world.managed_node().drift) =
-            (ago(2), Some(("SecurityGroupDrift".into(), ago(1))));
+        (world.claim().created, world.claim().drift) = (ago(2), Some(("SecurityGroupDrift".into(), ago(1))));
     }
 
     #[test]

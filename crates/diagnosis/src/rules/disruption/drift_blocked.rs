@@ -15,16 +15,16 @@ pub const RULE: Rule = Rule {
             blockers of pods.",
         example: pinned!("DriftBlocked"),
     },
-    needs: needs![Pods, Pools, Fleet, Pdbs],
+    needs: needs![Pods, Pools, Fleet, Pdbs, Tenants],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    proof.each(cx.troubled(Trouble::LongDrifted)?, |(pool, nodes, count)| {
+    proof.each(cx.troubled(Trouble::LongDrifted)?, |(pool, nodes)| {
         cx.needs_a_working_controller()?;
         let mut held = Vec::new();
-        for node in nodes {
+        for &node in &nodes {
             let mut blockers = cx.assess(node)?.blockers;
             let is_frozen_on_purpose = blockers.iter().any(
                 |blocker| matches!(blocker, Blocker::Budget { budget, allowed: 0, .. } if budget.schedule.is_none()),
@@ -36,12 +36,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             held.extend((!blockers.is_empty() && !is_frozen_on_purpose).then_some((node, blockers)));
         }
         let Some((first, blockers)) = held.first() else { return Ok(None) };
-        let (reason, since) = first.drift.clone().unwrap_or_default();
+        let (reason, since) = first.claim.drift.clone().unwrap_or_default();
         let message =
             format!("Drifted nodes of NodePool {pool} have not been replaced for over a day: {}.", blockers[0]);
         let cause = super::of_pool(pool, message)
-            .counting(count)
-            .seen(Kubernetes, format!("{} has had {reason} since {since:.0}", super::name_of(first)));
+            .counting(nodes.len())
+            .seen(Kubernetes, format!("{} has had {reason} since {since:.0}", first.name()));
         Ok(Some(super::with_blockers(cx, cause, &held)))
     })
 }
@@ -72,8 +72,8 @@ pub mod tests {
     fn recent_drift_a_current_node_a_grace_period_and_a_budget_of_zero_are_quiet() {
         let changes: [fn(&mut Snapshot); 4] = [
             |world| world.drift_for(600),
-            |world| world.managed_node().drift = None,
-            |world| world.managed_node().termination_grace_period = Some("48h".into()),
+            |world| world.claim().drift = None,
+            |world| world.claim().termination_grace_period = Some("48h".into()),
             |world| world.pool().disruption.budgets = Some(vec![Budget { nodes: "0".into(), ..Budget::default() }]),
         ];
         for change in changes {

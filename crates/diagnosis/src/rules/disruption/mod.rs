@@ -7,15 +7,17 @@ pub mod drift_blocked;
 pub mod orphaned;
 pub mod termination_stuck;
 
-use karpenter_disruption::{Blocker, ManagedNode};
+use karpenter_disruption::Blocker;
 use karpenter_health_api::Command;
-use karpenter_health_cluster::time::{minutes, within};
+use karpenter_health_cluster::{
+    ManagedNode,
+    time::{minutes, within},
+};
 
 use super::prelude::*;
 
-pub fn name_of(node: &ManagedNode) -> &str {
-    node.name.as_deref().unwrap_or(&node.claim)
-}
+/// Every node is judged, and so many are quoted.
+pub const SHOWN_NODES: usize = 20;
 
 fn of_pool(pool: &str, message: impl AsRef<str>) -> Cause {
     Cause::confirmed(Subject::Pool(pool.into()), message).warning()
@@ -26,37 +28,39 @@ fn why_node(name: &str) -> Command {
 }
 
 /// Karpenter itself gives a node fifteen minutes to join.
-pub fn is_overdue_to_start(cx: &Context, node: &ManagedNode) -> bool {
-    !within(node.created, cx.now, minutes(15))
+pub fn is_overdue_to_start(cx: &Context, node: ManagedNode) -> bool {
+    !within(node.claim.created, cx.now, minutes(15))
 }
 
 /// A clause that quotes the condition at which its claim is stuck.
-pub fn awaited_by(cx: &Context, node: &ManagedNode) -> Option<String> {
-    let conditions = &cx.k8s.claim_named(&node.claim)?.conditions;
+pub fn awaited_by(cx: &Context, node: ManagedNode) -> Option<String> {
+    let conditions = &cx.k8s.claim_named(&node.claim.name)?.conditions;
     let stages =
         ["Launched", "Registered", "Initialized"].map(|stage| karpenter_health_cluster::condition(conditions, stage));
     stages.into_iter().flatten().find(|stage| !stage.is_true()).map(|stage| format!(", as its claim has {stage}"))
 }
 
 /// Karpenter evicts the first pods within seconds, and an evicted pod is marked as deleted.
-fn has_evicted_nothing(cx: &Context, node: &ManagedNode) -> bool {
-    node.deleted.is_some_and(|since| !within(since, cx.now, minutes(30)))
-        && node.tenants.iter().all(|pod| pod.deleted.is_none())
+fn has_evicted_nothing(cx: &Context, node: ManagedNode) -> bool {
+    node.deleted().is_some_and(|since| !within(since, cx.now, minutes(30)))
+        && cx
+            .pods_on(node)
+            .is_ok_and(|pods| pods.iter().all(|it| it.pod.deleted.is_none() || it.group.guards.stays_through_a_drain))
 }
 
 /// The smallest change that would end a blocker. A command only looks, unless it undoes just that blocker.
-pub fn remedy(cx: &Context, node: &ManagedNode, blocker: &Blocker) -> (String, Option<Command>) {
+pub fn remedy(cx: &Context, node: ManagedNode, blocker: &Blocker) -> (String, Option<Command>) {
     let in_namespace = |key: &str| {
         key.split_once('/').map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).unwrap_or_default()
     };
     let (advice, command) = match blocker {
         Blocker::PinnedNode => (
             "If the node may go, remove its annotation:",
-            Some(sh!("kubectl annotate node {} karpenter.sh/do-not-disrupt-", name_of(node))),
+            Some(sh!("kubectl annotate node {} karpenter.sh/do-not-disrupt-", node.name())),
         ),
         Blocker::UnconsolidatedNode => (
             "If the node may go, remove its annotation:",
-            Some(sh!("kubectl annotate node {} karpenter.sh/do-not-consolidate-", name_of(node))),
+            Some(sh!("kubectl annotate node {} karpenter.sh/do-not-consolidate-", node.name())),
         ),
         Blocker::UnevictablePod { pod } => {
             let (namespace, name) = in_namespace(pod);
@@ -86,9 +90,10 @@ pub fn remedy(cx: &Context, node: &ManagedNode, blocker: &Blocker) -> (String, O
         Blocker::NoReplacement(_) => {
             ("Leave room for one more node in the pool's limits, or correct what its pods need.", None)
         }
-        Blocker::NoNode => {
-            ("Delete the claim, which terminates its instance:", Some(sh!("kubectl delete nodeclaim {}", node.claim)))
-        }
+        Blocker::NoNode => (
+            "Delete the claim, which terminates its instance:",
+            Some(sh!("kubectl delete nodeclaim {}", node.claim.name)),
+        ),
         Blocker::PoolGone => ("Apply the NodePool again, or delete the claim.", None),
         Blocker::InvalidBudget { .. } => ("Correct the schedule: five cron fields, in UTC.", None),
         Blocker::Budget { allowed: 0, .. } => ("Wait for the budget's window to end, or raise the budget.", None),
@@ -100,7 +105,7 @@ pub fn remedy(cx: &Context, node: &ManagedNode, blocker: &Blocker) -> (String, O
             );
             return (
                 karpenter_health_cluster::text::quote(&advice, 1000),
-                Some(sh!("kubectl describe nodeclaim {}", node.claim)),
+                Some(sh!("kubectl describe nodeclaim {}", node.claim.name)),
             );
         }
         Blocker::Draining { .. } if has_evicted_nothing(cx, node) => (
@@ -127,15 +132,17 @@ pub fn remedy(cx: &Context, node: &ManagedNode, blocker: &Blocker) -> (String, O
 }
 
 /// Adds each node's blockers as proof, and the remedies for those of the first.
-fn with_blockers(cx: &Context, cause: Cause, held: &[(&ManagedNode, Vec<Blocker>)]) -> Cause {
-    let each =
-        held.iter().flat_map(|(node, blockers)| blockers.iter().map(|blocker| format!("{}: {blocker}", name_of(node))));
+fn with_blockers(cx: &Context, cause: Cause, held: &[(ManagedNode, Vec<Blocker>)]) -> Cause {
+    let each = held
+        .iter()
+        .take(SHOWN_NODES)
+        .flat_map(|(node, blockers)| blockers.iter().map(|blocker| format!("{}: {blocker}", node.name())));
     let Some((node, blockers)) = held.first() else { return cause };
-    let mut remedies = Vec::from_iter(blockers.iter().map(|blocker| remedy(cx, node, blocker)));
+    let mut remedies = Vec::from_iter(blockers.iter().map(|blocker| remedy(cx, *node, blocker)));
     remedies.dedup_by(|later, earlier| later.0 == earlier.0);
     let cause = cause.seen_all(Kubernetes, each);
     let cause = remedies.into_iter().fold(cause, |cause, (advice, command)| cause.fix(advice).run_if(command));
-    cause.fix("This shows all that holds the node:").run(why_node(name_of(node)))
+    cause.fix("This shows all that holds the node:").run(why_node(node.name()))
 }
 
 /// For pasted text, which names one blocker and says nothing of how long it has held.

@@ -18,16 +18,22 @@ pub const RULE: Rule = Rule {
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    for (pool, nodes, count) in cx.troubled(Trouble::LostNode)? {
+    for (pool, nodes) in cx.troubled(Trouble::LostNode)? {
         cx.needs_a_working_controller()?;
-        let lost = nodes.iter().map(|node| {
-            format!("NodeClaim {} names the Node {}, which does not exist", node.claim, super::name_of(node))
-        });
+        let lost = nodes
+            .iter()
+            .take(super::SHOWN_NODES)
+            .map(|node| format!("NodeClaim {} names the Node {}, which does not exist", node.claim.name, node.name()));
         let cause = super::of_pool(pool, format!("NodeClaims of NodePool {pool} have lost their Nodes."))
-            .counting(count)
+            .counting(nodes.len())
             .seen_all(Kubernetes, lost)
             .fix("Delete them, which terminates their instances:");
-        proof.add(nodes.iter().fold(cause, |cause, node| cause.run(sh!("kubectl delete nodeclaim {}", node.claim))));
+        proof.add(
+            nodes
+                .iter()
+                .take(super::SHOWN_NODES)
+                .fold(cause, |cause, node| cause.run(sh!("kubectl delete nodeclaim {}", node.claim.name))),
+        );
     }
     Ok(())
 }
@@ -44,17 +50,18 @@ pub mod tests {
     use crate::testing::*;
 
     pub fn fault(world: &mut Snapshot) {
-        world.managed_node().state = None;
+        world.claim();
+        world.kubernetes.fleet.edit().nodes.clear();
     }
 
     #[test]
     fn only_a_claim_that_had_a_node_and_is_not_leaving() {
         check(fault).warns(&RULE).mentions(&["kubectl delete nodeclaim default-a1b2c"]);
-        for change in [|node: &mut ManagedNode| node.name = None, |node: &mut ManagedNode| node.deleted = Some(ago(1))]
+        for change in [|claim: &mut NodeClaim| claim.node = None, |claim: &mut NodeClaim| claim.deleted = Some(ago(1))]
         {
             check(|world| {
                 fault(world);
-                change(world.managed_node());
+                change(world.claim());
             })
             .is_quiet();
         }

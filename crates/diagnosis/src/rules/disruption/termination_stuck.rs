@@ -1,4 +1,4 @@
-use karpenter_disruption::{Judge, Want};
+use karpenter_disruption::Want;
 use karpenter_health_cluster::{
     Trouble,
     time::{minutes, within},
@@ -17,23 +17,26 @@ pub const RULE: Rule = Rule {
         fix: "Lift what holds it. Do not remove Karpenter's finalizer: that leaves the instance running.",
         example: pinned!("NodeTerminationStuck"),
     },
-    needs: needs![Pods, Pools, Fleet, Pdbs, Attachments],
+    needs: needs![Pods, Pools, Fleet, Pdbs, Attachments, Tenants],
     prove: Some(prove),
     infer: Some(infer),
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    proof.each(cx.troubled(Trouble::LongDeleting)?, |(pool, mut nodes, count)| {
-        nodes.retain(|node| Judge::termination_due(node).is_some_and(|due| !within(due, cx.now, minutes(30))));
-        let Some(first) = nodes.first() else { return Ok(None) };
+    proof.each(cx.troubled(Trouble::LongDeleting)?, |(pool, deleting)| {
+        let mut nodes = Vec::new();
+        for node in deleting {
+            nodes.extend(cx.termination_due(node)?.filter(|due| !within(*due, cx.now, minutes(30))).map(|_| node));
+        }
+        let Some(&first) = nodes.first() else { return Ok(None) };
         cx.needs_a_working_controller()?;
-        let held = nodes.iter().map(|node| Ok((*node, cx.assess(node)?.blockers))).collect::<Known<Vec<_>>>()?;
+        let held = nodes.iter().map(|node| Ok((*node, cx.assess(*node)?.blockers))).collect::<Known<Vec<_>>>()?;
         let Want::Terminate(stage) = cx.assess(first)?.want else { return Ok(None) };
         let message = format!("Nodes of NodePool {pool} are stuck at {stage}: {}.", list(&held[0].1, 1));
-        let since = first.deleted.unwrap_or_default();
+        let since = first.deleted().unwrap_or_default();
         let cause = super::of_pool(pool, message)
-            .counting(count)
-            .seen(Kubernetes, format!("{} has been deleting since {since:.0}", super::name_of(first)));
+            .counting(nodes.len())
+            .seen(Kubernetes, format!("{} has been deleting since {since:.0}", first.name()));
         Ok(Some(super::with_blockers(cx, cause, &held).causing([Effect::Shows(Sign::RemovalFailing)])))
     })
 }
@@ -49,7 +52,8 @@ pub mod tests {
     use crate::testing::*;
 
     pub fn fault(world: &mut Snapshot) {
-        (world.managed_node().deleted, world.managed_node().tenants) = (Some(ago(300)), Vec::new());
+        world.claim().deleted = Some(ago(300));
+        world.kubernetes.tenants.edit().0.clear();
         let attachment = Attachment { name: "csi-0123".into(), node: "worker-0".into(), volume: "pv-gone".into() };
         world.kubernetes.attachments.edit().push(attachment);
     }
@@ -63,15 +67,15 @@ pub mod tests {
 
     #[test]
     fn a_long_grace_period_is_waited_for() {
-        let deleting = |change: fn(&mut ManagedNode)| {
+        let deleting = |change: fn(&mut Snapshot)| {
             check(|world| {
-                world.managed_node().deleted = Some(ago(300));
-                change(world.managed_node());
+                world.claim().deleted = Some(ago(300));
+                change(world);
             })
         };
         deleting(|_| {}).warns(&RULE).mentions(&["apps/web-1"]);
-        deleting(|node| node.tenants[0].grace_seconds = 5 * 3600).is_quiet();
-        deleting(|node| node.termination_grace_period = Some("24h".into())).is_quiet();
+        deleting(|world| world.tenant().guards.grace_seconds = 5 * 3600).is_quiet();
+        deleting(|world| world.claim().termination_grace_period = Some("24h".into())).is_quiet();
     }
 
     #[test]

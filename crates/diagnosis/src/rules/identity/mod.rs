@@ -9,12 +9,12 @@ pub mod pod_identity_trust;
 pub mod pod_predates;
 pub mod role_not_found;
 
-use karpenter_health_cluster::{Controller, Credentials, Pod};
+use karpenter_health_cluster::{Controller, Credentials, SystemPod};
 
 use super::prelude::*;
 
 /// Completes a cause that leaves the pod without a role of its own.
-fn without_identity(cx: &Context, pod: &Pod, cause: Cause) -> Cause {
+fn without_identity(cx: &Context, pod: &SystemPod, cause: Cause) -> Cause {
     let cause = cause.hiding(needs![Associations]);
     if pod.credentials == Credentials::PodIdentity {
         let detail = format!("Pod {} asks the Pod Identity agent, which has no role for it", pod.name);

@@ -1,4 +1,4 @@
-use karpenter_health_cluster::{Credentials, Pod};
+use karpenter_health_cluster::{Credentials, SystemPod};
 
 use crate::{model::identity::Binding, rules::prelude::*};
 
@@ -49,7 +49,7 @@ fn recreate(cx: &Context, account: &str, message: String) -> Cause {
         .run(restart(cx))
 }
 
-fn not_injected(cx: &Context, pod: &Pod, account: &str) -> Known<Option<Cause>> {
+fn not_injected(cx: &Context, pod: &SystemPod, account: &str) -> Known<Option<Cause>> {
     // An annotation proves it even while EKS cannot be read.
     let annotated = cx.annotation_of(account).ok().flatten();
     let (source, offer) = match (cx.offered_to(account), annotated) {
@@ -76,7 +76,7 @@ fn not_injected(cx: &Context, pod: &Pod, account: &str) -> Known<Option<Cause>> 
     Ok(Some(super::without_identity(cx, pod, cause)))
 }
 
-fn outdated(cx: &Context, pod: &Pod, account: &str, held: &str) -> Known<Option<Cause>> {
+fn outdated(cx: &Context, pod: &SystemPod, account: &str, held: &str) -> Known<Option<Cause>> {
     let wanted = match cx.annotation_of(account)?.filter(|role| *role != held) {
         Some(role) => role,
         // An older association beside IRSA variables means that they were set on purpose.

@@ -46,8 +46,11 @@ pub mod tests {
     use crate::testing::*;
 
     pub fn fault(world: &mut Snapshot) {
-        let coredns =
-            Pod { created: ago(60), unschedulable: Some("2 node(s) had untolerated taint".into()), ..Pod::default() };
+        let coredns = SystemPod {
+            created: ago(60),
+            unschedulable: Some("2 node(s) had untolerated taint".into()),
+            ..SystemPod::default()
+        };
         *world.kubernetes.dns.edit() = ClusterDns { ready_endpoints: 0, pods: vec![coredns] };
     }
 

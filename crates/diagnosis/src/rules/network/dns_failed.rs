@@ -82,7 +82,7 @@ pub mod tests {
     fn coredns_that_has_only_just_got_a_node_is_starting() {
         let placed = |minutes| {
             check(|world| {
-                let pod = Pod { created: ago(60), scheduled: Some(ago(minutes)), ..Pod::default() };
+                let pod = SystemPod { created: ago(60), scheduled: Some(ago(minutes)), ..SystemPod::default() };
                 *world.kubernetes.dns.edit() = ClusterDns { ready_endpoints: 0, pods: vec![pod] };
             })
         };

@@ -94,14 +94,13 @@ fn behind_an_open_group(cx: &Context, cause: Cause, create: AwsCall, service: &s
             && ranges.iter().all(|range| group.https_in.cidrs.iter().any(|admitted| admitted.contains(range)))
     };
     // Only a group that guards endpoints already is used again, since other groups may trust the members of any other.
-    let guards_endpoints = |group: &&SecurityGroup| {
-        cx.aws.endpoints.peek().into_iter().flatten().any(|it| it.security_groups.contains(&group.id))
-    };
+    let guards_endpoints =
+        |group: &&SecurityGroup| cx.aws.endpoints.items().any(|it| it.security_groups.contains(&group.id));
     if ranges.is_empty() {
         return cause
             .fix("Create it with private DNS, and with a security group that admits TCP 443 from the whole VPC.");
     }
-    if let Some(group) = cx.aws.security_groups.peek().into_iter().flatten().filter(guards_endpoints).find(admits_all) {
+    if let Some(group) = cx.aws.security_groups.items().filter(guards_endpoints).find(admits_all) {
         return cause
             .fix(format!("Create it with {}, which admits TCP 443 from the whole VPC:", group.id))
             .run(create.with("security-group-ids", &group.id));

@@ -1,6 +1,6 @@
-use karpenter_health_cluster::Trouble;
+use karpenter_health_cluster::{Condition, Trouble};
 
-use crate::rules::{disruption::name_of, prelude::*};
+use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     reason: "NodeUnhealthy",
@@ -21,21 +21,21 @@ const REPAIR: &str = "Karpenter replaces such nodes itself only with the feature
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     // Karpenter can work without this being known, and `DisruptionReady` says that it is not.
-    for (pool, nodes, count) in cx.troubled(Trouble::LongUnready).map_err(|_| Unknown::Undecidable)? {
-        let names = Vec::from_iter(nodes.iter().map(|node| name_of(node)));
-        let unready = nodes.iter().filter_map(|node| {
-            let (since, words) = node.state.as_ref()?.unready.as_ref()?;
-            Some(format!("Node {} has been NotReady since {since:.0}: {words}", name_of(node)))
+    for (pool, nodes) in cx.troubled(Trouble::LongUnready).map_err(|_| Unknown::Undecidable)? {
+        let names = Vec::from_iter(nodes.iter().map(|node| node.name()));
+        let unready = nodes.iter().take(crate::rules::disruption::SHOWN_NODES).filter_map(|node| {
+            let Condition { last_transition_time: since, message: words, .. } = node.unready()?;
+            Some(format!("Node {} has been NotReady since {since:.0}: {words}", node.name()))
         });
         let cause = Cause::confirmed(
             Subject::Pool(pool.into()),
             format!("NodePool {pool} has nodes that stay NotReady: {}.", list(&names, 3)),
         )
         .warning()
-        .counting(count)
+        .counting(nodes.len())
         .seen_all(Kubernetes, unready)
         .fix(format!("{REPAIR} If many fail at once, look for a common cause first. This replaces one:"));
-        proof.add(cause.run(sh!("kubectl delete nodeclaim {}", nodes[0].claim)));
+        proof.add(cause.run(sh!("kubectl delete nodeclaim {}", nodes[0].claim.name)));
     }
     Ok(())
 }
@@ -58,22 +58,17 @@ pub mod tests {
     use super::RULE;
     use crate::testing::*;
 
-    fn unready(world: &mut Snapshot, minutes: i64) {
-        world.managed_node().state.get_or_insert_default().unready =
-            Some((ago(minutes), "Kubelet stopped posting node status.".into()));
-    }
-
     pub fn fault(world: &mut Snapshot) {
-        unready(world, 70);
+        world.make_unready(70);
     }
 
     #[test]
     fn only_a_node_that_had_worked_and_has_been_down_for_long() {
         check(fault).warns(&RULE).mentions(&["worker-0", "Kubelet stopped"]);
-        check(|world| unready(world, 20)).is_quiet();
+        check(|world| world.make_unready(20)).is_quiet();
         check(|world| {
             fault(world);
-            world.managed_node().initialized = None;
+            world.claim().initialized = None;
         })
         .is_quiet();
         paste("  Ready  Unknown  Mon, 21 Sep 2026  NodeStatusUnknown  Kubelet stopped posting node status.")

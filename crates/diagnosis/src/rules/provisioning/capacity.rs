@@ -68,7 +68,7 @@ pub mod tests {
             fault(world);
             world.leave_any_pod_pending();
             let placement = VolumePlacement::Unusable("does not exist".into());
-            world.pending_pod().volumes.push(Volume { claim: "data".into(), placement, ..Volume::default() });
+            world.give_volume("data", Fact::Present(placement));
         })
         .warns(&RULE);
     }

@@ -1,7 +1,6 @@
 use karpenter_scheduling::{Fit, Objection};
 
-use crate::model::WaitingPod;
-use crate::rules::prelude::*;
+use crate::{model::WaitingPod, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "NodePoolLimitReached",
@@ -29,7 +28,8 @@ fn reached(pool: &str) -> Cause {
 }
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let (pools, pending) = (cx.pools()?, cx.k8s.pending_pods.require()?);
+    let pools = cx.pools()?;
+    cx.k8s.pending_pods.require()?;
     for pool in pools.iter().filter(|pool| !pool.limits.is_empty()) {
         // Karpenter tests limits first, so it also blames them for pods that the pool could never take.
         let said = cx
@@ -45,7 +45,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         };
         let is_known = |waiting: &&WaitingPod| waiting.is_lasting(cx.now) || said.is_some();
         let held: Vec<_> = cx.waiting_pods().iter().filter(is_known).filter(is_held).collect();
-        if held.is_empty() && (said.is_none() || !pending.is_empty()) {
+        if held.is_empty() && (said.is_none() || cx.k8s.waiting_pods().next().is_some()) {
             continue;
         }
         let limits = pool.limits.iter().map(|(resource, limit)| {
@@ -54,12 +54,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 pool.usage.get(resource).map_or("0", String::as_str)
             )
         });
-        let pods = held.iter().map(|waiting| &waiting.pod.name);
+        let pods = held.iter().map(|waiting| &waiting.first.pod.name);
         proof.add(
             reached(&pool.name)
                 .seen_all(Kubernetes, limits)
-                .seen_all(Kubernetes, pods.clone().map(|pod| format!("Pod {pod} waits for it")))
-                .causing(pods.map(|pod| Effect::ShowsFor(Sign::PodsPending, Subject::Pod(pod.clone())))),
+                .seen_all(Kubernetes, pods.clone().take(10).map(|pod| format!("Pod {pod} waits for it")))
+                .holding(pods),
         );
     }
     Ok(())

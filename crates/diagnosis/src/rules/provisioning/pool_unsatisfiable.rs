@@ -1,5 +1,5 @@
-use karpenter_health_cluster::{NodePool, is_failing};
-use karpenter_scheduling::{Objection, Requirement, Shortfall};
+use karpenter_health_cluster::{NodePool, Requirement, is_failing};
+use karpenter_scheduling::{Objection, Shortfall};
 
 use crate::rules::prelude::*;
 

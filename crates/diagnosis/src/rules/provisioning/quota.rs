@@ -37,7 +37,7 @@ fn families_of(cx: &Context, symptom: &Symptom) -> Vec<&'static Family> {
     let named: Vec<&Family> = types.map(family).collect::<Option<_>>().unwrap_or_default();
     let waiting = cx.waiting_pods().iter().filter(|waiting| pools.iter().any(|pool| waiting.waits_for(pool)));
     let wants_gpus = requirements().any(|it| it.key.contains("/instance-gpu-") && it.operator == "In")
-        || waiting.filter_map(|it| it.pod.needs.as_ref()).any(|needs| needs.requests.get("nvidia.com/gpu") > 0);
+        || waiting.map(|it| it.first.needs()).any(|needs| needs.requests.get("nvidia.com/gpu") > 0);
     if named.is_empty() && wants_gpus { ACCELERATED[..2].iter().collect() } else { distinct(named) }
 }
 

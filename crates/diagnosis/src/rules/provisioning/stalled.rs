@@ -1,7 +1,7 @@
 use karpenter_health_cluster::Gap;
 use karpenter_scheduling::Fit;
 
-use crate::rules::prelude::*;
+use crate::{model::WaitingPod, rules::prelude::*};
 
 pub const RULE: Rule = Rule {
     reason: "ProvisioningStalled",
@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
             controller has enough CPU, and restart it.",
         example: pinned!("ProvisioningStalled"),
     },
-    needs: needs![Pods, DaemonSets, Pools, Claims, PendingPods, Refusals, Catalogue],
+    needs: needs![Pods, DaemonSets, Pools, Claims, PendingPods, Refusals, Neighbours, Catalogue],
     prove: Some(prove),
     infer: Some(infer),
 };
@@ -29,9 +29,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(cx.waiting_pods(), |waiting| {
         let pools = cx.idle_pools_of(waiting);
         let Some((_, fit)) = pools.iter().min_by_key(|(_, fit)| fit.distance()) else { return Ok(None) };
-        let (pod, refusal) = (&waiting.pod.name, cx.k8s.refusals.known(&waiting.pod.name));
+        let (pod, refusal) = (&waiting.first.pod.name, cx.k8s.refusals.known(&waiting.first.pod.name));
         match (fit, refusal) {
-            (Fit::CannotTell(_), _) if let Some(gap) = cx.gap_in_judging(pod) => Err(Unknown::Gap(gap.clone())),
+            (Fit::CannotTell(_), _) if let Some(gap) = cx.gap_in_judging(waiting.first) => {
+                Err(Unknown::Gap(gap.clone()))
+            }
             (_, Err(gap @ Unknown::Gap(_))) => Err(gap),
             // Karpenter answers every pod that it looks at, so its silence may be a stall.
             (Fit::CannotTell(what), Ok(_)) => Err(Unknown::Gap(Gap::failed(
@@ -49,11 +51,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let Subject::Pod(name) = &symptom.subject else { return None };
-    let was_read = cx.k8s.claims.peek().is_some() && cx.gap_in_judging(name).is_none();
-    let waiting = cx.waiting_pod(name).filter(|_| was_read && cx.has_ready_pod())?;
+    let was_read = |waiting: &&WaitingPod| cx.k8s.claims.peek().is_some() && cx.gap_in_judging(waiting.first).is_none();
+    let waiting = cx.waiting_pod(name).filter(|waiting| was_read(waiting) && cx.has_ready_pod())?;
     let (pool, _) = cx.idle_pools_of(waiting).into_iter().find(|(_, fit)| *fit == Fit::Fits)?;
-    let others =
-        Some(waiting.pod.others).filter(|others| *others > 0).map(|others| format!(", as do {others} like it"));
+    let others = Some(waiting.first.group.count() - 1)
+        .filter(|others| *others > 0)
+        .map(|others| format!(", as do {others} like it"));
     let cause = Cause::likely(
         pool,
         format!("Pods that {} could serve have waited over ten minutes, and no node came.", pool.subject()),
@@ -61,7 +64,7 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     .beyond_state_if(true)
     .seen(Kubernetes, format!("Pod {name} fits the pool{}", others.unwrap_or_default()))
     .causing([Effect::ShowsFor(Sign::PodsPending, pool.into()), Effect::Shows(Sign::SyncWaiting)]);
-    let unlaunched = cx.symptoms.iter().find(|symptom| symptom.is(Sign::ClaimUnlaunched));
+    let unlaunched = cx.other_symptoms.iter().find(|symptom| symptom.is(Sign::ClaimUnlaunched));
     Some(match unlaunched.map(|symptom| (symptom, &symptom.subject)) {
         Some((symptom, Subject::Claim(claim))) => cause
             .shown_by(symptom)
@@ -108,7 +111,7 @@ pub mod tests {
 
     #[test]
     fn karpenter_gets_time_to_act() {
-        with(|world| world.kubernetes.pending_pods.edit()[0].since = ago(8)).is_quiet();
+        with(|world| world.wait_for(8)).is_quiet();
         with(|world| world.stick_claim("Registered", "NodeNotFound", 2)).is_quiet();
         with(|world| world.pool().edited = Some(ago(1))).is_quiet();
         with(|world| world.kubernetes.lease.edit().acquired = ago(1)).is_quiet();

@@ -1,5 +1,7 @@
+use std::collections::BTreeMap;
+
 use karpenter_health_cluster::{
-    CrowdedDaemon,
+    Member, NoRoom, Place,
     time::{GRACE, within},
 };
 
@@ -25,13 +27,19 @@ pub const FIX: &str = "Give the DaemonSet a priorityClassName above the workload
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     cx.k8s.claims.require()?;
-    cx.k8s.pending_pods.require()?;
-    let mut lasting = Vec::from_iter(cx.k8s.crowded_daemons.iter().filter(|it| !within(it.since, cx.now, GRACE)));
-    lasting.sort_by_key(|it| (&it.daemon_set, it.since, &it.pod));
-    proof.each(lasting.chunk_by(|a, b| a.daemon_set == b.daemon_set), |pods| {
-        let seen = |CrowdedDaemon { pod, node, lacks, .. }: &&CrowdedDaemon| format!("Pod {pod} on {node}: {lacks}");
+    let mut lasting = BTreeMap::<_, Vec<_>>::new();
+    for Member { group, pod } in cx.k8s.pending_pods.require()?.members() {
+        if let Place::NoRoom(lack) = &pod.place
+            && !within(lack.since, cx.now, GRACE)
+        {
+            lasting.entry(&group.workload).or_default().push((lack.since, &pod.name, &**lack));
+        }
+    }
+    proof.each(lasting, |(daemon_set, mut pods)| {
+        pods.sort_by_key(|(since, name, _)| (*since, *name));
+        let seen = |(_, pod, lack): &(_, &String, &NoRoom)| format!("Pod {pod} on {}: {}", lack.node, lack.lacks);
         let why = "Its pods have no room on their nodes, and Karpenter launches nothing for a DaemonSet.";
-        let cause = Cause::confirmed(Subject::DaemonSet(pods[0].daemon_set.clone()), why).warning();
+        let cause = Cause::confirmed(daemon_set.clone(), why).warning();
         Ok(Some(cause.counting(pods.len()).seen_all(Kubernetes, pods.iter().take(3).map(seen)).fix(FIX)))
     })
 }
@@ -41,23 +49,27 @@ pub mod tests {
     use super::RULE;
     use crate::testing::*;
 
-    pub fn fault(world: &mut Snapshot) {
-        world.kubernetes.crowded_daemons.push(CrowdedDaemon {
-            daemon_set: "kube-system/logs".into(),
-            pod: "kube-system/logs-x7k2p".into(),
+    fn crowd_out(world: &mut Snapshot, minutes: i64) {
+        let place = Place::NoRoom(Box::new(NoRoom {
             node: "worker-0".into(),
-            since: ago(20),
+            since: ago(minutes),
             lacks: "Insufficient cpu".into(),
+        }));
+        let pods = vec![Pod { name: "kube-system/logs-x7k2p".into(), place, ..Pod::default() }];
+        world.kubernetes.pending_pods.edit().0.push(PodGroup {
+            workload: Subject::DaemonSet("kube-system/logs".into()),
+            pods,
+            ..PodGroup::default()
         });
+    }
+
+    pub fn fault(world: &mut Snapshot) {
+        crowd_out(world, 20);
     }
 
     #[test]
     fn it_counts_once_it_has_lasted() {
         check(fault).warns(&RULE).mentions(&["DaemonSet/kube-system/logs", "priority"]);
-        check(|world| {
-            fault(world);
-            world.kubernetes.crowded_daemons[0].since = ago(1);
-        })
-        .is_quiet();
+        check(|world| crowd_out(world, 1)).is_quiet();
     }
 }

@@ -1,4 +1,3 @@
-use karpenter_health_cluster::time::{GRACE, within};
 use karpenter_scheduling::Ignored;
 
 use crate::rules::prelude::*;
@@ -22,11 +21,13 @@ pub const RULE: Rule = Rule {
 const HEADLINE: &str = "Karpenter ignores its pods";
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    for pod in cx.k8s.pending_pods.require()?.iter().filter(|pod| !within(pod.since, cx.now, GRACE)) {
-        let Some(needs) = pod.needs.as_ref().filter(|needs| !cx.k8s.leaves_to_other_nodes(needs)) else { continue };
-        let mut nodes = cx.k8s.nodes.peek().into_iter().flatten();
+    cx.k8s.pending_pods.require()?;
+    for pod in cx.k8s.waiting_pods().filter(|it| it.pod.is_lasting(cx.now) && !cx.k8s.leaves_to_other_nodes(it.needs()))
+    {
+        let needs = pod.needs();
+        let mut nodes = cx.k8s.nodes.items();
         let is_for_a_group = nodes.any(|node| !node.labels.is_empty() && needs.selects(&node.labels));
-        match cx.why_ignored(needs) {
+        match cx.why_ignored(pod) {
             None | Some(Ignored::OptsOut) => {}
             Some(Ignored::RestrictedLabel(_)) if is_for_a_group => {}
             Some(why) => proof.add(super::of_workload(pod, &format!("{HEADLINE}: {why}.")).fix(why.remedy())),
@@ -48,7 +49,7 @@ pub mod tests {
     pub fn fault(world: &mut Snapshot) {
         world.leave_any_pod_pending();
         let placement = VolumePlacement::Unusable("does not exist".into());
-        world.pending_pod().volumes = vec![Volume { claim: "absent".into(), placement, ..Volume::default() }];
+        world.give_volume("absent", Fact::Present(placement));
     }
 
     #[test]

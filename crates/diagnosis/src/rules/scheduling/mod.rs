@@ -9,8 +9,8 @@ pub mod too_large;
 pub mod topology;
 pub mod volume_zone;
 
-use karpenter_health_cluster::{Gap, PendingPod};
-use karpenter_scheduling::{Fit, Objection, VolumePlacement};
+use karpenter_health_cluster::{Lack, Member};
+use karpenter_scheduling::{Fit, Objection};
 
 use super::prelude::*;
 use crate::model::WaitingPod;
@@ -22,9 +22,13 @@ pub fn rule_of(objection: &Objection) -> &'static Rule {
         | Objection::Label { .. }
         | Objection::Contradiction { .. }
         | Objection::HostPort(_)
+        | Objection::TermGivenUp
         | Objection::Static => &no_match::RULE,
         Objection::Volume { .. } => &volume_zone::RULE,
-        Objection::Spread { .. } | Objection::VolumeAgainstSpread { .. } | Objection::Neighbours(_) => &topology::RULE,
+        Objection::Spread { .. }
+        | Objection::VolumeAgainstSpread { .. }
+        | Objection::Neighbours(_)
+        | Objection::Repelled { .. } => &topology::RULE,
         Objection::NoInstanceType | Objection::TooLarge(_) | Objection::MinValues { .. } => &too_large::RULE,
         Objection::Limit { .. } => &super::provisioning::pool_limit::RULE,
     }
@@ -39,7 +43,10 @@ fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) 
     proof.each(cx.waiting_pods().iter().filter(left_to_the_model), |waiting| {
         let mut fits = Vec::from_iter(&waiting.fits);
         fits.sort_by_key(|(_, fit)| fit.distance());
-        let (Some((pool, nearest)), Some(needs)) = (fits.first(), &waiting.pod.needs) else { return Ok(None) };
+        let needs = waiting.first.needs();
+        let Some((pool, nearest)) = fits.first().filter(|_| needs.lacks != Some(Lack::AllButItsPool)) else {
+            return Ok(None);
+        };
         let objections = match nearest {
             Fit::Refused(objections) if waiting.pools.is_empty() && !cx.is_for_a_node_group(needs, nearest) => {
                 objections
@@ -55,10 +62,10 @@ fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) 
             _ => None,
         };
         let why = format!("{headline} The nearest is NodePool {}: {}.", pool.name, join(objections));
-        let cause = of_workload(waiting.pod, &why).seen_all(Kubernetes, fits.iter().filter_map(said));
-        let cause = cx.k8s.refusals.peek(&waiting.pod.name).into_iter().fold(cause, refused::quoting);
+        let cause = of_workload(waiting.first, &why).seen_all(Kubernetes, fits.iter().filter_map(said));
+        let cause = cx.k8s.refusals.peek(&waiting.first.pod.name).into_iter().fold(cause, refused::quoting);
         let cause = objections.iter().fold(cause, |cause, objection| cause.fix(objection.remedy(&pool.name)));
-        Ok(Some(cause.fix("This shows every pool's objections:").run(why_pod(&waiting.pod.name))))
+        Ok(Some(cause.fix("This shows every pool's objections:").run(why_pod(&waiting.first.pod.name))))
     })
 }
 
@@ -67,31 +74,27 @@ fn join(objections: &[Objection]) -> String {
 }
 
 fn doubt(cx: &Context, waiting: &WaitingPod, what: &str) -> Unknown {
-    let mut volumes = waiting.pod.needs.iter().flat_map(|needs| &needs.volumes);
-    if let Some(gap) = cx.gap_in_judging(&waiting.pod.name) {
+    if let Some(gap) = cx.gap_in_judging(waiting.first) {
         Unknown::Gap(gap.clone())
-    } else if volumes.any(|volume| volume.placement == VolumePlacement::NotRead) {
-        Unknown::Gap(Gap::failed(Kubernetes, format!("The volumes of {} could not be read", waiting.pod.name)))
     } else {
         Unknown::out_of_sight(
             Kubernetes,
-            format!("whether a pool can serve {}, as it is not known {what}", waiting.pod.name),
+            format!("whether a pool can serve {}, as it is not known {what}", waiting.first.pod.name),
         )
     }
 }
 
-fn of_workload(pod: &PendingPod, why: &str) -> Cause {
-    let own = Subject::Pod(pod.name.clone());
-    let subject = if pod.workload == Subject::Unnamed { own.clone() } else { pod.workload.clone() };
-    let state = match pod.is_supposed {
-        true => format!("Pod {} is judged as if it had to find a new node", pod.name),
-        false => format!("Pod {} has waited since {:.0}", pod.name, pod.since),
+fn of_workload(first: Member, why: &str) -> Cause {
+    let name = &first.pod.name;
+    let state = match first.pod.waiting_since() {
+        Some(since) => format!("Pod {name} has waited since {since:.0}"),
+        None => format!("Pod {name} is judged as if it had to find a new node"),
     };
-    Cause::confirmed(subject, why)
+    Cause::confirmed(first.subject(), why)
         .warning()
-        .counting(pod.others + 1)
+        .counting(first.group.count())
         .seen(Kubernetes, state)
-        .causing([Effect::ShowsFor(Sign::PodsPending, own)])
+        .holding([name])
 }
 
 /// For pasted text. Karpenter gives only each pool's first objection, so its words are less than the objects would show.

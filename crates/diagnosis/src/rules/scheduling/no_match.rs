@@ -34,8 +34,9 @@ pub mod tests {
     pub fn fault(world: &mut Snapshot) {
         world.leave_any_pod_pending();
         world.pending_pod().selector = vec![Requirement::one_of("taem", ["web"])];
-        let pod = &mut world.kubernetes.pending_pods.edit()[0];
-        (pod.workload, pod.others) = (karpenter_health_cluster::Subject::Deployment("apps/web".into()), 499);
+        let group = world.waiting_group();
+        (group.workload, group.pods[0].others) =
+            (karpenter_health_cluster::Subject::Deployment("apps/web".into()), 499);
     }
 
     #[test]
@@ -54,7 +55,7 @@ pub mod tests {
                 change(world);
             })
         };
-        with(|world| world.kubernetes.pending_pods.edit()[0].since = ago(1)).is_quiet();
+        with(|world| world.wait_for(1)).is_quiet();
         with(|world| world.kubernetes.nodes.edit()[0].labels = labels([("taem", "web")])).is_quiet();
     }
 

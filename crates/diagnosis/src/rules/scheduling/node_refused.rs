@@ -23,13 +23,16 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     cx.k8s.claims.require()?;
     cx.k8s.pending_pods.require()?;
     proof.each(cx.waiting_pods(), |waiting| {
-        let pod = waiting.pod;
-        Ok(cx.place_refused_by_the_scheduler(&pod.name, pod.since).map(|place| {
-            super::of_workload(pod, "Karpenter has a node for its pods, and kube-scheduler does not place them there.")
-                .likely_if(true)
-                .seen(Kubernetes, format!("Karpenter says that it should schedule on {place}"))
-                .fix(format!("{FIX} This quotes that message:"))
-                .run(why_pod(&pod.name))
+        let pod = waiting.first.pod;
+        Ok(pod.waiting_since().and_then(|since| cx.place_refused_by_the_scheduler(&pod.name, since)).map(|place| {
+            super::of_workload(
+                waiting.first,
+                "Karpenter has a node for its pods, and kube-scheduler does not place them there.",
+            )
+            .likely_if(true)
+            .seen(Kubernetes, format!("Karpenter says that it should schedule on {place}"))
+            .fix(format!("{FIX} This quotes that message:"))
+            .run(why_pod(&pod.name))
         }))
     })
 }

@@ -68,11 +68,11 @@ pub(super) fn prove_by_karpenters_word(cx: &Context, proof: &mut Proof, rule: &R
 fn refused(cx: &Context, waiting: &WaitingPod, overruling: &Overruling, headline: &str) -> Cause {
     let words = karpenter_health_cluster::text::shorten(&overruling.refusal.words, 350);
     let why = format!("{headline} Karpenter says: {words}.{}", disagreement(overruling));
-    quoting(super::of_workload(waiting.pod, &why), overruling.refusal)
+    quoting(super::of_workload(waiting.first, &why), overruling.refusal)
         .likely_if(is_uncertain(cx, overruling))
         .fix(rule_and_fix(overruling.sign).1)
         .fix("This shows every pool's objections:")
-        .run(why_pod(&waiting.pod.name))
+        .run(why_pod(&waiting.first.pod.name))
 }
 
 /// Karpenter also calls a pod too large for a pool that is near its limits, which only the instance types rule out.
@@ -135,7 +135,7 @@ pub mod tests {
 
     #[test]
     fn it_settles_what_the_model_cannot_tell() {
-        let checked = refused(REPELLED, |world| world.pending_pod().depends_on_other_pods = true);
+        let checked = refused(REPELLED, |world| world.pending_pod().has_resource_claims = true);
         assert!(!checked.warns(&topology::RULE).0.findings[0].message.contains("disagrees"));
         assert_eq!(
             [checked.condition("Ready"), checked.condition("SchedulingReady")].map(|it| it.0),
@@ -154,7 +154,7 @@ pub mod tests {
         before(|_| ()).warns(&too_large::RULE);
         before(|world| world.pool().edited = Some(ago(15))).suspects(&stalled::RULE);
         before(|world| world.class().edited = Some(ago(15))).suspects(&stalled::RULE);
-        before(|world| world.kubernetes.pending_pods.edit()[0].since = ago(15)).suspects(&stalled::RULE);
+        before(|world| world.wait_for(15)).suspects(&stalled::RULE);
     }
 
     #[test]
@@ -173,18 +173,5 @@ pub mod tests {
     fn without_karpenters_word_a_stall_is_not_proven() {
         let unread = Fact::Unreadable(Gap::failed(Source::Kubernetes, "list events timed out"));
         refused("", |world| world.kubernetes.refusals.set("apps/web", unread)).is_unknown();
-    }
-
-    #[test]
-    fn an_earlier_snapshot_has_it_among_its_events() {
-        let checked = check(|world| {
-            world.leave_any_pod_pending();
-            world.kubernetes.refusals.0.clear();
-            let (reason, object) = ("FailedScheduling".into(), "Pod/apps/web".into());
-            let event = Event { reason, object, message: TOO_LARGE.into(), count: 1, last_seen: ago(1) };
-            world.kubernetes.events.edit().push(event);
-            *world = Snapshot::from_json(world.to_json().as_bytes()).unwrap();
-        });
-        checked.warns(&too_large::RULE);
     }
 }

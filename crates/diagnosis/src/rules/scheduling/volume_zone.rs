@@ -31,13 +31,13 @@ pub mod tests {
     use super::RULE;
     use crate::testing::*;
 
-    fn with_volume(world: &mut Snapshot, placement: VolumePlacement) {
+    fn with_volume(world: &mut Snapshot, placement: Fact<VolumePlacement>) {
         world.leave_any_pod_pending();
-        world.pending_pod().volumes = vec![Volume { claim: "data".into(), placement, ..Volume::default() }];
+        world.give_volume("data", placement);
     }
 
-    fn in_zone(zone: &str) -> VolumePlacement {
-        VolumePlacement::Within(vec![vec![Requirement::one_of("topology.kubernetes.io/zone", [zone])]])
+    fn in_zone(zone: &str) -> Fact<VolumePlacement> {
+        Fact::Present(VolumePlacement::Within(vec![vec![Requirement::one_of("topology.kubernetes.io/zone", [zone])]]))
     }
 
     pub fn fault(world: &mut Snapshot) {
@@ -52,7 +52,8 @@ pub mod tests {
 
     #[test]
     fn a_volume_that_was_not_read_is_unknown() {
-        let checked = check(|world| with_volume(world, VolumePlacement::NotRead));
+        let checked =
+            check(|world| with_volume(world, Fact::Unreadable(Gap::failed(Source::Kubernetes, "it timed out"))));
         checked.is_unknown();
         assert_eq!(checked.condition("SchedulingReady").0, "Unknown");
     }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Pool, Resources, labels, requirement::Allowed};
+use crate::{Allowed, Resources, labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -25,30 +25,28 @@ pub struct InstanceType {
     pub devices: Resources,
     /// The labels that do not follow from the other fields, by what follows `karpenter.k8s.aws/instance-`.
     pub traits: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub nests_virtual_machines: bool,
 }
 
 impl InstanceType {
-    /// Whether it can have a value of this label that is allowed. A label that is not about types always passes.
-    pub(crate) fn meets(&self, key: &str, allowed: &Allowed, pool: &Pool) -> bool {
-        let any = |values: &[String]| values.iter().any(|value| allowed.has(value));
+    /// Whether it has an allowed value of a label. One that is not about the type alone, such as the zone, always passes.
+    pub fn meets(&self, key: &str, allowed: &Allowed) -> bool {
         match key {
-            labels::ZONE => any(&self.zones),
-            labels::CAPACITY_TYPE => {
-                any(&self.capacity_types) || (allowed.has("reserved") && pool.may_have_reserved(&self.name))
-            }
             "karpenter.k8s.aws/instance-tenancy" => allowed.has("default") || allowed.has("dedicated"),
             _ if Self::describes(key) => self.label(key).map_or(allowed.admits_absence(), |value| allowed.has(&value)),
             _ => true,
         }
     }
 
-    fn describes(key: &str) -> bool {
+    /// Whether the label is one that tells types apart.
+    pub fn describes(key: &str) -> bool {
         let is_of_instances = key.starts_with(labels::INSTANCE_PREFIX) && labels::is_well_known(key);
         [labels::INSTANCE_TYPE, labels::ARCHITECTURE].contains(&key) || (is_of_instances && !labels::is_hidden(key))
     }
 
     /// Its one value of a label, if it has one.
-    pub(crate) fn label(&self, key: &str) -> Option<Cow<'_, str>> {
+    pub fn label(&self, key: &str) -> Option<Cow<'_, str>> {
         let (family, size) = self.name.split_once('.').unwrap_or((&self.name, ""));
         let category = &family[..family.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(family.len())];
         Some(match key.strip_prefix(labels::INSTANCE_PREFIX).unwrap_or(key) {

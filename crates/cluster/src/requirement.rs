@@ -5,10 +5,9 @@ use std::{
     fmt,
 };
 
-use k8s_openapi::api::core::v1::NodeSelectorRequirement;
 use serde::{Deserialize, Serialize};
 
-use crate::labels;
+use crate::{Labels, labels};
 
 /// One requirement, as a pod or a NodePool states it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,15 +27,9 @@ impl Requirement {
     }
 }
 
-impl From<&NodeSelectorRequirement> for Requirement {
-    fn from(stated: &NodeSelectorRequirement) -> Self {
-        Self { operator: stated.operator.clone(), ..Self::one_of(&stated.key, stated.values.iter().flatten()) }
-    }
-}
-
 /// The values that one label may have.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Allowed {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Allowed {
     /// It holds every value but those listed.
     is_complement: bool,
     values: BTreeSet<String>,
@@ -90,7 +83,12 @@ impl Allowed {
         (!self.is_complement).then_some(&self.values)
     }
 
-    fn and(&self, other: &Self) -> Self {
+    /// Those that it names, whether to allow or to exclude them.
+    pub fn named(&self) -> &BTreeSet<String> {
+        &self.values
+    }
+
+    pub fn and(&self, other: &Self) -> Self {
         let (least, most) = (self.least.max(other.least), self.most.into_iter().chain(other.most).min());
         let is_required = self.is_required || other.is_required;
         let both = self.values.union(&other.values).cloned();
@@ -128,11 +126,11 @@ impl fmt::Display for Allowed {
 }
 
 /// What is allowed of each label. A label that is not listed may have any value.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Constraints(BTreeMap<String, Allowed>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Constraints(BTreeMap<String, Allowed>);
 
 /// A label on which a demand and an offer cannot agree.
-pub(crate) struct Conflict<'a> {
+pub struct Conflict<'a> {
     pub key: &'a str,
     pub wanted: &'a Allowed,
     /// None if no node of the pool has the label.
@@ -148,7 +146,7 @@ impl Constraints {
         constraints
     }
 
-    fn narrow(&mut self, key: &str, allowed: &Allowed) {
+    pub fn narrow(&mut self, key: &str, allowed: &Allowed) {
         let narrowed = self.0.get(key).map_or_else(|| allowed.clone(), |known| known.and(allowed));
         self.0.insert(key.into(), narrowed);
     }
@@ -169,6 +167,17 @@ impl Constraints {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Allowed)> {
         self.0.iter().map(|(key, allowed)| (key.as_str(), allowed))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether an object with these labels meets them all.
+    pub fn hold_for(&self, labels: &Labels) -> bool {
+        self.iter().all(|(key, allowed)| {
+            labels.get(key).map_or(allowed.admits_absence() && !allowed.is_contradiction(), |value| allowed.has(value))
+        })
     }
 
     pub fn contradiction(&self) -> Option<&str> {

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use kube_quantity::ParsedQuantity;
 use serde::{Deserialize, Serialize};
 
-pub(crate) const CPU: &str = "cpu";
-pub(crate) const MEMORY: &str = "memory";
-pub(crate) const STORAGE: &str = "ephemeral-storage";
-pub(crate) const PODS: &str = "pods";
-pub(crate) const NODES: &str = "nodes";
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const STORAGE: &str = "ephemeral-storage";
+pub const PODS: &str = "pods";
+pub const NODES: &str = "nodes";
 
 /// Every amount is in thousandths of its unit, as Kubernetes counts CPU.
-pub(crate) const ONE: i64 = 1000;
-pub(crate) const MIB: i64 = ONE << 20;
-pub(crate) const GIB: i64 = ONE << 30;
+pub const ONE: i64 = 1000;
+pub const MIB: i64 = ONE << 20;
+pub const GIB: i64 = ONE << 30;
 
 /// Thousandths of a unit, by the resource's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub(crate) const GIB: i64 = ONE << 30;
 pub struct Resources(BTreeMap<String, i64>);
 
 /// None for text that is no quantity.
-pub(crate) fn parse(quantity: &str) -> Option<i64> {
+pub fn parse_amount(quantity: &str) -> Option<i64> {
     // The library's arithmetic overflows on exponents and lengths that no real amount has.
     let units = match quantity.trim().parse::<f64>() {
         Ok(plain) => plain,
@@ -33,7 +33,7 @@ pub(crate) fn parse(quantity: &str) -> Option<i64> {
 }
 
 /// An amount as people write it for this resource.
-pub(crate) fn show(resource: &str, amount: i64) -> String {
+pub fn show_amount(resource: &str, amount: i64) -> String {
     match resource {
         MEMORY | STORAGE if amount % GIB == 0 => format!("{}Gi", amount / GIB),
         MEMORY | STORAGE => format!("{}Mi", amount / MIB),
@@ -44,11 +44,11 @@ pub(crate) fn show(resource: &str, amount: i64) -> String {
 impl Resources {
     /// Leaves out what is no quantity, which the API server does not accept either.
     pub fn parse<'a>(quantities: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
-        Self(quantities.into_iter().filter_map(|(name, text)| Some((name.clone(), parse(text)?))).collect())
+        Self(quantities.into_iter().filter_map(|(name, text)| Some((name.clone(), parse_amount(text)?))).collect())
     }
 
     /// A thousandth of a CPU, a byte and a slot.
-    pub(crate) fn smallest_pod() -> Self {
+    pub fn smallest_pod() -> Self {
         Self([(CPU.into(), 1)].into()).with(MEMORY, 1).with(PODS, 1)
     }
 
@@ -60,7 +60,7 @@ impl Resources {
         self
     }
 
-    pub(crate) fn find(&self, resource: &str) -> Option<i64> {
+    pub fn find(&self, resource: &str) -> Option<i64> {
         self.0.get(resource).copied()
     }
 
@@ -72,15 +72,19 @@ impl Resources {
         self.0.iter().map(|(name, amount)| (name.as_str(), *amount))
     }
 
-    pub(crate) fn add(&mut self, other: &Self) {
+    pub fn add(&mut self, other: &Self) {
         self.combine(other, i64::saturating_add);
     }
 
-    pub(crate) fn raise_to(&mut self, other: &Self) {
+    pub fn subtract(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_sub);
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }
 
-    pub(crate) fn replace_with(&mut self, other: &Self) {
+    pub fn replace_with(&mut self, other: &Self) {
         self.combine(other, |_, new| new);
     }
 
@@ -92,21 +96,27 @@ impl Resources {
     }
 }
 
+impl<'a> FromIterator<(&'a str, i64)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (&'a str, i64)>>(amounts: I) -> Self {
+        Self(amounts.into_iter().map(|(name, amount)| (name.into(), amount)).collect())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn quantities_as_people_write_them() {
-        let parsed = ["100m", "1.5", "2Gi", "129M", "1e3", "0.5Gi", "1Ti"].map(|text| parse(text).unwrap());
+        let parsed = ["100m", "1.5", "2Gi", "129M", "1e3", "0.5Gi", "1Ti"].map(|text| parse_amount(text).unwrap());
         assert_eq!(parsed, [100, 1500, 2 * GIB, 129_000_000 * ONE, 1000 * ONE, 512 * MIB, 1024 * GIB]);
     }
 
     #[test]
     fn nonsense_and_huge_amounts_do_not_panic() {
-        assert_eq!(["", "lots"].map(parse), [None; 2]);
+        assert_eq!(["", "lots"].map(parse_amount), [None; 2]);
         for huge in ["999999999999999999Pi", "99999999999999Ei", "1e400"] {
-            assert!(parse(huge).is_none_or(|amount| amount == i64::MAX), "{huge}");
+            assert!(parse_amount(huge).is_none_or(|amount| amount == i64::MAX), "{huge}");
         }
     }
 }

@@ -1,0 +1,81 @@
+//! A NodeClaim, of either API version.
+
+use jiff::Timestamp;
+use karpenter_health_cluster::{Condition, Labels, NodeClaim, condition, labels};
+use serde::Deserialize;
+
+use crate::{
+    fields::{ClassReference, others_than_karpenters},
+    node,
+};
+
+#[derive(Deserialize)]
+pub struct ClaimObject {
+    metadata: Metadata,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    creation_timestamp: Timestamp,
+    deletion_timestamp: Option<Timestamp>,
+    #[serde(default)]
+    labels: Labels,
+    #[serde(default)]
+    finalizers: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    node_class_ref: ClassReference,
+    expire_after: Option<String>,
+    termination_grace_period: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Status {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    #[serde(rename = "imageID")]
+    image_id: Option<String>,
+    node_name: Option<String>,
+    last_pod_event_time: Option<Timestamp>,
+    conditions: Vec<Condition>,
+}
+
+/// None for a claim of another provider. Its conditions are not redacted yet.
+pub fn describe(ClaimObject { metadata, spec, status }: ClaimObject) -> Option<NodeClaim> {
+    let held = |name| condition(&status.conditions, name).filter(|state| state.is_true());
+    let since = |name| held(name).map(|state| state.last_transition_time);
+    let claim = NodeClaim {
+        name: metadata.name,
+        created: metadata.creation_timestamp,
+        pool: metadata.labels.get(labels::POOL).cloned().unwrap_or_default(),
+        class: spec.node_class_ref.name.clone(),
+        instance_id: node::instance_id(&status.provider_id),
+        node: status.node_name.filter(|name| !name.is_empty()),
+        labels: metadata.labels,
+        image: status.image_id.filter(|id| !id.is_empty()),
+        launched: since("Launched"),
+        initialized: since("Initialized"),
+        deleted: metadata.deletion_timestamp,
+        drift: held("Drifted").map(|state| (state.reason.clone(), state.last_transition_time)),
+        is_consolidatable: held("Consolidatable").is_some(),
+        last_pod_event: status.last_pod_event_time,
+        expire_after: spec.expire_after,
+        termination_grace_period: spec.termination_grace_period,
+        is_drained: held("Drained").is_some(),
+        has_detached_volumes: held("VolumesDetached").is_some(),
+        is_instance_terminating: held("InstanceTerminating").is_some(),
+        other_finalizers: others_than_karpenters(metadata.finalizers),
+        conditions: status.conditions,
+        ..NodeClaim::default()
+    };
+    (!spec.node_class_ref.is_foreign()).then_some(claim)
+}

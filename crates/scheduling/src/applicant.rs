@@ -1,0 +1,119 @@
+//! A pod, ready for any number of pools and nodes: what it asks for, and what Karpenter gives up of that in turn.
+
+use std::cmp::Reverse;
+
+use karpenter_health_cluster::{
+    Constraints, Member, PodNeeds, Relation, Requirement, Resources, Taint, TopologyTerm, VolumePlacement,
+};
+
+use crate::{Surroundings, topology::Bond};
+
+pub struct Applicant<'a> {
+    pub member: Member<'a>,
+    pub(crate) requests: &'a Resources,
+    /// Each claim's name, and the terms of which one must hold. None if its volume was not read.
+    pub(crate) volumes: Vec<(&'a str, Option<Vec<Constraints>>)>,
+    /// In Karpenter's order.
+    pub(crate) attempts: Vec<Attempt<'a>>,
+    /// Each term but the last without any preference, which Karpenter never tries.
+    pub(crate) untried: Vec<Attempt<'a>>,
+}
+
+/// One stage of a pod's relaxation.
+pub(crate) struct Attempt<'a> {
+    /// Its selector with one term of its node affinity.
+    pub required: Constraints,
+    /// The same with its heaviest remaining preference.
+    pub demand: Constraints,
+    pub bonds: Vec<Bond<'a>>,
+    pub has_preferences: bool,
+    /// It has not given in to the taints that only prefer.
+    minds_every_taint: bool,
+}
+
+/// The preferences that a pod still has.
+#[derive(Clone, Default)]
+struct Wishes<'a> {
+    among_pods: Vec<&'a TopologyTerm>,
+    of_nodes: &'a [Vec<Requirement>],
+    spreads: Vec<&'a TopologyTerm>,
+    minds_every_taint: bool,
+}
+
+impl<'a> Wishes<'a> {
+    fn of(needs: &'a PodNeeds, around: &Surroundings) -> Self {
+        let mut taints = around.pools.iter().filter(|pool| pool.is_ready).flat_map(|pool| &pool.spec.taints);
+        let minds_every_taint = taints.any(|taint| needs.tolerates(taint) && !needs.has_toleration_of(taint));
+        if around.behaviour.ignores_preferences {
+            return Self { minds_every_taint, ..Self::default() };
+        }
+        let preferred = needs.topology.iter().filter(|term| term.preference.is_some());
+        let (spreads, mut among_pods): (Vec<_>, Vec<_>) =
+            preferred.partition(|term| matches!(term.relation, Relation::Spread(_)));
+        among_pods.sort_by_key(|term| (term.relation == Relation::Apart, Reverse(term.preference)));
+        Self { among_pods, of_nodes: &needs.preferences, spreads, minds_every_taint }
+    }
+
+    /// None if there was nothing left to give up.
+    fn relaxed(&self) -> Option<Self> {
+        let mut next = self.clone();
+        if !next.among_pods.is_empty() {
+            next.among_pods.remove(0);
+        } else if let [_, rest @ ..] = next.of_nodes {
+            next.of_nodes = rest;
+        } else if !next.spreads.is_empty() {
+            next.spreads.swap_remove(0);
+        } else if !std::mem::take(&mut next.minds_every_taint) {
+            return None;
+        }
+        Some(next)
+    }
+}
+
+impl<'a> Applicant<'a> {
+    pub fn new(member: Member<'a>, around: &Surroundings<'a>) -> Self {
+        let (needs, behaviour) = (member.needs(), &around.behaviour);
+        let most_terms = if behaviour.reads_every_volume_term { usize::MAX } else { 1 };
+        let terms_of = |key: &str| match &around.cluster.volumes.peek(key)?.placement {
+            VolumePlacement::Within(terms) => Some(terms.iter().take(most_terms).map(Constraints::of).collect()),
+            VolumePlacement::Unusable(_) => None,
+        };
+        let (choices, all_wishes) = (needs.choices(), Wishes::of(needs, around));
+        let repelled = around.topology.repulsions_of(member);
+        let attempt = |term: usize, wishes: &Wishes<'a>| {
+            let required = needs.topology.iter().filter(|term| term.preference.is_none());
+            let terms = required.chain(wishes.among_pods.iter().chain(&wishes.spreads).copied());
+            let own = terms.map(|stated| around.topology.bond(member, stated, &choices[term..]));
+            Attempt {
+                required: choices[term].clone(),
+                demand: choices[term].clone().and(&Constraints::of(wishes.of_nodes.iter().take(1).flatten())),
+                bonds: own.chain(repelled.iter().cloned()).collect(),
+                has_preferences: wishes.relaxed().is_some(),
+                minds_every_taint: wishes.minds_every_taint,
+            }
+        };
+        // Karpenter gives up every term but the last before it gives up any preference.
+        let last = choices.len() - 1;
+        let relaxing =
+            std::iter::successors(Some(all_wishes.clone()), Wishes::relaxed).map(|wishes| attempt(last, &wishes));
+        Self {
+            member,
+            requests: needs
+                .requests_of_containers
+                .as_ref()
+                .filter(|_| !behaviour.counts_pod_level_requests)
+                .unwrap_or(&needs.requests),
+            volumes: member.claims().map(|(claim, key)| (claim, terms_of(&key))).collect(),
+            attempts: (0..last).map(|term| attempt(term, &all_wishes)).chain(relaxing).collect(),
+            untried: (0..last)
+                .filter(|_| all_wishes.relaxed().is_some())
+                .map(|term| attempt(term, &Wishes::default()))
+                .collect(),
+        }
+    }
+
+    pub(crate) fn tolerates(&self, attempt: &Attempt, taint: &Taint) -> bool {
+        let needs = self.member.needs();
+        if attempt.minds_every_taint { needs.has_toleration_of(taint) } else { needs.tolerates(taint) }
+    }
+}

@@ -1,0 +1,218 @@
+//! Where the pods are that a pod's spreads and affinities name, and those whose anti-affinity names it.
+
+mod bond;
+mod moves;
+mod offered;
+
+pub(crate) use bond::{Bond, Census, Openings};
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeSet, HashMap},
+    rc::Rc,
+};
+
+use karpenter_health_cluster::{
+    Constraints, Kubernetes, LabelIndex, Member, Node, Place, Pod, PodGroup, Relation, SelectorIndex, Taint,
+    Toleration, TopologyTerm, labels,
+};
+
+pub(crate) use moves::{Arrival, Host, Moves};
+pub(crate) use offered::Offered;
+
+/// The nodes whose pods a spread counts. None of the two is every node.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct NodeFilter<'a> {
+    selected: Option<Vec<Constraints>>,
+    tolerated: Option<&'a [Toleration]>,
+}
+
+/// None if they are not known.
+type Domains = Option<Rc<BTreeSet<String>>>;
+
+/// A term, and the namespace of the pod that has it.
+type Stated<'a> = (&'a TopologyTerm, &'a str);
+
+/// The pods that have one term of anti-affinity.
+struct Repulsion<'a> {
+    stated: Stated<'a>,
+    owners: Vec<&'a PodGroup>,
+    census: OnceCell<Rc<Census<'a>>>,
+}
+
+/// Every count is made when a pod first needs it, and is shared by the pods that have the same term.
+pub(crate) struct Topology<'a> {
+    cluster: &'a Kubernetes,
+    offered: Offered<'a>,
+    placed: OnceCell<Option<LabelIndex<'a, &'a PodGroup>>>,
+    waiting: OnceCell<LabelIndex<'a, &'a PodGroup>>,
+    repulsions: OnceCell<SelectorIndex<'a, Repulsion<'a>>>,
+    domains: RefCell<HashMap<(&'a str, NodeFilter<'a>), Domains>>,
+    censuses: RefCell<HashMap<(Stated<'a>, NodeFilter<'a>), Rc<Census<'a>>>>,
+}
+
+fn index<'a>(groups: impl Iterator<Item = &'a PodGroup>) -> LabelIndex<'a, &'a PodGroup> {
+    LabelIndex::of(groups.map(|group| (group.namespace.as_str(), &group.labels, group)))
+}
+
+fn is_waiting(group: &&PodGroup) -> bool {
+    group.pods.first().is_some_and(|pod| pod.waiting_since().is_some())
+}
+
+impl NodeFilter<'_> {
+    fn tolerates(&self, taints: &[Taint]) -> bool {
+        self.tolerated
+            .is_none_or(|tolerations| taints.iter().all(|taint| tolerations.iter().any(|it| it.covers(taint))))
+    }
+
+    fn admits(&self, node: &Node) -> bool {
+        self.tolerates(&node.taints)
+            && self.selected.as_ref().is_none_or(|choices| choices.iter().any(|it| it.hold_for(&node.labels)))
+    }
+}
+
+impl<'a> Topology<'a> {
+    pub fn new(cluster: &'a Kubernetes, offered: Offered<'a>) -> Self {
+        let (placed, waiting, repulsions, domains, censuses) = Default::default();
+        Self { cluster, offered, placed, waiting, repulsions, domains, censuses }
+    }
+
+    /// `choices` are the terms of node affinity that the pod has left.
+    pub fn bond(&self, member: Member<'a>, term: &'a TopologyTerm, choices: &[Constraints]) -> Bond<'a> {
+        let stated = (term, member.group.namespace.as_str());
+        let filter = match term.relation {
+            Relation::Spread(spread) => NodeFilter {
+                selected: (!spread.ignores_affinity).then(|| choices.to_vec()),
+                tolerated: spread.honours_taints.then_some(&member.needs().tolerations),
+            },
+            _ => NodeFilter::default(),
+        };
+        let known = &mut self.censuses.borrow_mut();
+        let census =
+            known.entry((stated, filter.clone())).or_insert_with(|| Rc::new(self.census(stated, filter))).clone();
+        let waiting = self.waiting.get_or_init(|| index(self.cluster.pending_pods.items().filter(is_waiting)));
+        let is_another = |group: &&PodGroup| !std::ptr::eq(*group, member.group);
+        Bond {
+            selects_itself: term.counted.is_some() || census.names(member.group),
+            has_waiting_pods: term.relation == Relation::Beside && self.named(waiting, stated).iter().any(is_another),
+            repeller: None,
+            census,
+        }
+    }
+
+    /// One for each term of another pod's anti-affinity that names this pod.
+    pub fn repulsions_of(&self, member: Member<'a>) -> Vec<Bond<'a>> {
+        if member.pod.place == Place::Supposed {
+            return Vec::new();
+        }
+        let mut naming = self
+            .repulsions
+            .get_or_init(|| self.index_repulsions())
+            .matching(&member.group.namespace, &member.group.labels);
+        naming.retain(|it| it.stated.0.selects(it.stated.1, member.group, self.cluster.namespaces.peek()));
+        let bond = |it: &Repulsion<'a>| Bond {
+            census: it.census.get_or_init(|| Rc::new(self.census_of_owners(it))).clone(),
+            selects_itself: false,
+            has_waiting_pods: false,
+            repeller: it.owners[0].members().next(),
+        };
+        naming.into_iter().map(bond).collect()
+    }
+
+    fn index_repulsions(&self) -> SelectorIndex<'a, Repulsion<'a>> {
+        let placed = self.cluster.or_all_placed(&self.cluster.repellers).items();
+        let placed = placed.filter(|group| group.pods.first().and_then(Pod::node).is_some());
+        let (mut all, mut places) = (Vec::<Repulsion>::new(), HashMap::new());
+        for group in placed.chain(self.cluster.pending_pods.items().filter(is_waiting)) {
+            for stated in group.needs.repulsions().map(|term| (term, group.namespace.as_str())) {
+                let place = *places.entry(stated).or_insert(all.len());
+                all.extend((place == all.len()).then(|| Repulsion {
+                    stated,
+                    owners: Vec::new(),
+                    census: OnceCell::new(),
+                }));
+                all[place].owners.push(group);
+            }
+        }
+        SelectorIndex::of(all.into_iter().filter_map(|it| {
+            let (term, own) = it.stated;
+            let only = term.listed_namespaces(own).filter(|listed| listed.len() == 1).map(|listed| listed[0]);
+            Some((only, term.selector.as_ref()?, it))
+        }))
+    }
+
+    fn named(&self, among: &LabelIndex<'a, &'a PodGroup>, (term, own): Stated<'a>) -> Vec<&'a PodGroup> {
+        let Some(selector) = &term.selector else { return Vec::new() };
+        let namespaces =
+            term.listed_namespaces(own).map_or(BTreeSet::from([None]), |listed| listed.into_iter().map(Some).collect());
+        let found = namespaces.into_iter().flat_map(|namespace| among.selected(namespace, selector)).copied();
+        found.filter(|group| term.selects(own, group, self.cluster.namespaces.peek())).collect()
+    }
+
+    fn census(&self, stated @ (term, _): Stated<'a>, filter: NodeFilter<'a>) -> Census<'a> {
+        let placed = self
+            .placed
+            .get_or_init(|| self.cluster.or_all_placed(&self.cluster.neighbours).peek().map(|all| index(all.0.iter())));
+        let counts = match &term.counted {
+            Some(counted) => Some(counted.iter().map(|(domain, count)| (domain.as_str(), i64::from(*count))).collect()),
+            None => placed.as_ref().and_then(|placed| {
+                let pods = self.named(placed, stated).into_iter().flat_map(|group| &group.pods);
+                self.count(term, pods.filter(|pod| pod.deleted.is_none()), &filter)
+            }),
+        };
+        let known = &mut self.domains.borrow_mut();
+        let domains = known
+            .entry((&term.key, filter.clone()))
+            .or_insert_with(|| self.domains_of(&term.key, &filter, true))
+            .clone();
+        Census { stated, filter, is_of_owners: false, namespaces: self.cluster.namespaces.peek(), domains, counts }
+    }
+
+    fn census_of_owners(&self, Repulsion { stated, owners, .. }: &Repulsion<'a>) -> Census<'a> {
+        let filter = NodeFilter::default();
+        let counts = self.count(stated.0, owners.iter().flat_map(|group| &group.pods), &filter);
+        let domains = self.domains_of(&stated.0.key, &filter, false);
+        Census {
+            stated: *stated,
+            filter,
+            is_of_owners: true,
+            namespaces: self.cluster.namespaces.peek(),
+            domains,
+            counts,
+        }
+    }
+
+    fn count(
+        &self,
+        term: &TopologyTerm,
+        pods: impl Iterator<Item = &'a Pod>,
+        filter: &NodeFilter,
+    ) -> Option<HashMap<&'a str, i64>> {
+        if term.needs_namespaces() && self.cluster.namespaces.peek().is_none() {
+            return None;
+        }
+        let mut counts = HashMap::new();
+        for name in pods.filter_map(Pod::node) {
+            let node = self.cluster.every_node()?.node_named(name).filter(|node| filter.admits(node));
+            node.and_then(|node| node.label(&term.key))
+                .into_iter()
+                .for_each(|domain| *counts.entry(domain).or_default() += 1);
+        }
+        Some(counts)
+    }
+
+    fn domains_of(&self, key: &'a str, filter: &NodeFilter, with_nodes: bool) -> Domains {
+        if key == labels::HOSTNAME {
+            return Some(Rc::default());
+        }
+        let offered = self.offered.domains(key)?;
+        let of_pools = offered.iter().filter(|(_, pools)| pools.iter().any(|taints| filter.tolerates(taints)));
+        let mut domains = BTreeSet::from_iter(of_pools.map(|(domain, _)| domain.clone()));
+        for node in self.cluster.every_node().filter(|_| with_nodes).into_iter().flat_map(|fleet| &fleet.nodes) {
+            domains.extend(
+                node.label(key).filter(|domain| !domains.contains(*domain) && filter.admits(node)).map(String::from),
+            );
+        }
+        Some(Rc::new(domains))
+    }
+}
