@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use anyhow::{Context, Result};
 use karpenter_health_cluster::Snapshot;
 use karpenter_health_diagnosis::why::{self, Verdict};
+use karpenter_scheduling::Site;
 use serde::{Deserialize, Serialize};
 
 use crate::tools;
@@ -12,9 +13,13 @@ use crate::tools;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Decisions {
     /// It was taken before Karpenter could act.
+    #[serde(with = "as_file")]
     pub snapshot: Snapshot,
     /// Whether each pod got a node.
     pub pods: BTreeMap<String, bool>,
+    /// Where each pod of one batch was to go: a node, `new:` and a pool, or nowhere.
+    #[serde(default)]
+    pub batch: BTreeMap<String, Option<String>>,
     /// Whether each node left.
     pub nodes: BTreeMap<String, bool>,
     /// The pool, the instance type, a resource, and how many thousandths of it a claim called allocatable.
@@ -28,6 +33,9 @@ pub struct Tally {
     pub no: usize,
     pub cannot_tell: usize,
     pub sizes: usize,
+    /// Pods of a batch that went where they were predicted to, and those that came after a choice by chance.
+    pub placed: usize,
+    pub after_chance: usize,
     pub wrong: Vec<String>,
 }
 
@@ -59,12 +67,38 @@ impl Decisions {
                 Some(false) => tally.no += 1,
             }
         }
+        self.compare_batch(tally)?;
         for (pool, instance_type, resource, real) in &self.sizes {
             match why::allocatable(&self.snapshot, pool, instance_type, resource) {
                 Some(predicted) if predicted == *real => tally.sizes += 1,
                 predicted => {
                     tally.wrong.push(format!("{instance_type} of {pool} has {real} {resource}, not {predicted:?}"))
                 }
+            }
+        }
+        Ok(())
+    }
+
+    fn compare_batch(&self, tally: &mut Tally) -> Result<()> {
+        let members = self.batch.keys().map(|name| self.snapshot.kubernetes.pod_named(name).context("a pod is lost"));
+        let members = members.collect::<Result<Vec<_>>>()?;
+        let Some(plan) = why::placement(&self.snapshot, &members).filter(|_| !members.is_empty()) else {
+            return Ok(());
+        };
+        if plan.doubt.is_some() {
+            tally.cannot_tell += members.len();
+            return Ok(());
+        }
+        let placed = plan.placements.iter().map(|(member, site)| match site {
+            Site::Existing { node, .. } => (member, Some(node.name.clone())),
+            Site::New(place) => (member, Some(format!("new:{}", plan.new_nodes[*place].pool.name))),
+        });
+        let certain = plan.certain_placements.unwrap_or(members.len());
+        tally.after_chance += members.len() - certain;
+        for (member, predicted) in placed.chain(plan.unplaced.iter().map(|member| (member, None))).take(certain) {
+            match &self.batch[&member.pod.name] {
+                real if *real == predicted => tally.placed += 1,
+                real => tally.wrong.push(format!("Karpenter put {} on {real:?}, not {predicted:?}", member.pod.name)),
             }
         }
         Ok(())
@@ -77,5 +111,20 @@ impl Decisions {
         self.snapshot.baseline = Default::default();
         fs::create_dir_all(folder())?;
         Ok(fs::write(folder().join(format!("{name}.json")), serde_json::to_string(&self)? + "\n")?)
+    }
+}
+
+/// The snapshot is kept as its file, so that a recording of an earlier format is migrated.
+mod as_file {
+    use karpenter_health_cluster::Snapshot;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+    use serde_json::Value;
+
+    pub fn serialize<S: Serializer>(snapshot: &Snapshot, to: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<Value>(&snapshot.to_json()).map_err(ser::Error::custom)?.serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Snapshot, D::Error> {
+        Snapshot::from_json(Value::deserialize(from)?.to_string().as_bytes()).map_err(de::Error::custom)
     }
 }

@@ -27,8 +27,8 @@ impl Step {
     pub(super) fn take(live: &Live, verdict: Verdict) -> Result<Self> {
         let spec = live.rig.cluster.get(DEFAULT_HEALTH)?["spec"].take();
         let mut snapshot: Value = serde_json::from_str(&live.snapshot()?)?;
-        // No verdict reads these.
-        snapshot["snapshot"]["kubernetes"]["askedPods"] = "notRead".into();
+        // No verdict reads it.
+
         snapshot["snapshot"].as_object_mut().map(|snapshot| snapshot.remove("baseline"));
         Ok(Self { verdict, spec, snapshot })
     }

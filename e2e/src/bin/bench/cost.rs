@@ -1,9 +1,11 @@
 //! The time and the memory of one run of a program.
 
-use std::path::Path;
-use std::process::Command;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use e2e::process::Process;
@@ -24,4 +26,14 @@ pub fn peak_memory_kib(command: &mut Command, report: &Path) -> Result<u64> {
     }
     ensure!(peak > 0, "its memory could not be read");
     Ok(peak)
+}
+
+/// The unit of the times in `/proc`.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// The CPU seconds and the peak KiB of a process so far.
+pub fn cpu_and_memory(process: &Process) -> Result<(f64, u64)> {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
+    let times = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+    Ok((times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND, process.peak_memory_kib()?))
 }

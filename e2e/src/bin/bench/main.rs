@@ -4,6 +4,7 @@ mod check;
 mod churn;
 mod cold;
 mod cost;
+mod crowded;
 mod fleet;
 mod idle;
 mod logs;
@@ -24,10 +25,11 @@ use self::sheet::Sheet;
 
 type Measure = fn(&mut Sheet) -> Result<()>;
 
-const ROWS: [(&str, Measure); 12] = [
+const ROWS: [(&str, Measure); 13] = [
     ("cold", cold::measure),
     ("scale", scale::measure),
     ("waiting", waiting::measure),
+    ("crowded", crowded::measure),
     ("reaction", reaction::measure),
     ("idle", idle::measure),
     ("churn", churn::measure),

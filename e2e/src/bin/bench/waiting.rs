@@ -1,8 +1,6 @@
 //! The cost of judging many waiting pods against many pools and every instance type.
 
-use std::fs;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use e2e::{Rig, World, wait};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -11,8 +9,6 @@ use crate::sheet::Sheet;
 
 const WORKLOADS: usize = 50;
 const POOLS: usize = 100;
-/// The unit of the times in `/proc`.
-const TICKS_PER_SECOND: f64 = 100.0;
 
 pub fn measure(sheet: &mut Sheet) -> Result<()> {
     let rig = Rig::start(&World::default())?;
@@ -45,12 +41,9 @@ fn judge(rig: &Rig, pods: std::ops::Range<usize>) -> Result<(f64, u64)> {
     };
     // A status has room for only some of the workloads.
     rig.wait_for("the verdict", |status| counted(&status.json["findings"]) >= (total / WORKLOADS) as u64)?;
-    let stat = fs::read_to_string(format!("/proc/{}/stat", operator.process.id()))?;
-    let times = stat.rsplit(") ").next().context("no process")?.split(' ').skip(11).take(2);
-    let ticks = times.map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-    let kib = operator.process.peak_memory_kib()?;
+    let costs = crate::cost::cpu_and_memory(&operator.process)?;
     operator.process.terminate()?;
-    Ok((ticks / TICKS_PER_SECOND, kib))
+    Ok(costs)
 }
 
 /// It is too large for every type, so that each one has to be tried.

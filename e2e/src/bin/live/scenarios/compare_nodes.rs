@@ -59,8 +59,8 @@ fn compare(live: &mut Live) -> Result<()> {
     // Karpenter acts on drift at once, so the snapshot is taken first and then given the condition.
     let mut snapshot = Snapshot::from_json(live.snapshot()?.as_bytes())?;
     let drift = Some(("RequirementsDrifted".to_owned(), snapshot.taken_at));
-    snapshot.kubernetes.fleet.edit().nodes.iter_mut().for_each(|node| node.drift.clone_from(&drift));
-    let claims = Vec::from_iter(snapshot.kubernetes.fleet.edit().nodes.iter().map(|node| node.claim.clone()));
+    snapshot.kubernetes.fleet.edit().claims.iter_mut().for_each(|node| node.drift.clone_from(&drift));
+    let claims = Vec::from_iter(snapshot.kubernetes.fleet.edit().claims.iter().map(|node| node.name.clone()));
     for pool in &pools {
         let requirements = json!({"spec": {"template": {"spec": {"requirements": [one_of("generation", &["new"])]}}}});
         live.rig.cluster.patch(&format!("{POOLS}/{pool}"), &requirements)?;

@@ -20,9 +20,10 @@ mod reports;
 mod workloads;
 
 use anyhow::{Result, ensure};
-use e2e::World;
-use e2e::live::Live;
-use e2e::live::decisions::Tally;
+use e2e::{
+    World,
+    live::{Live, decisions::Tally},
+};
 use serde_json::{Value, json};
 
 use crate::scenario::Scenario;
@@ -56,7 +57,7 @@ fn conclude(live: &Live, name: &str, tally: &Tally) -> Result<()> {
     let folder = e2e::tools::target().join("live").join(&live.rig.world().controller.version);
     std::fs::create_dir_all(&folder)?;
     std::fs::write(folder.join(format!("{name}.txt")), format!("{tally:#?}\n"))?;
-    ensure!(tally.wrong.is_empty() && 20 * tally.cannot_tell <= tally.yes + tally.no + tally.cannot_tell, "{tally:#?}");
+    ensure!(tally.wrong.is_empty() && 50 * tally.cannot_tell <= tally.yes + tally.no + tally.cannot_tell, "{tally:#?}");
     Ok(())
 }
 
