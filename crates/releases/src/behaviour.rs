@@ -215,6 +215,7 @@ pub fn scheduling_behaviour(karpenter: Version, settings: &Settings) -> Behaviou
         waives_min_values: karpenter >= since(1, 6) && settings.min_values_policy.as_deref() == Some("BestEffort"),
         ignores_preferences: karpenter >= since(1, 4) && settings.preference_policy.as_deref() == Some("Ignore"),
         narrows_types_by_class: karpenter >= since(1, 11),
+        waits_for_readiness_rules: karpenter >= since(1, 13),
         has_overlays: settings.gate("NodeOverlay") == Some(true),
     }
 }

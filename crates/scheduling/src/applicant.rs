@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use karpenter_health_cluster::{
-    Constraints, Member, PodNeeds, Relation, Requirement, Resources, Taint, TopologyTerm, VolumePlacement,
+    Constraints, Member, PodNeeds, Relation, Requirement, Resources, TopologyTerm, VolumePlacement,
 };
 
-use crate::{Surroundings, topology::Bond};
+use crate::{Surroundings, tolerance::Tolerance, topology::Bond};
 
 pub struct Applicant<'a> {
     pub member: Member<'a>,
@@ -27,8 +27,8 @@ pub(crate) struct Attempt<'a> {
     pub demand: Constraints,
     pub bonds: Vec<Bond<'a>>,
     pub has_preferences: bool,
-    /// It has not given in to the taints that only prefer.
-    minds_every_taint: bool,
+    /// It has come to tolerate the taints that only prefer.
+    has_given_in: bool,
 }
 
 /// The preferences that a pod still has.
@@ -37,21 +37,22 @@ struct Wishes<'a> {
     among_pods: Vec<&'a TopologyTerm>,
     of_nodes: &'a [Vec<Requirement>],
     spreads: Vec<&'a TopologyTerm>,
-    minds_every_taint: bool,
+    /// Karpenter lets a pod give in only where some pool has a taint that only prefers.
+    may_give_in: bool,
+    has_given_in: bool,
 }
 
 impl<'a> Wishes<'a> {
     fn of(needs: &'a PodNeeds, around: &Surroundings) -> Self {
-        let mut taints = around.pools.iter().filter(|pool| pool.is_ready).flat_map(|pool| &pool.spec.taints);
-        let minds_every_taint = taints.any(|taint| needs.tolerates(taint) && !needs.has_toleration_of(taint));
+        let may_give_in = around.has_taints_that_prefer;
         if around.behaviour.ignores_preferences {
-            return Self { minds_every_taint, ..Self::default() };
+            return Self { may_give_in, ..Self::default() };
         }
         let preferred = needs.topology.iter().filter(|term| term.preference.is_some());
         let (spreads, mut among_pods): (Vec<_>, Vec<_>) =
             preferred.partition(|term| matches!(term.relation, Relation::Spread(_)));
         among_pods.sort_by_key(|term| (term.relation == Relation::Apart, Reverse(term.preference)));
-        Self { among_pods, of_nodes: &needs.preferences, spreads, minds_every_taint }
+        Self { among_pods, of_nodes: &needs.preferences, spreads, may_give_in, has_given_in: false }
     }
 
     /// None if there was nothing left to give up.
@@ -63,7 +64,9 @@ impl<'a> Wishes<'a> {
             next.of_nodes = rest;
         } else if !next.spreads.is_empty() {
             next.spreads.swap_remove(0);
-        } else if !std::mem::take(&mut next.minds_every_taint) {
+        } else if std::mem::take(&mut next.may_give_in) {
+            next.has_given_in = true;
+        } else {
             return None;
         }
         Some(next)
@@ -83,13 +86,13 @@ impl<'a> Applicant<'a> {
         let attempt = |term: usize, wishes: &Wishes<'a>| {
             let required = needs.topology.iter().filter(|term| term.preference.is_none());
             let terms = required.chain(wishes.among_pods.iter().chain(&wishes.spreads).copied());
-            let own = terms.map(|stated| around.topology.bond(member, stated, &choices[term..]));
+            let own = terms.map(|stated| around.topology.bond(member, stated, &choices[term..], wishes.has_given_in));
             Attempt {
                 required: choices[term].clone(),
                 demand: choices[term].clone().and(&Constraints::of(wishes.of_nodes.iter().take(1).flatten())),
                 bonds: own.chain(repelled.iter().cloned()).collect(),
                 has_preferences: wishes.relaxed().is_some(),
-                minds_every_taint: wishes.minds_every_taint,
+                has_given_in: wishes.has_given_in,
             }
         };
         // Karpenter gives up every term but the last before it gives up any preference.
@@ -107,13 +110,12 @@ impl<'a> Applicant<'a> {
             attempts: (0..last).map(|term| attempt(term, &all_wishes)).chain(relaxing).collect(),
             untried: (0..last)
                 .filter(|_| all_wishes.relaxed().is_some())
-                .map(|term| attempt(term, &Wishes::default()))
+                .map(|term| attempt(term, &Wishes { has_given_in: all_wishes.may_give_in, ..Wishes::default() }))
                 .collect(),
         }
     }
 
-    pub(crate) fn tolerates(&self, attempt: &Attempt, taint: &Taint) -> bool {
-        let needs = self.member.needs();
-        if attempt.minds_every_taint { needs.has_toleration_of(taint) } else { needs.tolerates(taint) }
+    pub(crate) fn tolerance(&self, attempt: &Attempt) -> Tolerance<'a> {
+        Tolerance { tolerations: &self.member.needs().tolerations, has_given_in: attempt.has_given_in }
     }
 }

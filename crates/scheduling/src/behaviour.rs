@@ -32,6 +32,8 @@ pub struct Behaviour {
     pub ignores_preferences: bool,
     /// It leaves out the types that cannot run as their class says.
     pub narrows_types_by_class: bool,
+    /// It expects the Node Readiness Controller's taints to go from a node that is still starting.
+    pub waits_for_readiness_rules: bool,
 }
 
 impl Default for Behaviour {
@@ -57,6 +59,7 @@ impl Default for Behaviour {
             has_overlays: false,
             ignores_preferences: false,
             narrows_types_by_class: true,
+            waits_for_readiness_rules: true,
         }
     }
 }

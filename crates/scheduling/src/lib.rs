@@ -15,6 +15,7 @@ mod objection;
 mod pool;
 mod scheduler;
 mod surroundings;
+mod tolerance;
 mod topology;
 
 pub use applicant::Applicant;

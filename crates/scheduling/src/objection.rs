@@ -38,6 +38,11 @@ pub enum Objection {
         key: String,
         by: Subject,
     },
+    /// For an anti-affinity Karpenter knows only the domains of pools whose every taint its owner tolerates.
+    HiddenByTaints {
+        key: String,
+        from: Subject,
+    },
     /// One of its terms would do, but Karpenter drops that term before it drops any preference.
     TermGivenUp,
     /// The pool keeps a fixed number of nodes.
@@ -112,6 +117,9 @@ impl Objection {
             Self::Repelled { key, by } => {
                 format!("Let NodePool {pool} offer another value of {key}, or narrow the anti-affinity of {by}.")
             }
+            Self::HiddenByTaints { from, .. } => {
+                format!("Let {from} tolerate every taint of NodePool {pool}, also one that is PreferNoSchedule.")
+            }
             Self::TermGivenUp => "Put that term last, or drop the preference that cannot be met.".into(),
             Self::Static => {
                 format!("Raise spec.replicas of NodePool {pool}, or let a pool without replicas take the pod.")
@@ -168,6 +176,10 @@ impl fmt::Display for Objection {
             Self::Repelled { key, by } => {
                 write!(f, "the anti-affinity of {by} keeps the pod out of every {key} that the pool has")
             }
+            Self::HiddenByTaints { key, from } => write!(
+                f,
+                "Karpenter finds no {key} for the anti-affinity of {from}, which does not tolerate every taint of the pool"
+            ),
             Self::TermGivenUp => f.write_str(
                 "a term of the pod's node affinity fits, but Karpenter drops it before a preference that cannot be met",
             ),

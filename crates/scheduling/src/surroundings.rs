@@ -6,6 +6,7 @@ use karpenter_health_cluster::{InstanceType, Kubernetes, Pods};
 
 use crate::{
     Behaviour, Pool,
+    tolerance::only_prefers,
     topology::{Offered, Topology},
 };
 
@@ -18,6 +19,7 @@ pub struct Surroundings<'a> {
     pub(crate) catalogue: Option<&'a [InstanceType]>,
     pub(crate) daemons: Option<&'a Pods>,
     pub(crate) topology: Topology<'a>,
+    pub(crate) has_taints_that_prefer: bool,
 }
 
 impl<'a> Surroundings<'a> {
@@ -32,7 +34,9 @@ impl<'a> Surroundings<'a> {
         let topology = Topology::new(
             cluster,
             Offered::new(pools.iter().copied().filter(|pool| pool.is_ready).collect(), catalogue),
+            &behaviour,
         );
-        Rc::new(Self { behaviour, pools, cluster, catalogue, daemons, topology })
+        let has_taints_that_prefer = pools.iter().flat_map(|pool| &pool.spec.taints).any(only_prefers);
+        Rc::new(Self { has_taints_that_prefer, behaviour, pools, cluster, catalogue, daemons, topology })
     }
 }

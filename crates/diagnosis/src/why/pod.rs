@@ -59,11 +59,7 @@ fn answer<'a>(cx: &Context<'a>, subject: &Subject, member: Member<'a>) -> Known<
     cx.pools()?;
     let around = cx.surroundings();
     let applicant = Applicant::new(member, &around);
-    let mut judged = Vec::from_iter(
-        around.pools.iter().map(|pool| (pool, Judge::new(*pool, &around).fit_after_relaxing(&applicant))),
-    );
-    judged.sort_by_key(|(pool, (fit, stage))| (fit.distance(), !pool.is_ready, *stage));
-    let fits: Fits = judged.into_iter().map(|(pool, (fit, _))| (pool.spec, fit)).collect();
+    let fits: Fits = Judge::fits_of_all(&applicant, &around).into_iter().map(|(pool, fit)| (pool.spec, fit)).collect();
     let obstacles = Obstacles::of(cx);
     let answer = match (&pod.place, cx.why_ignored(member)) {
         (Place::NoRoom(lack), _) => {

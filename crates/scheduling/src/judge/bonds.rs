@@ -111,7 +111,24 @@ impl<'a> Weighing<'_, 'a> {
             }
             _ => false,
         };
+        let is_hidden_by_taints = term.relation == Relation::Apart
+            && !bond.is_by_host()
+            && !lacks_label
+            && !self.judge.pool.spec.taints.is_empty()
+            && !bond.lists_any(|domain| self.judge.stated.admits(&key, domain));
         let objection = match (term.relation, bond.repeller) {
+            _ if is_hidden_by_taints
+                && tally
+                    .objections
+                    .iter()
+                    .any(|it| matches!(it, Objection::Taint(_) | Objection::HiddenByTaints { .. })) =>
+            {
+                return;
+            }
+            (_, owner) if is_hidden_by_taints => {
+                Objection::HiddenByTaints { key, from: owner.unwrap_or(self.pod.member).subject() }
+            }
+
             // A pod's own anti-affinity to its like is also theirs to it.
             (_, Some(_))
                 if tally.objections.iter().any(|it| matches!(it, Objection::Neighbours(own) if own.key == key)) =>

@@ -79,6 +79,19 @@ impl<'a> Judge<'a> {
         untolerated + pod.attempts.iter().map(of_term).min().unwrap_or(0)
     }
 
+    /// Every pool's answer, the nearest first, and among those that fit the one that Karpenter would take.
+    pub fn fits_of_all(pod: &Applicant<'a>, around: &Rc<Surroundings<'a>>) -> Vec<(Pool<'a>, Fit)> {
+        let mut judged =
+            Vec::from_iter(around.pools.iter().map(|pool| (*pool, Self::new(*pool, around).fit_after_relaxing(pod))));
+        let in_vain = judged.iter().filter(|(pool, (fit, _))| pool.is_ready && *fit != Fit::Fits);
+        let trapped_at = in_vain.map(|(_, (_, stage))| *stage).min().unwrap_or(usize::MAX);
+        for (_, (fit, _)) in judged.iter_mut().filter(|(_, (fit, stage))| *fit == Fit::Fits && *stage > trapped_at) {
+            *fit = Fit::CannotTell("whether Karpenter gets past an affinity term that contradicts itself".into());
+        }
+        judged.sort_by_key(|(pool, (fit, stage))| (fit.distance(), !pool.is_ready, *stage));
+        judged.into_iter().map(|(pool, (fit, _))| (pool, fit)).collect()
+    }
+
     /// Where a pod has several affinity terms, the answer is that of the nearest. Ask [`Ignored::of`] first.
     ///
     /// [`Ignored::of`]: crate::Ignored::of
@@ -87,18 +100,21 @@ impl<'a> Judge<'a> {
     }
 
     /// With how many of its terms and preferences the pod gives up first. Karpenter takes a pool that asks the fewest.
-    pub fn fit_after_relaxing(&self, pod: &Applicant<'a>) -> (Fit, usize) {
+    /// A pool that does not fit has them all, unless Karpenter would stop early to launch a node that the pod never gets.
+    fn fit_after_relaxing(&self, pod: &Applicant<'a>) -> (Fit, usize) {
         let (empty, moves) = (Opened::default(), Moves::default());
         let (mut kept, mut trap) = (Vec::new(), None);
         for (stage, attempt) in pod.attempts.iter().enumerate() {
             let (mut tally, _) = self.tally(pod, attempt, &empty, &moves);
             match &tally.objections[..] {
-                [] if let Some(key) = &trap => tally
+                [] if let Some((key, _)) = &trap => tally
                     .doubt(format!("whether Karpenter gets past the affinity term that contradicts itself on {key}")),
                 [] if tally.doubt.is_none() => return (Fit::Fits, stage),
                 [] => {}
                 // Karpenter takes such a term for one that asks for no label, so it may launch for it and never try the next.
-                [Objection::Contradiction { key }] if self.offer.get(key).is_none() => trap = Some(key.clone()),
+                [Objection::Contradiction { key }] if self.offer.get(key).is_none() => {
+                    trap.get_or_insert((key.clone(), stage));
+                }
                 _ => {}
             }
             kept.extend((tally.objections.is_empty() || !attempt.has_preferences).then_some(tally));
@@ -109,7 +125,13 @@ impl<'a> Judge<'a> {
             }
             tally => tally,
         });
-        (untried.chain(kept).min_by_key(Tally::distance).unwrap_or_default().into(), pod.attempts.len())
+        let mut nearest = untried.chain(kept).min_by_key(Tally::distance).unwrap_or_default();
+        let Some((key, stage)) = trap else { return (nearest.into(), pod.attempts.len()) };
+        let contradiction = Objection::Contradiction { key };
+        if !nearest.objections.is_empty() && !nearest.objections.contains(&contradiction) {
+            nearest.objections.push(contradiction);
+        }
+        (nearest.into(), stage)
     }
 
     /// With all that would be demanded of the node once the pod is on it.
@@ -138,7 +160,7 @@ impl<'a> Judge<'a> {
             tally.doubt("what it needs, which is not in this snapshot");
             return (tally, demand);
         }
-        let untolerated = self.pool.spec.taints.iter().filter(|taint| !pod.tolerates(attempt, taint));
+        let untolerated = self.pool.spec.taints.iter().filter(|taint| !pod.tolerance(attempt).passes(taint));
         let after_static = usize::from(self.pool.is_static);
         tally.objections.splice(after_static..after_static, untolerated.cloned().map(Objection::Taint));
 

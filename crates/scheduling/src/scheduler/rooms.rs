@@ -7,13 +7,14 @@ use std::{
 };
 
 use karpenter_health_cluster::{
-    CPU, Constraints, Fleet, MEMORY, ManagedNode, Member, Node, PodNeeds, Resources, Subject, Taint, Toleration,
+    CPU, Constraints, Fleet, MEMORY, ManagedNode, Member, Node, PodNeeds, Resources, Subject, Taint,
 };
 
 use crate::{
     Applicant, Surroundings,
     applicant::Attempt,
     fit::Tally,
+    tolerance::Tolerance,
     topology::{Bond, Moves, Openings},
 };
 
@@ -29,6 +30,7 @@ const PASSING_TAINTS: [&str; 4] = [
 pub(super) struct Room<'a> {
     pub node: &'a Node,
     pub is_initialized: bool,
+    waits_for_readiness_rules: bool,
     free: Resources,
     with_host_ports: Vec<&'a PodNeeds>,
     /// The driver and the `namespace/name` of each claim.
@@ -36,7 +38,7 @@ pub(super) struct Room<'a> {
 }
 
 /// Which taints a pod tolerates, and which labels it demands.
-type Selection<'a> = (&'a [Toleration], Constraints);
+type Selection<'a> = (Tolerance<'a>, Constraints);
 
 pub(super) struct Rooms<'a> {
     /// In the order in which Karpenter tries them.
@@ -58,6 +60,7 @@ impl<'a> Rooms<'a> {
             let mut room = Room {
                 node,
                 is_initialized,
+                waits_for_readiness_rules: around.behaviour.waits_for_readiness_rules,
                 free: Resources::parse(&node.allocatable),
                 with_host_ports: Vec::new(),
                 volumes: BTreeSet::new(),
@@ -83,14 +86,14 @@ impl<'a> Rooms<'a> {
         Self { all, cpu_and_memory, selected: RefCell::default() }
     }
 
-    /// The places of those whose taints and labels admit the pod. On a node that exists, every taint counts.
+    /// The places of those whose taints and labels admit the pod.
     pub fn admitting(&self, pod: &Applicant<'a>, attempt: &Attempt) -> Rc<[usize]> {
-        let needs = pod.member.needs();
+        let tolerance = pod.tolerance(attempt);
         let admits = |room: &Room| {
-            room.taints().all(|taint| needs.has_toleration_of(taint)) && attempt.demand.hold_for(&room.node.labels)
+            room.taints().all(|taint| tolerance.passes(taint)) && attempt.demand.hold_for(&room.node.labels)
         };
         let gather = || (0..self.all.len()).filter(|place| admits(&self.all[*place])).collect();
-        self.selected.borrow_mut().entry((&needs.tolerations, attempt.demand.clone())).or_insert_with(gather).clone()
+        self.selected.borrow_mut().entry((tolerance, attempt.demand.clone())).or_insert_with(gather).clone()
     }
 }
 
@@ -101,7 +104,10 @@ fn volumes_of<'a>(member: Member<'a>, around: &Surroundings<'a>) -> impl Iterato
 
 impl<'a> Room<'a> {
     fn taints(&self) -> impl Iterator<Item = &'a Taint> {
-        self.node.taints.iter().filter(|taint| self.is_initialized || !PASSING_TAINTS.contains(&taint.key.as_str()))
+        let passes = |key: &str| {
+            PASSING_TAINTS.contains(&key) || (self.waits_for_readiness_rules && key.starts_with("readiness.k8s.io/"))
+        };
+        self.node.taints.iter().filter(move |taint| self.is_initialized || !passes(&taint.key))
     }
 
     pub fn take(&mut self, member: Member<'a>, requests: &Resources, around: &Surroundings<'a>) {

@@ -111,6 +111,12 @@ impl<'a> Bond<'a> {
         if reachable.is_empty() { Openings::Closed(others) } else { make(reachable) }
     }
 
+    /// Whether Karpenter knows of any such domain for this term.
+    pub fn lists_any(&self, offered: impl Fn(&str) -> bool) -> bool {
+        let counted = self.census.counts.iter().flat_map(HashMap::keys).copied();
+        self.census.domains.iter().flat_map(|all| all.iter().map(String::as_str)).chain(counted).any(offered)
+    }
+
     pub fn is_by_host(&self) -> bool {
         self.term().key == labels::HOSTNAME
     }

@@ -8,14 +8,16 @@ pub(crate) use bond::{Bond, Census, Openings};
 
 use std::{
     cell::{OnceCell, RefCell},
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     rc::Rc,
 };
 
 use karpenter_health_cluster::{
     Constraints, Kubernetes, LabelIndex, Member, Node, Place, Pod, PodGroup, Relation, SelectorIndex, Taint,
-    Toleration, TopologyTerm, labels,
+    TopologyTerm, labels,
 };
+
+use crate::{Behaviour, tolerance::Tolerance};
 
 pub(crate) use moves::{Arrival, Host, Moves};
 pub(crate) use offered::Offered;
@@ -24,7 +26,9 @@ pub(crate) use offered::Offered;
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct NodeFilter<'a> {
     selected: Option<Vec<Constraints>>,
-    tolerated: Option<&'a [Toleration]>,
+    tolerated: Option<Tolerance<'a>>,
+    /// Whose taints a pool must have for its domains to be listed. An affinity has this too, and never relaxes it.
+    of_pools: Option<Tolerance<'a>>,
 }
 
 /// None if they are not known.
@@ -44,6 +48,7 @@ struct Repulsion<'a> {
 pub(crate) struct Topology<'a> {
     cluster: &'a Kubernetes,
     offered: Offered<'a>,
+    minds_taints_of_pools: bool,
     placed: OnceCell<Option<LabelIndex<'a, &'a PodGroup>>>,
     waiting: OnceCell<LabelIndex<'a, &'a PodGroup>>,
     repulsions: OnceCell<SelectorIndex<'a, Repulsion<'a>>>,
@@ -61,8 +66,7 @@ fn is_waiting(group: &&PodGroup) -> bool {
 
 impl NodeFilter<'_> {
     fn tolerates(&self, taints: &[Taint]) -> bool {
-        self.tolerated
-            .is_none_or(|tolerations| taints.iter().all(|taint| tolerations.iter().any(|it| it.covers(taint))))
+        self.tolerated.is_none_or(|tolerance| taints.iter().all(|taint| tolerance.passes(taint)))
     }
 
     fn admits(&self, node: &Node) -> bool {
@@ -72,20 +76,37 @@ impl NodeFilter<'_> {
 }
 
 impl<'a> Topology<'a> {
-    pub fn new(cluster: &'a Kubernetes, offered: Offered<'a>) -> Self {
+    pub fn new(cluster: &'a Kubernetes, offered: Offered<'a>, behaviour: &Behaviour) -> Self {
         let (placed, waiting, repulsions, domains, censuses) = Default::default();
-        Self { cluster, offered, placed, waiting, repulsions, domains, censuses }
+        Self {
+            cluster,
+            offered,
+            minds_taints_of_pools: behaviour.reads_spread_policies,
+            placed,
+            waiting,
+            repulsions,
+            domains,
+            censuses,
+        }
     }
 
     /// `choices` are the terms of node affinity that the pod has left.
-    pub fn bond(&self, member: Member<'a>, term: &'a TopologyTerm, choices: &[Constraints]) -> Bond<'a> {
+    pub fn bond(
+        &self,
+        member: Member<'a>,
+        term: &'a TopologyTerm,
+        choices: &[Constraints],
+        has_given_in: bool,
+    ) -> Bond<'a> {
         let stated = (term, member.group.namespace.as_str());
+        let tolerance = Tolerance { tolerations: &member.needs().tolerations, has_given_in };
         let filter = match term.relation {
             Relation::Spread(spread) => NodeFilter {
                 selected: (!spread.ignores_affinity).then(|| choices.to_vec()),
-                tolerated: spread.honours_taints.then_some(&member.needs().tolerations),
+                tolerated: spread.honours_taints.then_some(tolerance),
+                of_pools: spread.honours_taints.then_some(tolerance),
             },
-            _ => NodeFilter::default(),
+            _ => self.filter_of_affinity(member.group),
         };
         let known = &mut self.censuses.borrow_mut();
         let census =
@@ -98,6 +119,11 @@ impl<'a> Topology<'a> {
             repeller: None,
             census,
         }
+    }
+
+    fn filter_of_affinity(&self, owner: &'a PodGroup) -> NodeFilter<'a> {
+        let of_pools = self.minds_taints_of_pools.then(|| Tolerance::as_written(&owner.needs.tolerations));
+        NodeFilter { of_pools, ..NodeFilter::default() }
     }
 
     /// One for each term of another pod's anti-affinity that names this pod.
@@ -171,7 +197,10 @@ impl<'a> Topology<'a> {
     fn census_of_owners(&self, Repulsion { stated, owners, .. }: &Repulsion<'a>) -> Census<'a> {
         let filter = NodeFilter::default();
         let counts = self.count(stated.0, owners.iter().flat_map(|group| &group.pods), &filter);
-        let domains = self.domains_of(&stated.0.key, &filter, false);
+        // Karpenter lists the domains for whichever owner it comes to first.
+        let filters: HashSet<_> = owners.iter().map(|owner| self.filter_of_affinity(owner)).collect();
+        let mut listed = filters.iter().map(|filter| self.domains_of(&stated.0.key, filter, false));
+        let domains = listed.next().flatten().filter(|first| listed.all(|other| other.as_ref() == Some(first)));
         Census {
             stated: *stated,
             filter,
@@ -206,7 +235,9 @@ impl<'a> Topology<'a> {
             return Some(Rc::default());
         }
         let offered = self.offered.domains(key)?;
-        let of_pools = offered.iter().filter(|(_, pools)| pools.iter().any(|taints| filter.tolerates(taints)));
+        let is_listed =
+            |taints: &&[Taint]| filter.of_pools.is_none_or(|it| taints.iter().all(|taint| it.passes(taint)));
+        let of_pools = offered.iter().filter(|(_, pools)| pools.iter().any(is_listed));
         let mut domains = BTreeSet::from_iter(of_pools.map(|(domain, _)| domain.clone()));
         for node in self.cluster.every_node().filter(|_| with_nodes).into_iter().flat_map(|fleet| &fleet.nodes) {
             domains.extend(

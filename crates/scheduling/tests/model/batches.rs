@@ -93,6 +93,10 @@ fn a_node_that_is_starting_comes_last_and_its_passing_taints_do_not_count() {
         fleet.claims.push(NodeClaim { node: Some("a1".into()), ..NodeClaim::default() });
     }
     assert_eq!(world.places(&["2", "2"].map(cpu)), "b1 a1");
+    world.node("a1").taints[0].key = "readiness.k8s.io/network".into();
+    assert_eq!(world.places(&["2", "2"].map(cpu)), "b1 a1");
+    world.behaviour.waits_for_readiness_rules = false;
+    assert_eq!(world.places(&["2", "2"].map(cpu)), "b1 default#0");
 }
 
 #[test]
@@ -173,4 +177,13 @@ fn a_node_that_leaves_takes_its_pods_out_of_the_counts_and_its_size_out_of_the_l
     world.node("b1").labels.extend(labels([("node.kubernetes.io/instance-type", "m5.large")]));
     world.node("b1").pool = Some("default".into());
     assert_eq!(world.empties("b1"), "default#0");
+}
+
+#[test]
+fn a_pod_gives_in_to_a_preferring_taint_on_a_node_only_where_a_pool_has_one() {
+    let mut world = with_nodes(&["a1"]);
+    (world.node("a1").taints, world.pool.taints) = (taint("PreferNoSchedule"), taint("NoSchedule"));
+    assert_eq!(world.places(&[cpu("1")]), "none");
+    world.pool.taints = taint("PreferNoSchedule");
+    assert_eq!(world.places(&[cpu("1")]), "a1");
 }

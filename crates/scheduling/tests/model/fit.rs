@@ -248,3 +248,19 @@ fn a_pod_may_select_a_zone_by_its_id() {
     world.class.resolved.zone_ids = labels([("a", "az1"), ("b", "az2")]);
     assert_eq!(["az1", "az3"].map(|id| world.fits(&selecting(id))), [true, false]);
 }
+
+#[test]
+fn a_term_that_contradicts_itself_may_keep_a_pod_from_the_pool_of_its_next_term() {
+    let contradiction = [requirement("team", "In", &["x"]), requirement("team", "In", &["y"])];
+    let own = [requirement("team", "In", &["z"])];
+    let mut world = world();
+    world.add_pool("other", own[0].clone());
+    let nearest = |pod: PodGroup| {
+        world.ask(
+            |around, pods| Judge::fits_of_all(&Applicant::new(first(&pods[0]), &around), &around).remove(0).1,
+            &[pod],
+        )
+    };
+    assert_eq!(nearest(with_terms(&[&own, &contradiction])), Fit::Fits);
+    assert!(matches!(nearest(with_terms(&[&contradiction, &own])), Fit::CannotTell(_)));
+}

@@ -167,3 +167,23 @@ fn neighbours_that_are_unread_or_still_waiting_leave_a_doubt() {
     world.add_pool("other", Requirement::one_of(ZONE, ["c"]));
     assert!(world.says(&spreading(json!({})))[0].starts_with("cannot tell"));
 }
+
+#[test]
+fn an_anti_affinity_knows_only_the_zones_of_pools_whose_taints_its_owner_tolerates() {
+    let says = |tolerations: Value, reads_spread_policies| {
+        let mut world = world();
+        (world.pool.taints, world.behaviour.reads_spread_policies) = (taint("PreferNoSchedule"), reads_spread_policies);
+        world
+            .says(&pod(json!({"tolerations": tolerations, "affinity": required("podAntiAffinity", ZONE, "db")})))
+            .concat()
+    };
+    assert!(says(json!([]), true).contains("does not tolerate every taint of the pool"));
+    assert_eq!([says(json!([{"key": "gpu", "operator": "Exists"}]), true), says(json!([]), false)], ["", ""]);
+}
+
+#[test]
+fn a_spread_that_honours_taints_sees_a_preferring_pool_once_the_pod_has_given_in() {
+    let mut world = world();
+    world.pool.taints = taint("PreferNoSchedule");
+    assert!(world.fits(&spreading(json!({"nodeTaintsPolicy": "Honor"}))));
+}

@@ -28,6 +28,7 @@ pub fn rule_of(objection: &Objection) -> &'static Rule {
         Objection::Spread { .. }
         | Objection::VolumeAgainstSpread { .. }
         | Objection::Neighbours(_)
+        | Objection::HiddenByTaints { .. }
         | Objection::Repelled { .. } => &topology::RULE,
         Objection::NoInstanceType | Objection::TooLarge(_) | Objection::MinValues { .. } => &too_large::RULE,
         Objection::Limit { .. } => &super::provisioning::pool_limit::RULE,
