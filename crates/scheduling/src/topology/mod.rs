@@ -29,6 +29,8 @@ pub(crate) struct NodeFilter<'a> {
     tolerated: Option<Tolerance<'a>>,
     /// Whose taints a pool must have for its domains to be listed. An affinity has this too, and never relaxes it.
     of_pools: Option<Tolerance<'a>>,
+    /// What a pod has left once it has given something up. Karpenter then counts its spread anew, from the cluster alone.
+    relaxed_to: Option<(Tolerance<'a>, usize)>,
 }
 
 /// None if they are not known.
@@ -52,6 +54,8 @@ pub(crate) struct Topology<'a> {
     placed: OnceCell<Option<LabelIndex<'a, &'a PodGroup>>>,
     waiting: OnceCell<LabelIndex<'a, &'a PodGroup>>,
     repulsions: OnceCell<SelectorIndex<'a, Repulsion<'a>>>,
+    /// The terms of affinity whose domains depend on which of the pending pods that have them Karpenter comes to first.
+    contested: OnceCell<HashSet<Stated<'a>>>,
     domains: RefCell<HashMap<(&'a str, NodeFilter<'a>), Domains>>,
     censuses: RefCell<HashMap<(Stated<'a>, NodeFilter<'a>), Rc<Census<'a>>>>,
 }
@@ -77,7 +81,7 @@ impl NodeFilter<'_> {
 
 impl<'a> Topology<'a> {
     pub fn new(cluster: &'a Kubernetes, offered: Offered<'a>, behaviour: &Behaviour) -> Self {
-        let (placed, waiting, repulsions, domains, censuses) = Default::default();
+        let (placed, waiting, repulsions, contested, domains, censuses) = Default::default();
         Self {
             cluster,
             offered,
@@ -85,6 +89,7 @@ impl<'a> Topology<'a> {
             placed,
             waiting,
             repulsions,
+            contested,
             domains,
             censuses,
         }
@@ -105,6 +110,8 @@ impl<'a> Topology<'a> {
                 selected: (!spread.ignores_affinity).then(|| choices.to_vec()),
                 tolerated: spread.honours_taints.then_some(tolerance),
                 of_pools: spread.honours_taints.then_some(tolerance),
+                relaxed_to: (has_given_in || choices.len() < member.needs().terms.len())
+                    .then_some((tolerance, choices.len())),
             },
             _ => self.filter_of_affinity(member.group),
         };
@@ -142,7 +149,16 @@ impl<'a> Topology<'a> {
             has_waiting_pods: false,
             repeller: it.owners[0].members().next(),
         };
-        naming.into_iter().map(bond).collect()
+        // A pod that does not wait yet is not among the owners, and its term binds it in this way too if it names itself.
+        let is_known =
+            |term: &TopologyTerm| naming.iter().any(|it| it.stated == (term, member.group.namespace.as_str()));
+        let own = member.needs().repulsions().filter(|term| member.pod.place == Place::Untried && !is_known(term));
+        let own = own
+            .map(|term| (term, member.group.namespace.as_str()))
+            .filter(|(term, own)| term.selects(own, member.group, self.cluster.namespaces.peek()));
+        let own =
+            Vec::from_iter(own.map(|stated| Repulsion { stated, owners: vec![member.group], census: OnceCell::new() }));
+        naming.into_iter().chain(&own).map(bond).collect()
     }
 
     fn index_repulsions(&self) -> SelectorIndex<'a, Repulsion<'a>> {
@@ -186,12 +202,28 @@ impl<'a> Topology<'a> {
                 self.count(term, pods.filter(|pod| pod.deleted.is_none()), &filter)
             }),
         };
-        let known = &mut self.domains.borrow_mut();
-        let domains = known
-            .entry((&term.key, filter.clone()))
-            .or_insert_with(|| self.domains_of(&term.key, &filter, true))
-            .clone();
+        let is_contested = self.contested.get_or_init(|| self.find_contested()).contains(&stated);
+        let domains = self.listed_domains(&term.key, &filter).filter(|_| !is_contested);
         Census { stated, filter, is_of_owners: false, namespaces: self.cluster.namespaces.peek(), domains, counts }
+    }
+
+    fn listed_domains(&self, key: &'a str, filter: &NodeFilter<'a>) -> Domains {
+        let known = &mut self.domains.borrow_mut();
+        known.entry((key, filter.clone())).or_insert_with(|| self.domains_of(key, filter, true)).clone()
+    }
+
+    fn find_contested(&self) -> HashSet<Stated<'a>> {
+        let (mut first, mut contested) = (HashMap::new(), HashSet::new());
+        for group in self.cluster.pending_pods.items().filter(|_| self.minds_taints_of_pools) {
+            for term in group.needs.topology.iter().filter(|term| !matches!(term.relation, Relation::Spread(_))) {
+                let (stated, domains) =
+                    ((term, group.namespace.as_str()), self.listed_domains(&term.key, &self.filter_of_affinity(group)));
+                if *first.entry(stated).or_insert_with(|| domains.clone()) != domains {
+                    contested.insert(stated);
+                }
+            }
+        }
+        contested
     }
 
     fn census_of_owners(&self, Repulsion { stated, owners, .. }: &Repulsion<'a>) -> Census<'a> {

@@ -45,7 +45,8 @@ impl<'a> Moves<'a> {
         let id = Rc::as_ptr(census);
         {
             let mut all = self.changes.borrow_mut();
-            let (seen, changes) = all.entry(id).or_insert_with(|| (0, self.departed(census)));
+            let forgotten = if census.filter.relaxed_to.is_some() { self.arrivals.len() } else { 0 };
+            let (seen, changes) = all.entry(id).or_insert_with(|| (forgotten, self.departed(census)));
             for arrival in self.arrivals[*seen..].iter().filter(|arrival| census.names(arrival.member.group)) {
                 arrival
                     .host

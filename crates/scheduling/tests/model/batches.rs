@@ -187,3 +187,14 @@ fn a_pod_gives_in_to_a_preferring_taint_on_a_node_only_where_a_pool_has_one() {
     world.pool.taints = taint("PreferNoSchedule");
     assert_eq!(world.places(&[cpu("1")]), "a1");
 }
+
+#[test]
+fn a_spread_that_was_relaxed_forgets_where_the_batch_has_put_its_pods() {
+    let spread = json!([{"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "web"}}}]);
+    let batch = [cpu("1"), json!({"topologySpreadConstraints": spread})];
+    let mut world = with_nodes(&["a1", "b1"]);
+    assert_eq!(world.places(&batch), "a1 b1");
+    ["a1", "b1"].iter().for_each(|node| world.node(node).taints = taint("PreferNoSchedule"));
+    world.pool.taints = taint("PreferNoSchedule");
+    assert_eq!(world.places(&batch), "a1 a1");
+}

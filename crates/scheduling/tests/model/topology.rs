@@ -187,3 +187,13 @@ fn a_spread_that_honours_taints_sees_a_preferring_pool_once_the_pod_has_given_in
     world.pool.taints = taint("PreferNoSchedule");
     assert!(world.fits(&spreading(json!({"nodeTaintsPolicy": "Honor"}))));
 }
+
+#[test]
+fn a_term_that_pods_with_other_tolerations_share_leaves_a_doubt() {
+    let (mut world, affinity) = (world(), required("podAntiAffinity", ZONE, "db"));
+    world.pool.taints = taint("PreferNoSchedule");
+    let pods =
+        [json!([]), json!([{"operator": "Exists"}])].map(|it| pod(json!({"tolerations": it, "affinity": affinity})));
+    world.cluster.pending_pods = Fact::Present(Pods(pods.to_vec()));
+    assert!(world.says(&pods[0])[0].starts_with("cannot tell"));
+}
