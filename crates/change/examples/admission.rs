@@ -80,7 +80,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 /// The refusals, and the rules that could not be evaluated.
 fn objections(crds: &[Vec<u8>], objects: &str) -> Result<Vec<String>, Box<dyn Error>> {
     let (mut proposal, spec) = (Proposal::default(), Default::default());
-    crds.iter().map(Vec::as_slice).chain([objects.as_bytes()]).try_for_each(|file| proposal.add(file, None))?;
+    crds.iter().map(Vec::as_slice).chain([objects.as_bytes()]).try_for_each(|file| proposal.add(file))?;
     let outcome = Draft::new(healthy(), &proposal, &spec, Facts::default()).finish(Facts::default());
     let messages =
         outcome.added.into_iter().map(|it| it.message).chain(outcome.unjudged.into_iter().map(|it| it.message));

@@ -33,8 +33,17 @@ pub fn admit(schema: &Value, spec: &Value, old: impl FnOnce(&Value) -> Option<Va
     admission
 }
 
+/// A subdomain, as RFC 1123 has it.
+pub fn is_a_valid_name(name: &str) -> bool {
+    let is_a_label = |label: &str| {
+        let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        !label.is_empty() && label.trim_matches('-') == label && label.bytes().all(is_allowed)
+    };
+    name.len() <= 253 && name.split('.').all(is_a_label)
+}
+
 /// The API server drops a field that is null, as a template leaves one that has no value.
-fn without_nulls(value: &Value) -> Value {
+pub fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()

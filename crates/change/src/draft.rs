@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_cluster::{
-    Document, Fact, Facts, Labels, NewlyNamed, NodeClaim, Pod, PodGroup, Pods, Snapshot, Subject, Written, text,
+    Document, Fact, Facts, Fleet, Labels, NewlyNamed, Node, NodeClaim, Pod, PodGroup, PodNeeds, Pods, Snapshot,
+    Subject, Written, text,
 };
 use karpenter_health_diagnosis::difference::{Difference, Refusal};
 
-use crate::{Outcome, Proposal, Unjudged, concerns::Concerns, drift, identity, sensitive};
+use crate::{Outcome, Proposal, concerns::Concerns, drift, identity, sensitive};
 
 pub struct Draft<'a> {
     pub before: Snapshot,
@@ -24,6 +25,10 @@ pub struct Draft<'a> {
     /// The pods that have nodes, and every claim. No rule reads them, so they are not copied with the snapshots.
     pub(crate) running: Fact<Pods>,
     pub(crate) claims: Option<Vec<NodeClaim>>,
+    /// The nodes that are not Karpenter's. None unless all were read.
+    pub(crate) other_nodes: Option<Vec<Node>>,
+    /// What a proposed controller's pod asks of its node.
+    pub(crate) controller_needs: Option<PodNeeds>,
     pub(crate) workloads: Vec<PodGroup>,
     /// None is one that is deleted.
     pub(crate) daemon_sets: BTreeMap<Subject, Option<PodGroup>>,
@@ -42,8 +47,12 @@ impl<'a> Draft<'a> {
     ) -> Self {
         // Karpenter's word is about the cluster as it is, and would outrank the model on the changed one too.
         (before.kubernetes.refusals, before.kubernetes.nominations) = Default::default();
+        let of_no_pool = |fleet: &Fleet| Vec::from_iter(fleet.nodes.iter().filter(|node| node.pool.is_none()).cloned());
+        let other_nodes = before.kubernetes.every_node().map(of_no_pool);
         let (running, claims) = take_the_bulk(&mut before);
         let mut draft = Self {
+            other_nodes,
+            controller_needs: None,
             running,
             claims,
             concerns: Concerns::of(&before),
@@ -57,10 +66,10 @@ impl<'a> Draft<'a> {
             workloads: Vec::new(),
             daemon_sets: BTreeMap::new(),
             refusals: Vec::new(),
-            outcome: Outcome::default(),
+            outcome: proposal.so_far.clone(),
         };
         let of_plans = draft.apply_kubernetes_half_of_plans();
-        draft.apply_objects(proposal.objects.iter().chain(&of_plans).collect());
+        draft.apply_objects(proposal.manifests.iter().chain(&of_plans).collect());
         draft.doubt_other_files();
         draft
     }
@@ -74,6 +83,7 @@ impl<'a> Draft<'a> {
         let Some(masked) = self.proposal.without_sensitive_values() else { return self.judge(policies) };
         let mut blind = Draft::new(self.before.clone(), &masked, self.spec, self.config_maps.clone());
         (blind.running, blind.claims) = (self.running.clone(), self.claims.clone());
+        blind.other_nodes = self.other_nodes.clone();
         blind.take_reads_from(&self.after);
         let public = sensitive::public_names(&self.before, &masked);
         let blind = blind.judge(policies.clone());
@@ -84,6 +94,7 @@ impl<'a> Draft<'a> {
         self.apply_aws_half_of_plans(policies);
         let until_a_restart = identity::errors_of_running_pods(&self.before, &self.after, self.spec);
         identity::recreate_pods(&self.before, &mut self.after);
+        self.place_the_controller();
         self.resolve_zones();
         self.predict_drift();
         let mut difference = Difference::default();
@@ -97,6 +108,10 @@ impl<'a> Draft<'a> {
             if difference.added.iter().all(|known| known.key() != error.key()) {
                 difference.added.push(error);
             }
+        }
+        for findings in [&mut difference.added, &mut difference.cleared] {
+            let mut seen = HashSet::new();
+            findings.retain(|it| seen.insert((it.reason.clone(), it.subject.clone(), it.message.clone())));
         }
         for gap in &difference.gaps {
             // A resource that was left unjudged shows again as the gap that it made.
@@ -145,14 +160,11 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn count_as_judged(&mut self, subject: impl ToString) {
-        self.outcome.judged.insert(text::plain(&subject.to_string(), 400));
+        self.outcome.count_as_judged(subject);
     }
 
     pub(crate) fn leave_unjudged(&mut self, subject: impl ToString, why: &str) {
-        let (subject, message) = (text::plain(&subject.to_string(), 400), text::quote(why, 700));
-        if self.outcome.unjudged.iter().all(|known| (&known.subject, &known.message) != (&subject, &message)) {
-            self.outcome.unjudged.push(Unjudged { subject, message });
-        }
+        self.outcome.leave_unjudged(subject, why);
     }
 }
 

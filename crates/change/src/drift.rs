@@ -1,8 +1,7 @@
-//! Which nodes a change would replace, by Karpenter's rules of drift, and how fast the budgets let them go.
+//! Which nodes a change would replace, by Karpenter's rules of drift.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use karpenter_disruption::{Budgets, Reason};
 use karpenter_health_cluster::{
     Fact, Labels, NodeClaim, NodeClass, NodePool, PodNeeds, Snapshot, Subnet,
     text::{self, list},
@@ -11,17 +10,27 @@ use karpenter_health_objects::fingerprint::EMPTY_KUBELET;
 use karpenter_health_releases::behaviour;
 use serde::Serialize;
 
-use crate::Draft;
+use crate::{
+    Draft,
+    pace::{Tenancy, pace},
+};
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Replaced {
     pub pool: String,
-    /// Those that are drifted already are not counted.
+    /// Those that are drifted already count only if the pool is deleted.
     pub nodes: u32,
     /// Each of Karpenter's reasons, with what changed.
     pub why: String,
-    /// How fast its budgets let them go.
+    /// How fast its budgets and its pods let them go.
     pub pace: String,
+    /// The pool itself is deleted, so no budget applies.
+    pub pool_deleted: bool,
+    /// Those whose pods would move.
+    pub workloads: Vec<String>,
+    /// Those that slow or stop it, as `namespace/name`.
+    pub pod_disruption_budgets: Vec<String>,
 }
 
 /// Why some nodes would drift, or else what keeps that from being told.
@@ -43,8 +52,21 @@ impl<'s> Side<'s> {
 }
 
 impl Draft<'_> {
+    /// Whether the change may replace a node, so that the nodes' pods are worth reading.
+    pub fn may_replace_nodes(&self) -> bool {
+        let (old, new) = (&self.before.kubernetes, &self.after.kubernetes);
+        let is_kept =
+            |pool: &NodePool| new.pools.items().any(|it| it.name == pool.name && it.fingerprints == pool.fingerprints);
+        !old.pools.items().all(is_kept)
+            || old.classes != new.classes
+            || !self.pools_made_again.is_empty()
+            || by_certificate(&self.before, &self.after) != Ok(None)
+            || self.plans_touch_security_groups()
+    }
+
     pub(crate) fn predict_drift(&mut self) {
         let (mut doubts, mut replaced) = (Vec::new(), Vec::new());
+        let tenancy = std::cell::LazyCell::new(|| Tenancy::of(&self.running, &self.before.kubernetes.pdbs));
         for pool in self.before.kubernetes.pools.items().filter(|pool| !pool.foreign) {
             let (Some(old), new) = (Side::of(&self.before, &pool.name), Side::of(&self.after, &pool.name)) else {
                 continue;
@@ -59,27 +81,37 @@ impl Draft<'_> {
                 }
                 continue;
             };
-            let mut by_reason = BTreeMap::<String, u32>::new();
-            let can_drift =
-                |claim: &&NodeClaim| claim.launched.is_some() && claim.drift.is_none() && claim.deleted.is_none();
-            for claim in all.iter().filter(|claim| claim.pool == pool.name).filter(can_drift) {
+            let (mut reasons, mut going) = (BTreeSet::new(), Vec::new());
+            let can_go = |claim: &&NodeClaim| {
+                claim.launched.is_some() && claim.deleted.is_none() && (claim.drift.is_none() || new.is_none())
+            };
+            for claim in all.iter().filter(|claim| claim.pool == pool.name).filter(can_go) {
                 match new.as_ref().map_or(Ok(Some(end.into())), |new| drift(&old, new, claim)) {
-                    Ok(why) => why.into_iter().for_each(|why| *by_reason.entry(why).or_default() += 1),
+                    Ok(Some(why)) => {
+                        reasons.insert(why);
+                        going.push(claim);
+                    }
+                    Ok(None) => {}
                     Err(doubt) => doubts.push((pool.subject(), doubt)),
                 }
             }
-            let nodes = by_reason.values().sum();
-            if nodes > 0 {
-                let why = text::quote(&Vec::from_iter(by_reason.into_keys()).join("; "), 700);
-                let pace = new.map_or("They all go at once, whatever the budgets say.".into(), |new| pace(&new, nodes));
-                replaced.push(Replaced {
-                    pool: text::plain(&pool.name, 253),
-                    nodes,
-                    why,
-                    pace: text::quote(&pace, 400),
-                });
+            if going.is_empty() {
+                continue;
             }
+            let (nodes, moving) = (going.len() as u32, tenancy.as_ref().map(|it| it.moving_from(&going)));
+            let pace = pace(&self.after, new.as_ref().map(|new| new.pool), nodes, moving.as_ref());
+            let moving = moving.unwrap_or_default();
+            replaced.push(Replaced {
+                pool: text::plain(&pool.name, 253),
+                nodes,
+                why: text::quote(&Vec::from_iter(reasons).join("; "), 700),
+                pace: text::plain(&pace, 1200),
+                pool_deleted: new.is_none(),
+                workloads: moving.workloads.iter().map(|name| text::plain(name, 400)).collect(),
+                pod_disruption_budgets: moving.pdbs.keys().map(|name| text::plain(name, 400)).collect(),
+            });
         }
+        replaced.sort_by_key(|it| !it.pool_deleted);
         self.outcome.replaced = replaced;
         for (pool, why) in doubts {
             self.leave_unjudged(&pool, &format!("It is not known which nodes of {pool} would be replaced: {why}"));
@@ -102,6 +134,7 @@ fn drift(old: &Side, new: &Side, claim: &NodeClaim) -> Drift {
     let of_class = old.class.zip(new.class).into_iter().flat_map(|(was, is)| {
         [
             by_fields("NodeClassDrift", &hashed(was), &hashed(is)),
+            by_certificate(old.snapshot, new.snapshot),
             by_image(was, is, claim),
             by_groups((old.snapshot, was), (new.snapshot, is)),
             by_subnets((old.snapshot, was), (new.snapshot, is), claim),
@@ -210,21 +243,16 @@ fn by_subnets(
     }
 }
 
-fn pace(new: &Side, drifting: u32) -> String {
-    let headcount = new.snapshot.kubernetes.fleet.peek().and_then(|fleet| fleet.headcounts.get(&new.pool.name));
-    let (policy, now) = (&new.pool.disruption, new.snapshot.taken_at);
-    if policy.invalid_budget(now).is_some() {
-        return "None goes, as one of its budgets is invalid.".into();
+/// From 1.12 the cluster's CA is part of each class's hash. Where no bundle is set, Karpenter takes the cluster's own.
+fn by_certificate(before: &Snapshot, after: &Snapshot) -> Drift {
+    let [Some(old), Some(new)] = [before, after].map(|side| side.kubernetes.controller.peek()) else { return Ok(None) };
+    let is_hashed = [old, new].iter().all(|it| it.version.is_none_or(behaviour::hashes_the_cluster_certificate));
+    if !is_hashed || old.settings.certificate == new.settings.certificate {
+        return Ok(None);
     }
-    match policy.tightest(Reason::Drifted, headcount.map_or(0, |count| count.nodes).max(drifting), now) {
-        Some((budget, 0)) => format!("None goes for as long as the budget ({budget}) applies."),
-        Some((budget, allowed)) if allowed < drifting => {
-            format!(
-                "The budget ({budget}) lets {allowed} go at a time, which makes about {} waves.",
-                drifting.div_ceil(allowed)
-            )
-        }
-        Some((budget, _)) => format!("The budget ({budget}) lets them all go at once."),
-        None => "No budget applies now, so they may all go at once.".into(),
+    let own = before.aws.cluster.peek().and_then(|cluster| cluster.certificate.as_ref());
+    match [old, new].map(|controller| controller.settings.certificate.as_ref().or(own)) {
+        [Some(was), Some(is)] => Ok((was != is).then(|| "NodeClassDrift: settings.clusterCABundle changed".into())),
+        _ => Err("the cluster's own CA bundle was not read, or is not in this snapshot".into()),
     }
 }

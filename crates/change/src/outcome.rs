@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use karpenter_health_api::Finding;
+use karpenter_health_cluster::text;
 use serde::Serialize;
 
 use crate::Replaced;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     /// The cluster that it was judged against.
@@ -25,9 +26,37 @@ pub struct Outcome {
 }
 
 /// Something that bears on Karpenter, and could not be judged.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Unjudged {
     /// An object, a resource's address, or the source that could not be read.
     pub subject: String,
     pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Verdict {
+    Refused,
+    Unknown,
+    Passed,
+}
+
+impl Outcome {
+    pub fn verdict(&self) -> Verdict {
+        match (self.added.is_empty(), self.unjudged.is_empty()) {
+            (false, _) => Verdict::Refused,
+            (true, false) => Verdict::Unknown,
+            (true, true) => Verdict::Passed,
+        }
+    }
+
+    pub fn count_as_judged(&mut self, subject: impl ToString) {
+        self.judged.insert(text::plain(&subject.to_string(), 400));
+    }
+
+    pub fn leave_unjudged(&mut self, subject: impl ToString, why: &str) {
+        let unjudged = Unjudged { subject: text::plain(&subject.to_string(), 400), message: text::quote(why, 700) };
+        if !self.unjudged.contains(&unjudged) {
+            self.unjudged.push(unjudged);
+        }
+    }
 }

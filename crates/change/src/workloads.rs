@@ -27,7 +27,8 @@ impl Draft<'_> {
             _ => return false,
         };
         self.count_as_judged(&workload);
-        let Some(template) = self.typed::<PodSpec>(object, template) else { return true };
+        let template = if object.is_deleted() { Some(PodSpec::default()) } else { self.typed(object, template) };
+        let Some(template) = template else { return true };
         let mut group = pod::of_template(workload, &key, &template, Labels::new());
         group.pods[0].others =
             spec["replicas"].as_u64().and_then(|count| count.saturating_sub(1).try_into().ok()).unwrap_or(0);
@@ -42,7 +43,14 @@ impl Draft<'_> {
         let offers = |snapshot: &Snapshot| {
             let of_pool = |pool: &NodePool| {
                 let names = (pool.name.clone(), pool.class.clone());
-                (names, pool.requirements.clone(), pool.labels.clone(), pool.taints.clone(), pool.replicas)
+                (
+                    names,
+                    pool.requirements.clone(),
+                    pool.labels.clone(),
+                    pool.taints.clone(),
+                    pool.replicas,
+                    pool.limits.clone(),
+                )
             };
             let of_class =
                 |class: &NodeClass| (class.node.clone(), class.subnet_terms.clone(), class.ami_terms.clone());
@@ -103,6 +111,10 @@ impl Draft<'_> {
         Some([(&self.before, present), (&self.after, future)].map(|(snapshot, pods)| {
             let mut snapshot = snapshot.clone();
             snapshot.kubernetes.pending_pods = Fact::Present(Pods(pods));
+            // The pods that run are what fills their pools, so each is asked only whether the limits leave room for one node.
+            if let Fact::Present(pools) = &mut snapshot.kubernetes.pools {
+                pools.iter_mut().for_each(|pool| pool.usage.clear());
+            }
             snapshot
         }))
     }

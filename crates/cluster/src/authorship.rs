@@ -18,6 +18,12 @@ data! {
         pub tool: String,
         /// Such as `HelmRelease karpenter`.
         pub object: Option<String>,
+        /// That of a Flux object.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub namespace: Option<String>,
+        /// The object is marked so that Flux does not prune it.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub spares_it: bool,
     }
 }
 

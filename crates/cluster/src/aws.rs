@@ -76,6 +76,9 @@ data! {
         pub security_groups: Vec<String>,
         pub private_access: bool,
         pub public_cidrs: Vec<ipnet::IpNet>,
+        /// A digest of its CA bundle.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub certificate: Option<String>,
     }
 
     pub struct Association {

@@ -45,6 +45,18 @@ data! {
         /// It is only proposed, and would assume a role in another account than the running one does.
         #[serde(skip)]
         pub has_untried_account: bool,
+        /// It is only proposed, with other settings or another release than the pods that run.
+        #[serde(skip)]
+        pub has_untried_settings: bool,
+        /// No node would take its pods after a proposed change.
+        #[serde(skip)]
+        pub unplaced: Option<Unplaced>,
+    }
+
+    pub struct Unplaced {
+        pub why: String,
+        /// One replica at least would have a node.
+        pub is_only_a_spare: bool,
     }
 
     /// The few options that rules need. The environment is never copied wholesale.
@@ -74,6 +86,14 @@ data! {
         pub reserved_interfaces: u32,
         pub min_values_policy: Option<String>,
         pub preference_policy: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub log_level: Option<String>,
+        /// `RESERVED_ENIS` is below zero.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub reserves_negative_interfaces: bool,
+        /// A digest of `CLUSTER_CA_BUNDLE`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub certificate: Option<String>,
     }
 
     pub struct Lease {

@@ -12,6 +12,8 @@ use crate::{Os, data};
 
 /// EC2's limit, which Karpenter's own part counts towards too.
 const MAX_BYTES: usize = 16_384;
+/// Karpenter's own part holds the cluster's CA, which alone is nearly this long.
+const LEAST_OF_KARPENTERS_PART: usize = 1_500;
 
 data! {
     pub struct UserData {
@@ -80,6 +82,13 @@ impl UserData {
             _ if text.len() > MAX_BYTES => {
                 judged.note(Harm::TooLarge, format!("has {} bytes, and EC2 takes {MAX_BYTES}", text.len()));
             }
+            Some(_) if kept_bytes(text) + LEAST_OF_KARPENTERS_PART > MAX_BYTES => {
+                let problem = format!(
+                    "has {} bytes, to which Karpenter adds over {LEAST_OF_KARPENTERS_PART}, and EC2 takes {MAX_BYTES}",
+                    text.len()
+                );
+                judged.note(Harm::TooLarge, problem);
+            }
             Some(Os::Windows) => {}
             Some(os) if mime::is_mime(text) => judged.read_mime(text, os == Os::AL2023, Harm::NoLaunch),
             Some(os) if judged.is_for_another_system(text, os) => {
@@ -124,6 +133,12 @@ impl UserData {
     fn note_cluster(&mut self, name: Option<&str>) {
         self.cluster = name.filter(|name| is_a_name(name)).map(Into::into).or(self.cluster.take());
     }
+}
+
+/// Karpenter may drop an archive's headers and boundaries, and write its own.
+fn kept_bytes(text: &str) -> usize {
+    let is_framing = |line: &&str| ["--", "Content-", "MIME-"].iter().any(|start| line.starts_with(start));
+    text.len() - text.lines().filter(is_framing).filter(|_| mime::is_mime(text)).map(str::len).sum::<usize>()
 }
 
 /// Only what looks like the name of a field or a cluster is ever repeated.

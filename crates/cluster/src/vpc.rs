@@ -62,6 +62,9 @@ data! {
         pub private_dns: bool,
         /// Its private DNS answers only queries from outside the VPC, as S3's may.
         pub dns_only_for_inbound: bool,
+        /// Its private DNS is on, and a proposed change turns it off.
+        #[serde(skip)]
+        pub loses_private_dns: bool,
         pub subnets: Vec<String>,
         pub security_groups: Vec<String>,
         pub route_tables: Vec<String>,

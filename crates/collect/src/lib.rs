@@ -16,7 +16,7 @@ use karpenter_health_symptoms::lasting_symptoms;
 use tokio::time::Instant;
 
 pub use aws::{PolicyScope, reader_policy};
-pub use kubernetes::{DiscoveryError, innermost_cause};
+pub use kubernetes::{DiscoveryError, any_object, innermost_cause};
 pub use watch::{WATCH_SECONDS, Watcher};
 
 /// Leaves time to diagnose and to write within 20 seconds.

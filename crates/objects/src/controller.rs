@@ -89,8 +89,7 @@ pub fn describe(deployment: &Deployment, maps: &Facts<Labels>) -> Option<Control
         config_maps: config_map_names(deployment),
         written: writer::last_write(&deployment.metadata),
         owner: writer::owner(&deployment.metadata),
-        terminating_until: None,
-        has_untried_registry: false,
-        has_untried_account: false,
+
+        ..Controller::default()
     })
 }

@@ -3,6 +3,8 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use karpenter_health_cluster::{Credentials, Facts, Labels, Settings, go_bool, text};
 
+use crate::fingerprint;
+
 pub struct Environment<'a> {
     container: &'a Container,
     /// The variables of `envFrom`.
@@ -120,6 +122,15 @@ impl<'a> Environment<'a> {
             reserved_interfaces: self.option("RESERVED_ENIS").and_then(|count| count.parse().ok()).unwrap_or(0),
             min_values_policy: self.option("MIN_VALUES_POLICY"),
             preference_policy: self.option("PREFERENCE_POLICY"),
+            log_level: self.option("LOG_LEVEL"),
+            reserves_negative_interfaces: self
+                .option("RESERVED_ENIS")
+                .and_then(|count| count.parse::<i64>().ok())
+                .is_some_and(i64::is_negative),
+            certificate: self
+                .flag("CLUSTER_CA_BUNDLE")
+                .or(self.variable("CLUSTER_CA_BUNDLE").flatten())
+                .map(fingerprint::of_text),
         }
     }
 

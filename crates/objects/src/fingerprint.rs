@@ -49,11 +49,11 @@ fn members(object: &Value) -> Map<String, Value> {
 }
 
 fn digests(fields: Map<String, Value>) -> Labels {
-    let digest = |(name, value): (String, Value)| {
-        let bytes = Sha256::digest(canonical(&name, &value));
-        (name, bytes[..8].iter().map(|byte| format!("{byte:02x}")).collect())
-    };
-    fields.into_iter().map(digest).collect()
+    fields.iter().map(|(name, value)| (name.clone(), of_text(&canonical(name, value)))).collect()
+}
+
+pub fn of_text(text: &str) -> String {
+    Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Karpenter hashes parsed values, takes lists for sets, and passes over a plain field that has its zero value.

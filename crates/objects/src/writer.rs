@@ -7,6 +7,13 @@ use karpenter_health_cluster::{Owner, Written, text};
 /// Controllers write an object's status, finalizers and annotations, which are nobody's edit.
 const EDITED_FIELDS: [&str; 2] = ["f:spec", "f:data"];
 
+/// Flux prunes no object that has one of these as a label or an annotation.
+pub const SPARED_BY_FLUX: [(&str, &str); 3] = [
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/ssa", "Ignore"),
+];
+
 /// The last change to its spec or data.
 pub fn last_write(metadata: &ObjectMeta) -> Option<Written> {
     last_write_of(metadata, &EDITED_FIELDS)
@@ -44,6 +51,13 @@ pub fn owner(metadata: &ObjectMeta) -> Option<Owner> {
     let owner = |tool: &str, kind: &str, name: Option<&str>| Owner {
         tool: tool.into(),
         object: name.map(|name| text::plain(&format!("{kind} {name}"), 300)),
+        namespace: ["helm", "kustomize"]
+            .iter()
+            .find_map(|group| mark(&format!("{group}.toolkit.fluxcd.io/namespace")))
+            .map(|name| text::plain(name, 63)),
+        spares_it: SPARED_BY_FLUX
+            .iter()
+            .any(|(key, value)| mark(key).is_some_and(|set| set.eq_ignore_ascii_case(value))),
     };
     let by_mark = [
         ("Flux", "HelmRelease", "helm.toolkit.fluxcd.io/name"),

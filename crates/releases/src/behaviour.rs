@@ -43,6 +43,23 @@ pub fn hashes_an_empty_kubelet(karpenter: Version) -> bool {
     karpenter < since(1, 15)
 }
 
+pub fn hashes_the_cluster_certificate(karpenter: Version) -> bool {
+    karpenter >= since(1, 12)
+}
+
+/// An earlier release ignores the option, whatever its value.
+pub fn has_preference_policy(karpenter: Version) -> bool {
+    karpenter >= since(1, 4)
+}
+
+pub fn has_min_values_policy(karpenter: Version) -> bool {
+    karpenter >= since(1, 6)
+}
+
+pub fn selects_only_available_images(karpenter: Version) -> bool {
+    karpenter >= since(1, 2)
+}
+
 /// For a release that is newer than the matrix, where its notes state one.
 pub fn oldest_kubernetes(karpenter: Version) -> Option<Version> {
     (karpenter >= since(1, 16)).then_some(Version::minor(1, 32))

@@ -26,8 +26,8 @@ impl Draft<'_> {
 
     pub(super) fn apply_service_account(&mut self, object: Object) -> bool {
         let (key, cluster) = (object.key(&self.home()), &self.after.kubernetes);
-        let bears = key == CNI_ACCOUNT
-            || cluster.controller.peek().is_some_and(|controller| controller.service_account_key() == key);
+        let controllers = [self.before.kubernetes.controller.peek(), cluster.controller.peek()];
+        let bears = key == CNI_ACCOUNT || controllers.iter().flatten().any(|it| it.service_account_key() == key);
         let written = cluster.service_accounts.peek(&key).and_then(|old| old.written.clone());
         if bears
             && let Some(account) =
@@ -65,7 +65,9 @@ impl Draft<'_> {
         if !of_running.chain(of_proposed).any(|name| name == object.name()) {
             return false;
         }
-        if !has_controller {
+        if !has_controller && object.is_unchanged() {
+            return false;
+        } else if !has_controller {
             self.leave_unjudged(
                 format!("ConfigMap/{key}"),
                 &format!("Karpenter takes settings from {key}; give its Deployment too"),

@@ -5,9 +5,11 @@ use karpenter_health_cluster::{Controller, Credentials, Fact, Subject};
 use karpenter_health_objects::{
     controller::{config_map_names, container_of, describe},
     environment::Environment,
+    needs,
 };
 use karpenter_health_releases::behaviour::NEWEST;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Object, quantities_as_text};
 use crate::Draft;
@@ -15,11 +17,7 @@ use crate::Draft;
 impl Draft<'_> {
     /// One of another name stands in place of the running one, as after a renamed release.
     pub(super) fn as_controller(&self, object: Object) -> Option<Deployment> {
-        if object.kind() != "Deployment" {
-            return None;
-        }
-        let mut deployment =
-            Deployment::deserialize(quantities_as_text(object.0)).ok().filter(|it| container_of(it).is_some())?;
+        let mut deployment = deployment_of(object.0)?;
         deployment.metadata.namespace.get_or_insert_with(|| self.home());
         let wanted = self.spec.controller.clone().unwrap_or_default();
         let is_wanted = |wanted: Option<String>, stated: &Option<String>| wanted.is_none() || wanted == *stated;
@@ -45,9 +43,13 @@ impl Draft<'_> {
                     &format!("{subject} is proposed without a container that is known as Karpenter's"),
                 );
             }
-            return is_the_running_one;
+            // One that is deleted and does not run is no workload either.
+            return is_the_running_one || (object.is_deleted() && deployment_of(object.0).is_some());
         };
         self.count_as_judged(&subject);
+        if self.typed::<Deployment>(object, object.0).is_none() {
+            return true;
+        }
         if let Some(name) = config_map_names(&deployment).into_iter().find(|name| self.config_maps.known(name).is_err())
         {
             self.leave_unjudged(
@@ -78,16 +80,36 @@ impl Draft<'_> {
                 }
             }
         }
+        let own_labels = deployment.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref()?.labels.clone());
+        self.controller_needs = template.map(|pod| needs::describe(pod, &own_labels.unwrap_or_default()));
         self.after.kubernetes.controller = Fact::Present(succeeding(old, new));
         true
     }
+}
+
+/// None unless it is a Deployment of Karpenter.
+pub(super) fn deployment_of(object: &Value) -> Option<Deployment> {
+    let object = Some(object).filter(|object| object["kind"] == "Deployment")?;
+    Deployment::deserialize(quantities_as_text(object)).ok().filter(|it| container_of(it).is_some())
 }
 
 /// Keeps what only a cluster knows of a Deployment.
 fn succeeding(old: Option<Controller>, new: Controller) -> Controller {
     let registry = |image: &str| image.split('/').next().map(String::from);
     let has_untried_registry = old.as_ref().is_none_or(|old| registry(&old.image) != registry(&new.image));
+    let has_untried_settings =
+        old.as_ref().is_none_or(|old| (&old.settings, old.version) != (&new.settings, new.version));
     let Controller { created, rolling_out, replica_failure, terminating_until, written, owner, .. } =
         old.unwrap_or_default();
-    Controller { created, rolling_out, replica_failure, terminating_until, written, owner, has_untried_registry, ..new }
+    Controller {
+        created,
+        rolling_out,
+        replica_failure,
+        terminating_until,
+        written,
+        owner,
+        has_untried_registry,
+        has_untried_settings,
+        ..new
+    }
 }

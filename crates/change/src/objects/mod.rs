@@ -2,21 +2,31 @@
 
 mod add_ons;
 mod controller;
+mod doubtful;
 mod others;
+pub(crate) mod placeholders;
 mod provisioning;
 mod rbac;
 
+use std::sync::LazyLock;
+
+use karpenter_health_cluster::text::regex;
 use karpenter_health_objects::fields::string;
+use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Draft;
+use crate::{Draft, Fate, Id, Manifest};
 
 /// A proposed object.
 #[derive(Clone, Copy)]
-pub(crate) struct Object<'o>(pub &'o Value);
+pub(crate) struct Object<'o>(pub &'o Value, &'o Fate);
 
 impl<'o> Object<'o> {
+    fn of(manifest: &'o Manifest) -> Self {
+        Self(&manifest.body, &manifest.fate)
+    }
+
     pub fn kind(self) -> &'o str {
         self.0["kind"].as_str().unwrap_or_default()
     }
@@ -39,20 +49,18 @@ impl<'o> Object<'o> {
         self.0["metadata"]["namespace"].as_str()
     }
 
-    /// `Kind/name`, or `Kind/namespace/name`.
     fn subject(self) -> String {
-        let name = self.name();
-        let parts = [Some(self.kind()), self.namespace(), Some(name.as_str()).filter(|name| !name.is_empty())];
-        Vec::from_iter(parts.into_iter().flatten()).join("/")
+        Id::of(self.0).to_string()
     }
 
-    /// Only a plan can delete an object, and marks it so.
     pub fn is_deleted(self) -> bool {
-        self.0["metadata"]["deletionTimestamp"] == DELETED
+        *self.1 == Fate::Deleted
+    }
+
+    fn is_unchanged(self) -> bool {
+        *self.1 == Fate::Unchanged
     }
 }
-
-pub(crate) const DELETED: &str = "by a plan";
 
 /// Whether an object of this kind can bear on Karpenter.
 pub(crate) fn may_bear(kind: &str) -> bool {
@@ -72,11 +80,11 @@ const ORDER: [&str; 8] = [
 ];
 
 impl Draft<'_> {
-    pub(crate) fn apply_objects(&mut self, objects: Vec<&Value>) {
-        let mut objects = Vec::from_iter(objects.into_iter().map(Object));
-        // What a plan deletes goes first, as it may create a successor.
+    pub(crate) fn apply_objects(&mut self, manifests: Vec<&Manifest>) {
+        let mut objects = self.set_aside_doubtful(manifests);
+        // What is deleted goes first, as it may have a successor.
         objects.sort_by_key(|object| (!object.is_deleted(), ORDER.iter().position(|kind| *kind == object.kind())));
-        let has_controller = objects.iter().any(|object| self.as_controller(*object).is_some());
+        let has_controller = objects.iter().any(|object| !object.is_deleted() && self.as_controller(*object).is_some());
         let rights = Vec::from_iter(objects.extract_if(.., |object| object.group_and_version().0 == rbac::GROUP));
         for object in objects {
             let bears = match (object.group_and_version().0, object.kind()) {
@@ -105,20 +113,23 @@ impl Draft<'_> {
 
     /// An object that is not of its kind's shape is left unjudged.
     pub(crate) fn typed<T: DeserializeOwned>(&mut self, object: Object, part: &Value) -> Option<T> {
-        let typed = T::deserialize(&quantities_as_text(part)).ok();
+        let part = quantities_as_text(part);
+        let typed = T::deserialize(&part).ok().filter(|_| has_valid_quantities(&part));
         if typed.is_none() {
             let subject = format!("{}/{}", object.kind(), object.name());
             self.leave_unjudged(
                 &subject,
-                &format!("{subject} has a field of the wrong type, so the API server would refuse it"),
-            );
+                &match object.1 {
+ Fate::Unfilled(why) => format!("{subject} could not be judged: {why}"),
+ _ => format!("{subject} has a field of the wrong type, or a quantity such as 4GB for 4Gi, so the API server would refuse it"),
+});
         }
         typed
     }
 }
 
 /// YAML may give a quantity as a number, such as `cpu: 0.5`.
-fn quantities_as_text(value: &Value) -> Value {
+pub(crate) fn quantities_as_text(value: &Value) -> Value {
     let as_text = |(resource, amount): (&String, &Value)| {
         (resource.clone(), if amount.is_number() { amount.to_string().into() } else { amount.clone() })
     };
@@ -132,5 +143,19 @@ fn quantities_as_text(value: &Value) -> Value {
         Value::Object(fields) => fields.iter().filter(|(_, value)| !value.is_null()).map(of_field).collect(),
         Value::Array(items) => items.iter().map(quantities_as_text).collect(),
         other => other.clone(),
+    }
+}
+
+fn has_valid_quantities(value: &Value) -> bool {
+    static QUANTITY: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"^\s*[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?\s*$"));
+    let is_valid = |amount: &Value| amount.as_str().is_none_or(|amount| QUANTITY.is_match(amount));
+    match value {
+        Value::Object(fields) => fields.iter().all(|(name, field)| match (name.as_str(), field) {
+            ("requests" | "limits" | "overhead", Value::Object(amounts)) => amounts.values().all(is_valid),
+            _ => has_valid_quantities(field),
+        }),
+        Value::Array(items) => items.iter().all(has_valid_quantities),
+        _ => true,
     }
 }

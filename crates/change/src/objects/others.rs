@@ -1,7 +1,7 @@
 //! Objects of the kinds that no rule reads.
 
-use karpenter_health_objects::fields::string;
-use serde_json::{Value, json};
+use karpenter_health_objects::fields::{items, string};
+use serde_json::json;
 
 use super::Object;
 use crate::{
@@ -14,22 +14,18 @@ impl Draft<'_> {
     pub(super) fn apply_other(&mut self, object: Object) -> bool {
         let subject = object.subject();
         let message = match object.kind() {
+            _ if object.is_unchanged() => None,
             "NetworkPolicy" | "ResourceQuota" | "LimitRange" if object.namespace() == Some(&self.home()) => {
                 Some(format!("{subject} may apply to Karpenter's pods, and is of a kind that is not judged"))
             }
             "Namespace" => (object.is_deleted() && object.name() == self.home())
                 .then(|| format!("{subject} is deleted, and Karpenter runs in it")),
-            _ => self.concern_of(object).map(|concern| match object.kind() {
-                "HelmRelease" | "Application" => {
-                    format!("{}; give the output of `helm template` in its place", concern.message(&subject))
-                }
-                _ => concern.message(&subject),
-            }),
+            _ => self.concern_of(object).map(|concern| concern.message(&subject)),
         };
         message.inspect(|message| self.leave_unjudged(&subject, message)).is_some()
     }
 
-    fn concern_of(&self, object: Object) -> Option<Concern> {
+    pub(super) fn concern_of(&self, object: Object) -> Option<Concern> {
         let by_name = || names_karpenter(&object.name()).then_some(Concern::Karpenter);
         let holds_nothing = ["data", "stringData"].iter().all(|part| object.0[part].is_null());
         let mut body = object.0.clone();
@@ -41,16 +37,15 @@ impl Draft<'_> {
             | ("", "Service") => None,
             // Other CRDs may have kinds of the same names.
             ("apiextensions.k8s.io", _) => by_name(),
-            ("", "Secret") if holds_nothing => None,
+            ("", "Secret") if holds_nothing && !object.is_deleted() => None,
             // A dashboard or a script may mention anything. Helm values are named for their release.
             ("", "ConfigMap" | "Secret") => {
                 by_name().filter(|_| object.0["metadata"]["labels"].get("grafana_dashboard").is_none())
             }
-            // The files that it lists are read for themselves.
+            // One that is piped in among other files is not built, which matters unless it only lists those.
             ("kustomize.config.k8s.io", _) => {
-                let is_remote = |path: &&Value| string(path).contains("://");
-                let listed = body["resources"].as_array().into_iter().flatten();
-                body["resources"] = listed.filter(is_remote).cloned().collect();
+                let listed = items(&body["resources"]).filter(|path| string(path).contains("://"));
+                body["resources"] = listed.cloned().collect();
                 self.concerns.named_in(&body)
             }
             _ => self.concerns.named_in(&body),

@@ -11,7 +11,10 @@ use karpenter_health_releases::crds::{self, NODE_CLAIMS, NODE_CLASSES, NODE_POOL
 use serde_json::{Value, json};
 
 use super::Object;
-use crate::{Draft, admission::admit};
+use crate::{
+    Draft,
+    admission::{admit, is_a_valid_name},
+};
 
 impl Draft<'_> {
     pub(super) fn apply_crd(&mut self, object: Object) -> bool {
@@ -141,6 +144,9 @@ impl Draft<'_> {
             _ if object.is_deleted() => Vec::new(),
             _ if object.name().is_empty() || !stored["spec"].is_object() => {
                 vec!["it needs both metadata.name and spec".into()]
+            }
+            _ if !is_a_valid_name(&object.name()) => {
+                vec!["metadata.name must be lower-case letters, digits, hyphens and dots, with a letter or digit at each end".into()]
             }
             (Some(Fact::Absent), _) => vec![format!("the CRD {crd} is not installed")],
             (Some(Fact::Present(crd)), _) if !crd.served.iter().any(|served| served == version) => {

@@ -42,8 +42,11 @@ impl Draft<'_> {
             grants.extend(rules.map(|rule| (binding.kind() == "ClusterRoleBinding", rule)));
         }
         let lacking = first_lacking(&grants);
+        // An unchanged binding no longer serves a controller that has moved to another account.
+        let has_moved = self.before.kubernetes.controller.peek().map(|it| it.service_account_key()) != account;
         for object in objects {
-            let is_its = binds_it(&object) || crate::concerns::names_karpenter(&object.name());
+            let is_its = (binds_it(&object) || crate::concerns::names_karpenter(&object.name()))
+                && (has_moved || !object.is_unchanged());
             let subject = object.subject();
             match &lacking {
                 _ if !is_its => self.outcome.passed_over += 1,

@@ -42,6 +42,11 @@ pub const KINDS: &[Kind] = &[
         ],
         apply: rule,
     },
+    Kind {
+        types: &["aws_vpc_security_group_rules_exclusive"],
+        attributes: &["ingress_rule_ids", "egress_rule_ids"],
+        apply: exclusive_rules,
+    },
 ];
 
 impl Planner<'_, '_> {
@@ -179,6 +184,26 @@ fn rule(planner: &mut Planner, state: State) -> bool {
             id,
             state.is_new,
         );
+    }
+    true
+}
+
+/// It removes every rule that it does not list. The ids of a group's rules are not read, so only an empty list is judged.
+fn exclusive_rules(planner: &mut Planner, state: State) -> bool {
+    let id = state.text("security_group_id");
+    if !state.is_new || planner.group(id).is_none() {
+        return state.is_new && planner.cannot_see(state, |aws| &aws.security_groups);
+    }
+    for list in ["ingress_rule_ids", "egress_rule_ids"].into_iter().filter(|list| state.change.alters(&[list])) {
+        if state.is_unknown(list) || !state.texts(list).is_empty() {
+            planner.unjudged::<()>(
+                state,
+                "it removes the rules that it does not list, and their ids are not read",
+                Ec2,
+            );
+        } else if let Some(group) = planner.group(id) {
+            *(if list == "ingress_rule_ids" { &mut group.https_in } else { &mut group.https_out }) = Peers::default();
+        }
     }
     true
 }

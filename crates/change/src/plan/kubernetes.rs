@@ -4,12 +4,7 @@ use karpenter_health_cluster::Fact;
 use serde_json::{Value, json};
 
 use super::{ResourceChange, State};
-use crate::{
-    Draft,
-    concerns::names_karpenter,
-    input::documents,
-    objects::{DELETED, may_bear},
-};
+use crate::{Draft, Manifest, Parser, concerns::names_karpenter, objects::may_bear};
 
 const NOT_JUDGED: &str = "it names Karpenter or what that rests on, and is of a type that is not judged";
 
@@ -32,7 +27,7 @@ fn objects_of(state: State) -> Option<Vec<Value>> {
     let metadata = json!({"name": state.get("metadata/0/name"), "namespace": state.get("metadata/0/namespace"), "annotations": state.get("metadata/0/annotations")});
     let mut objects = match state.change.kind().trim_end_matches("_data").trim_end_matches("_v1") {
         "kubernetes_manifest" => vec![Some(state.get("manifest").clone()).filter(Value::is_object)?],
-        "kubectl_manifest" => documents(state.text("yaml_body")?).ok()?.into_iter().map(|(_, object)| object).collect(),
+        "kubectl_manifest" => Parser::default().items(state.text("yaml_body")?).ok()?,
         "kubernetes_config_map" => {
             vec![json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": state.get("data")})]
         }
@@ -81,8 +76,8 @@ fn owns_other_keys_of_aws_auth(change: &ResourceChange) -> bool {
 }
 
 impl Draft<'_> {
-    /// Returns the objects that the plans apply, and those that they delete, marked as such.
-    pub(crate) fn apply_kubernetes_half_of_plans(&mut self) -> Vec<Value> {
+    /// Returns the objects that the plans apply, and those that they delete.
+    pub(crate) fn apply_kubernetes_half_of_plans(&mut self) -> Vec<Manifest> {
         self.apply_new_kubernetes_version();
         let (mut applied, mut deleted) = (Vec::new(), Vec::new());
         for change in self.proposal.resources.iter().filter(|change| is_its(change)) {
@@ -93,7 +88,7 @@ impl Draft<'_> {
                 _ if !change.changes_something() || owns_other_keys_of_aws_auth(change) => None,
                 _ if change.kind() == "helm_release" => (is_karpenters_release(change)
                     || self.concern_of_resource(change).is_some())
-                .then_some("Helm would render it; give the output of `helm template` to judge it"),
+                .then_some("it is not of Karpenter's chart, and is not rendered; give the output of `helm template`"),
                 Some((state, objects))
                     if state.is_unknown(body_of(change.kind())) || (is_manifest && objects.is_none()) =>
                 {
@@ -125,9 +120,8 @@ impl Draft<'_> {
         for (change, object) in made_again.iter().filter(|(change, _)| change.does("delete")) {
             self.destroy_before_making_again(change, object);
         }
-        let mut deleted = Vec::from_iter(deleted.into_iter().map(|(_, object)| object));
-        deleted.iter_mut().for_each(|object| object["metadata"]["deletionTimestamp"] = DELETED.into());
-        [applied, deleted].concat()
+        let deleted = deleted.into_iter().map(|(_, object)| Manifest::deleted(object));
+        applied.into_iter().map(Manifest::applied).chain(deleted).collect()
     }
 
     /// A pool's claims are owned by its uid, and go with it.

@@ -8,6 +8,7 @@ mod groups;
 mod iam;
 mod kubernetes;
 mod network;
+mod node_groups;
 mod order;
 mod others;
 mod queue;
@@ -16,8 +17,8 @@ mod resource;
 use iam_policy::Arn;
 use karpenter_health_api::Source;
 use karpenter_health_cluster::{Document, Fact, Facts, Gap};
-use resource::State;
-pub(crate) use resource::{Plan, ResourceChange};
+pub(crate) use resource::Plan;
+pub use resource::{ResourceChange, State};
 
 use crate::Draft;
 
@@ -74,6 +75,10 @@ impl<'a> Draft<'a> {
         self.proposal.resources.iter().filter(|change| change.changes_something()).filter(is_here).collect()
     }
 
+    pub(crate) fn plans_touch_security_groups(&self) -> bool {
+        self.resource_changes().iter().any(|change| ["aws_security_group", "aws_ec2_tag"].contains(&change.kind()))
+    }
+
     pub(crate) fn plans_touch_subnets(&self) -> bool {
         let is_known = |id: &str| self.before.aws.subnets.items().any(|subnet| subnet.id == id);
         let mut states = self
@@ -106,8 +111,11 @@ impl<'a> Draft<'a> {
         self.outcome.passed_over -= bearing.len();
         bearing.into_iter().for_each(|address| self.count_as_judged(address));
         for change in changes {
-            if let Some(concern) = self.concern_of_resource(change) {
-                self.leave_unjudged(&change.address, &concern.message(&change.address));
+            let doubt = self
+                .doubt_about_a_shared_role(change)
+                .or_else(|| Some(self.concern_of_resource(change)?.message(&change.address)));
+            if let Some(doubt) = doubt {
+                self.leave_unjudged(&change.address, &doubt);
                 self.outcome.passed_over -= 1;
             }
         }

@@ -45,16 +45,18 @@ pub const KINDS: &[Kind] = &[
     Kind {
         types: &[
             "aws_vpc_endpoint_policy",
+            "aws_vpc_endpoint_private_dns",
             "aws_vpc_endpoint_route_table_association",
             "aws_vpc_endpoint_security_group_association",
             "aws_vpc_endpoint_subnet_association",
         ],
-        attributes: &["policy"],
+        attributes: &["policy", "private_dns_enabled"],
         apply: part_of_an_endpoint,
     },
     Kind { types: &["aws_route_table", "aws_default_route_table"], attributes: &["route"], apply: route_table },
     Kind { types: &["aws_route"], attributes: &TARGETS, apply: route },
     Kind { types: &["aws_route_table_association"], attributes: &["route_table_id"], apply: route_table_association },
+    Kind { types: &["aws_main_route_table_association"], attributes: &["route_table_id"], apply: main_route_table },
     Kind { types: &["aws_nat_gateway", "aws_internet_gateway"], attributes: &[], apply: gateway },
     Kind {
         types: &["aws_network_acl", "aws_default_network_acl", "aws_network_acl_rule", "aws_network_acl_association"],
@@ -118,6 +120,7 @@ fn endpoint(planner: &mut Planner, state: State) -> bool {
             gateway,
             state: "available".into(),
             private_dns: *state.get("private_dns_enabled") == true,
+            loses_private_dns: turns_private_dns_off(state),
             dns_only_for_inbound: *state.get("dns_options/0/private_dns_only_for_inbound_resolver_endpoint") == true,
             subnets: state.texts("subnet_ids"),
             security_groups: state.texts("security_group_ids"),
@@ -128,18 +131,30 @@ fn endpoint(planner: &mut Planner, state: State) -> bool {
     true
 }
 
+fn turns_private_dns_off(state: State) -> bool {
+    let is_on = |state: State| *state.get("private_dns_enabled") == true;
+    state.change.old_state().is_some_and(is_on) && !is_on(state)
+}
+
 fn part_of_an_endpoint(planner: &mut Planner, state: State) -> bool {
     let is_it = |endpoint: &Endpoint| Some(endpoint.id.as_str()) == state.text("vpc_endpoint_id");
     if !planner.aws().endpoints.items().any(is_it) {
         return planner.cannot_see(state, |aws| &aws.endpoints);
     }
-    if let Some(attribute) = state.first_unknown(&["policy", "route_table_id", "security_group_id", "subnet_id"]) {
+    if let Some(attribute) =
+        state.first_unknown(&["policy", "private_dns_enabled", "route_table_id", "security_group_id", "subnet_id"])
+    {
         planner.aws().endpoints = planner.unknown(state, attribute, Ec2);
     }
     let Fact::Present(endpoints) = &mut planner.aws().endpoints else { return true };
     for endpoint in endpoints.iter_mut().filter(|endpoint| is_it(endpoint)) {
         if state.change.kind() == "aws_vpc_endpoint_policy" {
             endpoint.policy = state.text("policy").filter(|_| state.is_new).map(Into::into);
+        }
+        // Destroying this resource leaves the setting as it is.
+        if state.change.kind() == "aws_vpc_endpoint_private_dns" && state.is_new {
+            let is_on = *state.get("private_dns_enabled") == true;
+            (endpoint.loses_private_dns, endpoint.private_dns) = (endpoint.private_dns && !is_on, is_on);
         }
         for (attribute, list) in [
             ("route_table_id", &mut endpoint.route_tables),
@@ -203,6 +218,20 @@ fn route_table_association(planner: &mut Planner, state: State) -> bool {
         Some(table) => set_membership(&mut table.subnets, subnet, state.is_new),
         None if state.is_new => planner.aws().route_tables = planner.unknown(state, "route_table_id", Ec2),
         None => {}
+    }
+    true
+}
+
+/// Destroying the association puts the VPC's first main table back.
+fn main_route_table(planner: &mut Planner, state: State) -> bool {
+    if state.is_superseded() || !planner.is_in_the_vpc(state.text("vpc_id")) {
+        return false;
+    }
+    let attribute = if state.is_new { "route_table_id" } else { "original_route_table_id" };
+    if planner.table(state.text(attribute)).is_none() {
+        planner.aws().route_tables = planner.unjudged(state, "the table that would be the main one is not known", Ec2);
+    } else if let Fact::Present(tables) = &mut planner.aws().route_tables {
+        tables.iter_mut().for_each(|table| table.main = Some(table.id.as_str()) == state.text(attribute));
     }
     true
 }

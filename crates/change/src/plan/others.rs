@@ -38,7 +38,7 @@ impl Draft<'_> {
             .filter(|concern| *concern != Concern::Network || !is_among(&TENANTS))
     }
 
-    fn is_node_group(&self, state: State) -> bool {
+    pub(super) fn is_node_group(&self, state: State) -> bool {
         match state.change.kind() {
             "aws_eks_node_group" | "aws_eks_fargate_profile" => self.is_of_this_cluster(state, "cluster_name"),
             "aws_autoscaling_group" | "aws_launch_template" => {

@@ -1,6 +1,8 @@
 //! Changes to the healthy fixture, judged without a cluster.
 
+mod controller;
 mod input;
+mod moving;
 mod objects;
 mod plans;
 mod secrets;
@@ -37,7 +39,7 @@ fn object(api_version: &str, kind: &str, mut spec: Value, patch: Value) -> Value
 
 fn proposal(text: &str) -> Proposal {
     let mut proposal = Proposal::default();
-    proposal.add(text.as_bytes(), None).unwrap();
+    proposal.add(text.as_bytes()).unwrap();
     proposal
 }
 

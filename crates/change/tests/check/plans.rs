@@ -272,3 +272,39 @@ fn running_pods_keep_irsa_when_a_plan_moves_to_pod_identity() {
     ];
     adds(&plan_for(world, &changes), &["IrsaTrustMismatch"]);
 }
+
+#[test]
+fn resources_that_own_one_part_of_the_network_are_judged() {
+    let mut private = cluster();
+    private.go_private(&[]);
+    let dns = |on: bool| {
+        update(
+            "aws_vpc_endpoint_private_dns",
+            json!({"vpc_endpoint_id": "vpce-ec2", "private_dns_enabled": !on}),
+            json!({"private_dns_enabled": on}),
+        )
+    };
+    adds(&plan_for(private.clone(), &[dns(false)]), &["VpcEndpointPrivateDnsDisabled"]);
+    adds(&plan_for(private, &[dns(true)]), &[]);
+
+    let rules = |egress| {
+        change(
+            "aws_vpc_security_group_rules_exclusive",
+            Value::Null,
+            json!({"security_group_id": "sg-1", "ingress_rule_ids": [], "egress_rule_ids": egress}),
+        )
+    };
+    assert!(!plan(rules(json!([]))).added.is_empty());
+    assert!(plan(rules(json!(["sgr-1"]))).unjudged[0].message.contains("their ids are not read"));
+
+    let main = |table| {
+        plan(change(
+            "aws_main_route_table_association",
+            Value::Null,
+            json!({"vpc_id": "vpc-1", "route_table_id": table}),
+        ))
+    };
+    adds(&main("rtb-1"), &[]);
+    assert!(!main("rtb-public").added.is_empty());
+    leaves_unjudged(&main("rtb-new"), "is not known");
+}

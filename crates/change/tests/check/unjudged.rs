@@ -58,9 +58,9 @@ fn objects_that_only_use_or_watch_karpenter_pass() {
 
 #[test]
 fn a_folders_values_for_karpenter_are_unjudged() {
-    let unjudged = |name| {
+    let unjudged = |name: &str| {
         let (mut proposal, spec) = (Proposal::default(), Default::default());
-        proposal.add(b"replicas: 0\n", Some(name)).unwrap();
+        proposal.other_files.push((name.into(), json!({"replicas": 0})));
         Draft::new(cluster(), &proposal, &spec, Facts::default()).finish(Facts::default()).unjudged.len()
     };
     assert_eq!(["karpenter/values.yaml", "shop/values.yaml"].map(unjudged), [1, 0]);

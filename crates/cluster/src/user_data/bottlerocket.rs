@@ -11,18 +11,59 @@ const TEXT: Shape = ("a string", Value::is_str);
 const TEXTS: Shape =
     ("a table of strings", |value| value.as_table().is_some_and(|all| all.values().all(Value::is_str)));
 
+const SWITCH: Shape = ("true or false", Value::is_bool);
+const LIST: Shape = ("a list of strings", is_a_list_of_strings);
+const LISTS: Shape =
+    ("a table of lists of strings", |value| value.as_table().is_some_and(|all| all.values().all(is_a_list_of_strings)));
+const TABLES: Shape =
+    ("a table of tables", |value| value.as_table().is_some_and(|all| all.values().all(Value::is_table)));
+
+fn is_a_list_of_strings(value: &Value) -> bool {
+    value.as_array().is_some_and(|all| all.iter().all(Value::is_str))
+}
+
 /// The settings under `settings.kubernetes` that every release of Karpenter decodes into these types.
-const SHAPES: [(&str, Shape); 10] = [
-    ("cluster-name", TEXT),
-    ("eviction-hard", TEXTS),
-    ("kube-api-burst", INTEGER),
-    ("kube-api-qps", INTEGER),
-    ("kube-reserved", TEXTS),
-    ("max-pods", INTEGER),
-    ("node-labels", TEXTS),
-    ("registry-burst", INTEGER),
-    ("registry-qps", INTEGER),
-    ("system-reserved", TEXTS),
+const SHAPES: [(Shape, &[&str]); 6] = [
+    (
+        TEXT,
+        &[
+            "api-server",
+            "cloud-provider",
+            "cluster-certificate",
+            "cluster-domain",
+            "cluster-name",
+            "container-log-max-size",
+            "cpu-manager-policy",
+            "cpu-manager-reconcile-period",
+            "shutdown-grace-period",
+            "shutdown-grace-period-for-critical-pods",
+            "topology-manager-policy",
+            "topology-manager-scope",
+        ],
+    ),
+    (
+        INTEGER,
+        &[
+            "container-log-max-files",
+            "event-burst",
+            "event-qps",
+            "kube-api-burst",
+            "kube-api-qps",
+            "max-pods",
+            "registry-burst",
+            "registry-qps",
+        ],
+    ),
+    (SWITCH, &["cpu-cfs-quota-enforced", "server-tls-bootstrap"]),
+    (TEXTS, &["eviction-hard", "kube-reserved", "node-labels", "system-reserved"]),
+    (LIST, &["allowed-unsafe-sysctls"]),
+    (TABLES, &["credential-providers", "static-pods"]),
+];
+
+/// Bottlerocket takes other forms of these too, and Karpenter does not.
+const SHAPES_FOR_KARPENTER: [(Shape, &[&str]); 2] = [
+    (TEXT, &["cluster-dns-ip", "image-gc-high-threshold-percent", "image-gc-low-threshold-percent"]),
+    (LISTS, &["node-taints"]),
 ];
 
 impl UserData {
@@ -47,8 +88,9 @@ impl UserData {
         let Some(kubernetes) = settings.get("settings").and_then(|all| all.get("kubernetes")?.as_table()) else {
             return;
         };
-        for (name, (shape, fits)) in SHAPES {
-            if kubernetes.get(name).is_some_and(|value| !fits(value)) {
+        let stricter = SHAPES_FOR_KARPENTER.into_iter().filter(|_| if_broken == Harm::NoLaunch);
+        for ((shape, fits), names) in SHAPES.into_iter().chain(stricter) {
+            for name in names.iter().filter(|name| kubernetes.get(**name).is_some_and(|value| !fits(value))) {
                 self.note(if_broken, format!("has a TOML setting settings.kubernetes.{name} that is not {shape}"));
             }
         }

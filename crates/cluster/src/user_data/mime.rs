@@ -20,15 +20,18 @@ impl UserData {
         if archive.subparts.is_empty() {
             self.note(Harm::Ignored, "has no MIME part, as no line is the boundary that its header names");
         }
-        let is_plain_config = |part: &&ParsedMail| {
+        let configs =
+            archive.subparts.iter().filter(|part| has_nodeadm && part.ctype.mimetype == "application/node.eks.aws");
+        for part in configs {
             let encoding = part.headers.get_first_value("Content-Transfer-Encoding");
-            part.ctype.mimetype == "application/node.eks.aws"
-                && encoding.is_none_or(|name| !name.eq_ignore_ascii_case("base64"))
-        };
-        for part in archive.subparts.iter().filter(is_plain_config) {
-            match part.get_body_raw() {
-                Ok(body) if has_nodeadm => self.read_node_config(&String::from_utf8_lossy(&body)),
-                _ => {}
+            if encoding.is_none_or(|name| !name.eq_ignore_ascii_case("base64")) {
+                part.get_body_raw().iter().for_each(|body| self.read_node_config(&String::from_utf8_lossy(body)));
+            } else if if_broken == Harm::NoLaunch {
+                // Under `Custom` the archive reaches the node whole.
+                self.note(
+                    Harm::NoJoin,
+                    "has a NodeConfig in base64, which nodeadm cannot read: Karpenter drops the header that says so",
+                );
             }
         }
     }

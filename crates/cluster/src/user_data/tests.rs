@@ -106,3 +106,17 @@ fn a_boundary_is_judged_by_its_quotes_and_not_by_its_spelling() {
     }
     assert_eq!(harm(&script_archive().replace("\"//\"", "//").replace("//", "BOUNDARY"), Some(Os::AL2)), None);
 }
+
+#[test]
+fn what_only_karpenter_refuses_is_no_flaw_under_custom() {
+    let encoded = archive("application/node.eks.aws\nContent-Transfer-Encoding: base64", "a2luZDogTm9kZUNvbmZpZw==");
+    for (text, family, expected) in [
+        ("[settings.kubernetes]\nimage-gc-high-threshold-percent = 75\n".into(), Os::Bottlerocket, Harm::NoLaunch),
+        ("[settings.kubernetes]\ncluster-dns-ip = [\"10.0.0.2\"]\n".into(), Os::Bottlerocket, Harm::NoLaunch),
+        (format!("#!/bin/bash\n{}", "echo 0123456789\n".repeat(1010)), Os::AL2023, Harm::TooLarge),
+        (encoded, Os::AL2023, Harm::NoJoin),
+    ] {
+        assert_eq!([harm(&text, Some(family)), harm(&text, None)], [Some(expected), None], "{text}");
+    }
+    assert_eq!(harm(&format!("#!/bin/bash\n{}", "echo 0123456789\n".repeat(900)), Some(Os::AL2023)), None);
+}

@@ -43,6 +43,11 @@ impl Session<'_> {
                 ipv6: cluster
                     .kubernetes_network_config
                     .is_some_and(|network| network.ip_family == Some(IpFamily::Ipv6)),
+                certificate: cluster
+                    .certificate_authority
+                    .and_then(|it| it.data)
+                    .as_deref()
+                    .map(karpenter_health_objects::fingerprint::of_text),
                 vpc: whole(vpc.vpc_id)?,
                 subnets: vpc.subnet_ids.unwrap_or_default(),
                 security_groups: vpc

@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::{self, ArchitectureValues, Filter};
 use futures::future::join_all;
 use jiff::Timestamp;
 use karpenter_health_cluster::{Fact, Facts, Labels, NodeClass, Term, text};
-use karpenter_health_releases::ami;
+use karpenter_health_releases::{ami, behaviour};
 
 use super::{
     iam::all_of,
@@ -38,7 +38,12 @@ fn describe(image: types::Image) -> Option<Image> {
     Some(Image {
         id: image.image_id?,
         name: text::quote(&image.name.unwrap_or_default(), 200),
-        architecture: if image.architecture == Some(ArchitectureValues::Arm64) { "arm64" } else { "amd64" },
+        architecture: match image.architecture {
+            Some(ArchitectureValues::Arm64) => "arm64",
+            Some(ArchitectureValues::X8664) | None => "amd64",
+            // Karpenter passes over an image for a Mac or for i386.
+            Some(_) => return None,
+        },
         created: time(image.creation_date),
         is_deprecated: time(image.deprecation_time).is_some_and(|since| since < Timestamp::now()),
     })
@@ -108,8 +113,15 @@ impl Session<'_> {
             .clone()
             .map(|owner| vec![owner])
             .or(term.name.as_ref().map(|_| vec!["self".into(), "amazon".into()]));
-        let filters: Vec<Filter> = by_field.chain(term.tags.iter().map(by_tag)).collect();
-        if filters.is_empty() { Fact::NotRead } else { self.images(owners, filters, wanted).await }
+        let mut filters: Vec<Filter> = by_field.chain(term.tags.iter().map(by_tag)).collect();
+        if filters.is_empty() {
+            return Fact::NotRead;
+        }
+        let version = self.cluster.controller.peek().and_then(|controller| controller.version);
+        filters.extend(
+            version.is_none_or(behaviour::selects_only_available_images).then(|| filter("state", ["available"])),
+        );
+        self.images(owners, filters, wanted).await
     }
 
     async fn images_of_terms(&self, class: &NodeClass, wanted: Wanted) -> Fact<Vec<Image>> {

@@ -257,6 +257,7 @@ fn endpoint(endpoint: types::VpcEndpoint) -> Option<Endpoint> {
         // The wire's case is not the model's, so the SDK's enum does not recognise it.
         state: endpoint.state?.as_str().to_ascii_lowercase(),
         private_dns: endpoint.private_dns_enabled == Some(true),
+        loses_private_dns: false,
         dns_only_for_inbound: (endpoint.dns_options)
             .is_some_and(|options| options.private_dns_only_for_inbound_resolver_endpoint == Some(true)),
         subnets: endpoint.subnet_ids.unwrap_or_default(),

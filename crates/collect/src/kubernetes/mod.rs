@@ -1,6 +1,7 @@
 //! The Kubernetes half of a snapshot.
 
 mod add_ons;
+pub mod any_object;
 mod api;
 mod claim_memory;
 mod claims;

@@ -49,7 +49,9 @@ impl Difference {
 
     /// The pending pods of both snapshots include those that run, as if each had to find a node anew.
     pub fn add_for_pods(&mut self, before: &Snapshot, after: &Snapshot, spec: &KarpenterHealthSpec) {
-        self.add(before, after, spec, |rule| rule.area == Area::Scheduling, |_, gap| !gap.is_out_of_sight());
+        let is_compared =
+            |rule: &&Rule| rule.area == Area::Scheduling || rule.reason == provisioning::pool_limit::RULE.reason;
+        self.add(before, after, spec, is_compared, |_, gap| !gap.is_out_of_sight());
     }
 
     fn add(

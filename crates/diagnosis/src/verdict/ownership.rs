@@ -48,7 +48,7 @@ mod tests {
         let fix = |owner| {
             check(|world| (world.controller().replicas, world.controller().owner) = (0, owner)).0.findings.remove(0).fix
         };
-        let flux = Owner { tool: "Flux".into(), object: Some("HelmRelease karpenter".into()) };
+        let flux = Owner { tool: "Flux".into(), object: Some("HelmRelease karpenter".into()), ..Owner::default() };
         assert!(
             fix(Some(flux))
                 .contains("Flux (HelmRelease karpenter) owns Deployment/kube-system/karpenter, and will revert")

@@ -1,4 +1,5 @@
-use karpenter_health_cluster::{Gap, go_bool};
+use karpenter_health_cluster::{Controller, Gap, go_bool};
+use karpenter_health_releases::behaviour;
 
 use crate::rules::prelude::*;
 
@@ -8,7 +9,8 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "The controller refuses its options at start, or its cluster name is not this cluster's.",
         proof: "`CLUSTER_NAME` is unset, names no cluster in EKS, or differs from the name in its own node's tags; \
-            `CLUSTER_ENDPOINT` is no URL; `FEATURE_GATES` does not parse; or its last words say so.",
+            `CLUSTER_ENDPOINT` is no URL; `FEATURE_GATES` does not parse; the log level, a policy or an overhead \
+                has a value that its release refuses; or its last words say so.",
         fix: "Correct `settings` in the Helm values.",
         example: pinned!("ControllerSettingsInvalid"),
     },
@@ -22,24 +24,32 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     let refused = |problem: String, value: &str| {
         Cause::confirmed(cx.deployment_subject(), format!("The controller refuses its settings: {problem}."))
             .seen(Kubernetes, format!("In the Deployment, {problem}"))
-            .edit(format!("Correct the Helm value settings.{value}."))
+            .edit(format!("Correct the Helm value {value}."))
             .causing([Effect::Shows(Sign::BadSettings), Effect::CannotStart])
     };
     let cluster = cx.eks_cluster().ok();
     // A pod that runs has got past these, whatever they look like from here.
-    if !cx.has_ready_pod() {
+    if !cx.has_ready_pod() || cx.controller()?.has_untried_settings {
         if settings.cluster_name.is_none() && !settings.incomplete {
             let set = cluster.map(|cluster| set_cluster_name(cx, &cluster.name));
-            proof.add(refused("CLUSTER_NAME is not set".into(), "clusterName").run_if(set));
+            proof.add(refused("CLUSTER_NAME is not set".into(), "settings.clusterName").run_if(set));
         }
-        if let Some(endpoint) = settings.cluster_endpoint.as_ref().filter(|endpoint| !endpoint.contains("://")) {
+        if let Some(endpoint) = settings.cluster_endpoint.as_ref().filter(|endpoint| !has_a_host(endpoint)) {
             let set = cluster.map(|cluster| set_cluster_endpoint(cx, &cluster.endpoint));
-            proof.add(refused(format!("CLUSTER_ENDPOINT {endpoint} is not a URL"), "clusterEndpoint").run_if(set));
+            proof.add(
+                refused(format!("CLUSTER_ENDPOINT {endpoint} is not a URL"), "settings.clusterEndpoint").run_if(set),
+            );
         }
         let mut gates =
             settings.feature_gates.iter().flat_map(|gates| gates.split(',')).filter(|gate| !gate.trim().is_empty());
         if let Some(gate) = gates.find(|gate| gate.split_once('=').and_then(|(_, value)| go_bool(value)).is_none()) {
-            proof.add(refused(format!("the feature gate {gate} is not Name=true or Name=false"), "featureGates"));
+            proof.add(refused(
+                format!("the feature gate {gate} is not Name=true or Name=false"),
+                "settings.featureGates",
+            ));
+        }
+        for (problem, value) in refused_options(cx.controller()?) {
+            proof.add(refused(problem, value));
         }
     }
     if let Some(cause) = wrong_name(cx)? {
@@ -52,6 +62,42 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         ));
     }
     Ok(())
+}
+
+fn has_a_host(url: &str) -> bool {
+    url.split_once("://").is_some_and(|(_, rest)| !rest.is_empty() && !rest.starts_with(['/', ':']))
+}
+
+/// Each problem, with the Helm value that sets the option.
+fn refused_options(Controller { settings, version, .. }: &Controller) -> Vec<(String, &'static str)> {
+    let choices: [(_, _, _, &[&str], _); 3] = [
+        ("LOG_LEVEL", "logLevel", &settings.log_level, &["debug", "info", "error"], version.is_some()),
+        (
+            "PREFERENCE_POLICY",
+            "settings.preferencePolicy",
+            &settings.preference_policy,
+            &["Respect", "Ignore"],
+            version.is_some_and(behaviour::has_preference_policy),
+        ),
+        (
+            "MIN_VALUES_POLICY",
+            "settings.minValuesPolicy",
+            &settings.min_values_policy,
+            &["Strict", "BestEffort"],
+            version.is_some_and(behaviour::has_min_values_policy),
+        ),
+    ];
+    let unknown = choices.into_iter().filter_map(|(variable, value, set, allowed, is_parsed)| {
+        let set = set.as_deref().filter(|set| is_parsed && !allowed.contains(set))?;
+        Some((format!("{variable} is {set}, and must be one of {}", allowed.join(", ")), value))
+    });
+    let overhead = settings.memory_overhead.as_ref().and_then(|share| share.parse::<f64>().ok());
+    let amounts = [
+        ("RESERVED_ENIS", "settings.reservedENIs", settings.reserves_negative_interfaces),
+        ("VM_MEMORY_OVERHEAD_PERCENT", "settings.vmMemoryOverheadPercent", overhead.is_some_and(|share| share < 0.0)),
+    ];
+    let negative = amounts.into_iter().filter(|(.., is_negative)| *is_negative);
+    unknown.chain(negative.map(|(variable, value, _)| (format!("{variable} is negative"), value))).collect()
 }
 
 fn wrong_name(cx: &Context) -> Known<Option<Cause>> {

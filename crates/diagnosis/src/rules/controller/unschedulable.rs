@@ -6,15 +6,26 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "No node outside Karpenter can take a controller pod. A Warning while one replica runs.",
         proof: "The scheduler has marked the pod unschedulable for over five minutes, and no other finding explains \
-                why.",
+                why. For a proposed change, no node has the labels, taints and size that its pod needs.",
         fix: "Add capacity that Karpenter does not manage: a node group or a Fargate profile. Two replicas need two \
               such nodes, from 1.0 in two zones.",
         example: pinned!("ControllerUnschedulable"),
     },
     needs: needs![Pods],
-    prove: None,
+    prove: Some(prove),
     infer: Some(infer),
 };
+
+/// Of a controller that is deployed, the scheduler's word is the proof.
+fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
+    if let Some(unplaced) = &cx.controller()?.unplaced {
+        proof.add(
+            without_a_node(cx, &unplaced.why, unplaced.is_only_a_spare)
+                .seen(Kubernetes, format!("Among the nodes that are not Karpenter's, {}", unplaced.why)),
+        );
+    }
+    cx.pods().map(drop)
+}
 
 fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
     let why = cx
@@ -24,19 +35,21 @@ fn infer(cx: &Context, symptom: &Symptom) -> Option<Cause> {
         .find_map(|pod| pod.unschedulable.as_ref())
         .filter(|_| symptom.is(Sign::ControllerPending))?;
     let runs = cx.pods().ok()?.iter().any(|pod| pod.node.is_some());
+    Some(without_a_node(cx, why, runs).beyond_state_if(true))
+}
+
+fn without_a_node(cx: &Context, why: &str, runs: bool) -> Cause {
     let what = if runs { "the controller's spare replica" } else { "the controller" };
-    Some(
-        Cause::confirmed(cx.deployment_subject(), format!("No node can take {what}: {why}"))
-            .warning_if(runs)
-            .fix(
-                "Add or enlarge a node group that Karpenter does not manage, or a Fargate profile. Each replica needs \
+    Cause::confirmed(cx.deployment_subject(), format!("No node can take {what}: {why}"))
+        .warning_if(runs)
+        .fix(
+            "Add or enlarge a node group that Karpenter does not manage, or a Fargate profile. Each replica needs \
                  a node of its own, and tolerates only CriticalAddonsOnly.",
-            )
-            .fix("Do not let the controller run on Karpenter's nodes: it could remove the node that it runs on.")
-            .causing([Effect::Shows(Sign::ControllerPending)])
-            .causing((!runs).then_some(Effect::ControllerDown))
-            .hiding(needs![Pods]),
-    )
+        )
+        .fix("Do not let the controller run on Karpenter's nodes: it could remove the node that it runs on.")
+        .causing([Effect::Shows(Sign::ControllerPending)])
+        .causing((!runs).then_some(Effect::ControllerDown))
+        .hiding(needs![Pods])
 }
 
 #[cfg(test)]

@@ -43,7 +43,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
             .with("vpc-endpoint-id", &endpoint.id)
             .with_switch("private-dns-enabled", true)
             .in_region(cx.known_region());
-        let cause = super::unnamed(cx, Subject::Endpoint(service.clone()), message, &paths)?;
+        // A VPC can have no hosted zone of that name while private DNS is on, so none stands in yet.
+        let subject = Subject::Endpoint(service.clone());
+        let cause = match endpoint.loses_private_dns {
+            true => super::cut(subject, message, &paths).likely_if(true),
+            false => super::unnamed(cx, subject, message, &paths)?,
+        };
         Ok(Some(cause.fix("Turn private DNS on; a second endpoint is not needed:").run(enable)))
     })
 }

@@ -1,3 +1,4 @@
+use karpenter_health_cluster::{NodePool, Place};
 use karpenter_scheduling::{Fit, Objection};
 
 use crate::{model::WaitingPod, rules::prelude::*};
@@ -54,6 +55,10 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
                 pool.usage.get(resource).map_or("0", String::as_str)
             )
         });
+        if !held.is_empty() && held.iter().all(|waiting| waiting.first.pod.place == Place::Supposed) {
+            proof.add(admits_no_node(pool, &held));
+            continue;
+        }
         let pods = held.iter().map(|waiting| &waiting.first.pod.name);
         proof.add(
             reached(&pool.name)
@@ -63,6 +68,16 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         );
     }
     Ok(())
+}
+
+/// For pods that run or are proposed, which are judged as if the pool had no node yet.
+fn admits_no_node(pool: &NodePool, held: &[&WaitingPod]) -> Cause {
+    let workloads = list(held.iter().map(|waiting| waiting.first.subject()), 3);
+    let message = format!("The limits of NodePool {} admit not even one node for {workloads}.", pool.name);
+    Cause::confirmed(Subject::from(pool), message)
+        .warning()
+        .seen_all(Kubernetes, pool.limits.iter().map(|(resource, limit)| format!("Its limit of {resource} is {limit}")))
+        .fix("Raise the pool's spec.limits. A limit of memory without a unit, such as Gi, counts bytes.")
 }
 
 fn infer(_: &Context, symptom: &Symptom) -> Option<Cause> {
