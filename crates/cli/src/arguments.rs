@@ -107,7 +107,7 @@ pub struct Status {
 
 #[derive(Args)]
 pub struct Check {
-    /// Kubernetes YAML or JSON, the output of `terraform show -json` for a plan, or a folder; - is standard input
+    /// Kubernetes YAML or JSON, the output of `terraform show -json` for a plan, or a folder as it lies in Git; - is standard input
     #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
     pub files: Vec<PathBuf>,
     #[arg(short, long, value_enum, default_value_t = CheckFormat::Text, help = "The report's format. Markdown is for a pull request")]
@@ -115,11 +115,25 @@ pub struct Check {
     /// Also show the whole proof, and each object that was judged
     #[arg(short, long)]
     pub verbose: bool,
+    /// The same input before the change, or a checkout that has it. What only that has is deleted
+    #[arg(long, value_name = "PATH")]
+    pub base: Vec<PathBuf>,
+    /// A chart's folder or archive, in place of pulling the chart of that name
+    #[arg(long, value_name = "PATH")]
+    pub chart: Vec<PathBuf>,
+    /// The value of a Flux variable, such as one that comes from a Secret
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub set: Vec<(String, String)>,
     /// Judge against this snapshot, with no cluster and no AWS
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
     #[command(flatten)]
     pub spec: SpecFlags,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let named = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    named.map(|(name, value)| (name.into(), value.into())).ok_or("it must be NAME=VALUE")
 }
 
 #[derive(Clone, Copy, ValueEnum)]

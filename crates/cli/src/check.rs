@@ -2,9 +2,12 @@
 
 use anyhow::{Result, ensure};
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_change::{Draft, Outcome, Proposal};
-use karpenter_health_cluster::{Facts, Question};
-use karpenter_health_collect::Collector;
+use karpenter_health_change::{Draft, Id, Outcome};
+use karpenter_health_cluster::{Fact, Facts, Question};
+use karpenter_health_collect::any_object;
+use karpenter_health_render::{Cluster, Input, NoCluster, Options, render};
+use serde_json::Value;
+use tokio::runtime::Handle;
 
 use crate::{
     arguments::Check,
@@ -15,29 +18,40 @@ use crate::{
 pub fn run(target: &Target, arguments: &Check) -> Result<Outcome> {
     let spec = arguments.spec.clone().into_spec()?;
     ensure!(spec.upgrade_to.is_none(), "check takes an upgrade from the Deployment's image, and not from --upgrade-to");
-    let from_standard_input = arguments.files.iter().chain(&arguments.from).filter(|path| *path == "-");
+    let from_standard_input =
+        arguments.files.iter().chain(&arguments.base).chain(&arguments.from).filter(|path| *path == "-");
     ensure!(from_standard_input.count() < 2, "standard input can be read only once");
-    let proposal = files::proposal(&arguments.files)?;
+    let options = Options {
+        base: arguments.base.clone(),
+        charts: arguments.chart.clone(),
+        variables: arguments.set.iter().cloned().collect(),
+        tool_path: None,
+    };
+    let input = Input::read(&arguments.files, options)?;
     match &arguments.from {
         Some(path) => {
-            let mut draft = Draft::new(files::snapshot(path)?, &proposal, &spec, Facts::default());
+            let before = files::snapshot(path)?;
+            let proposal = render(input, &before, &NoCluster)?;
+            let mut draft = Draft::new(before, &proposal, &spec, Facts::default());
             draft.do_without_reads();
             Ok(draft.finish(Facts::default()))
         }
-        None => target.read(async |client| against_the_cluster(&cluster::collector(client), &spec, &proposal).await),
+        None => target.read(async |client| against_the_cluster(client, &spec, input).await),
     }
 }
 
-async fn against_the_cluster(
-    collector: &Collector,
-    spec: &KarpenterHealthSpec,
-    proposal: &Proposal,
-) -> Result<Outcome> {
-    let mut before = cluster::read_whole(collector, spec, &Question::Change).await?;
+async fn against_the_cluster(client: kube::Client, spec: &KarpenterHealthSpec, input: Input) -> Result<Outcome> {
+    let (collector, objects) =
+        (cluster::collector(client.clone()), ClusterObjects { client, runtime: Handle::current() });
+    let before = cluster::read_whole(&collector, spec, &Question::Change).await?;
+    let (proposal, mut before) =
+        tokio::task::spawn_blocking(move || (render(input, &before, &objects), before)).await?;
+    let proposal = &proposal?;
     let (namespace, names) = proposal.config_maps().unwrap_or_default();
     let namespace = namespace.or(before.kubernetes.controller.peek().map(|running| running.namespace.clone()));
     let config_maps = collector.read_config_maps(namespace.as_deref().unwrap_or("kube-system"), names).await;
-    if Draft::new(before.clone(), proposal, spec, config_maps.clone()).needs_workloads() {
+    let wants_pods = |draft: Draft| draft.needs_workloads() || draft.may_replace_nodes();
+    if wants_pods(Draft::new(before.clone(), proposal, spec, config_maps.clone())) {
         collector.read_for(&mut before, spec, &Question::ChangeOfPods).await;
     }
     let mut draft = Draft::new(before, proposal, spec, config_maps);
@@ -45,4 +59,20 @@ async fn against_the_cluster(
     collector.read_newly_named(&mut draft.after, spec, &named).await;
     let policies = collector.read_policies(&draft.after, spec, draft.policies_in_plans()).await;
     Ok(draft.finish(policies))
+}
+
+/// Answers a rendering, which runs on a thread of its own.
+struct ClusterObjects {
+    client: kube::Client,
+    runtime: Handle,
+}
+
+impl Cluster for ClusterObjects {
+    fn get(&self, id: &Id, version: &str) -> Fact<Value> {
+        self.runtime.block_on(any_object::get(&self.client, &id.bare_object(version)))
+    }
+
+    fn list(&self, like: &Id, version: &str) -> Fact<Vec<Value>> {
+        self.runtime.block_on(any_object::list(&self.client, &like.bare_object(version)))
+    }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use karpenter_health_api::KarpenterHealthStatus;
-use karpenter_health_change::Outcome;
+use karpenter_health_change::{self as change, Outcome};
 use karpenter_health_diagnosis::why::{Answer, Verdict};
 use karpenter_health_fixes::Reader;
 use karpenter_health_report as report;
@@ -73,18 +73,25 @@ fn exit_code(status: &KarpenterHealthStatus, fail_on: &[FailOn]) -> u8 {
     }
 }
 
+#[derive(Serialize)]
+struct WithVerdict<'a> {
+    verdict: change::Verdict,
+    #[serde(flatten)]
+    outcome: &'a Outcome,
+}
+
 pub fn change(mut outcome: Outcome, context: Option<String>, asked: &Check) -> Result<u8> {
     let reader = Reader { context, wants_declarations: false };
     reader.rewrite(&mut outcome.added);
     print(&match asked.output {
         CheckFormat::Text => report::render_change(&outcome, &reader, asked.verbose),
         CheckFormat::Markdown => report::render_change_as_markdown(&outcome, &reader),
-        CheckFormat::Json => pretty(&outcome)?,
+        CheckFormat::Json => pretty(&WithVerdict { verdict: outcome.verdict(), outcome: &outcome })?,
     })?;
-    Ok(match () {
-        () if !outcome.added.is_empty() => FAILED,
-        () if !outcome.unjudged.is_empty() => UNKNOWN,
-        () => 0,
+    Ok(match outcome.verdict() {
+        change::Verdict::Refused => FAILED,
+        change::Verdict::Unknown => UNKNOWN,
+        change::Verdict::Passed => 0,
     })
 }
 

@@ -1,7 +1,8 @@
 //! The outcome of `check`.
 
 use anstyle::Style;
-use karpenter_health_change::{Outcome, Replaced};
+use karpenter_health_change::{Outcome, Replaced, Verdict};
+use karpenter_health_cluster::text::list;
 use karpenter_health_fixes::Reader;
 
 use crate::layout::{DIM, GREEN, RED, Report, YELLOW, counted};
@@ -9,9 +10,14 @@ use crate::layout::{DIM, GREEN, RED, Report, YELLOW, counted};
 pub fn render_change(outcome: &Outcome, reader: &Reader, is_verbose: bool) -> String {
     let (mut report, (style, verdict, detail)) = (Report::new(), headline(outcome));
     report.paragraph("", &format!("{style}{verdict}:{style:#} {detail}"));
+    let (deleted, drifted): (Vec<_>, Vec<_>) = outcome.replaced.iter().partition(|it| it.pool_deleted);
+    if !deleted.is_empty() {
+        report.heading("Deletes");
+        deleted.into_iter().for_each(|it| report.item(&replacement(it)));
+    }
     outcome.added.iter().for_each(|finding| report.finding(finding, reader, is_verbose));
     let lists = [
-        ("Replaces", Vec::from_iter(outcome.replaced.iter().map(replacement))),
+        ("Replaces", Vec::from_iter(drifted.into_iter().map(replacement))),
         (
             "Clears",
             outcome.cleared.iter().map(|finding| format!("{} of {}", finding.reason, finding.subject)).collect(),
@@ -28,9 +34,12 @@ pub fn render_change(outcome: &Outcome, reader: &Reader, is_verbose: bool) -> St
 }
 
 pub(crate) fn headline(outcome: &Outcome) -> (Style, &'static str, String) {
-    let nodes: u32 = outcome.replaced.iter().map(|pool| pool.nodes).sum();
+    let of_pools = |are_deleted| outcome.replaced.iter().filter(move |it| it.pool_deleted == are_deleted);
+    let [lost, nodes] = [true, false].map(|are_deleted| of_pools(are_deleted).map(|it| it.nodes).sum::<u32>());
+    let deleted = list(of_pools(true).map(|it| &it.pool), 3);
     let place = outcome.cluster_name.as_ref().map(|name| format!("on the cluster {name}, ")).unwrap_or_default();
     let deeds = [
+        (lost > 0).then(|| format!("takes {} at once by deleting NodePool {deleted}", counted(lost as usize, "node"))),
         Some(format!(
             "adds {}",
             if outcome.added.is_empty() { "no finding".into() } else { counted(outcome.added.len(), "finding") }
@@ -38,19 +47,22 @@ pub(crate) fn headline(outcome: &Outcome) -> (Style, &'static str, String) {
         (!outcome.cleared.is_empty()).then(|| format!("clears {}", outcome.cleared.len())),
         (nodes > 0).then(|| format!("replaces {}", counted(nodes as usize, "node"))),
     ];
-    let deeds = format!("{place}this change {}.", karpenter_health_cluster::text::list(deeds.into_iter().flatten(), 3));
-    match () {
-        () if !outcome.added.is_empty() => (RED, "Refused", deeds),
-        () if !outcome.unjudged.is_empty() => {
-            (YELLOW, "Unknown", format!("part of it could not be judged. Apart from that, {deeds}"))
+    let deeds = format!("{place}this change {}.", list(deeds.into_iter().flatten(), 4));
+    match outcome.verdict() {
+        Verdict::Refused => (RED, "Refused", deeds),
+        Verdict::Unknown => (YELLOW, "Unknown", format!("part of it could not be judged. Apart from that, {deeds}")),
+        Verdict::Passed if outcome.judged.is_empty() => {
+            (GREEN, "Passed", "nothing in this input bears on Karpenter.".into())
         }
-        () if outcome.judged.is_empty() => (GREEN, "Passed", "nothing in this input bears on Karpenter.".into()),
-        () => (GREEN, "Passed", deeds),
+        Verdict::Passed if lost > 0 => (YELLOW, "Passed", deeds),
+        Verdict::Passed => (GREEN, "Passed", deeds),
     }
 }
 
-fn replacement(Replaced { pool, nodes, why, pace }: &Replaced) -> String {
-    format!("{} of NodePool {pool}. {why}. {pace}", counted(*nodes as usize, "node"))
+fn replacement(Replaced { pool, nodes, why, pace, workloads, .. }: &Replaced) -> String {
+    let moving =
+        if workloads.is_empty() { String::new() } else { format!(" The pods of {} move.", list(workloads, 8)) };
+    format!("{} of NodePool {pool}. {why}. {pace}{moving}", counted(*nodes as usize, "node"))
 }
 
 pub(crate) fn tally(outcome: &Outcome) -> String {
