@@ -18,6 +18,8 @@ rbac:
   viewerGroups: []
   # Groups that may run `karpenter-health check`. They can write nothing.
   pullRequestGroups: []
+  # The ConfigMaps that those groups may read, by name: those of Flux's `substituteFrom` and of Karpenter's `valuesFrom`.
+  pullRequestConfigMaps: []
 
 # The namespaces in which the operator may read pod logs. List the one that Karpenter runs in.
 # Each must exist already.

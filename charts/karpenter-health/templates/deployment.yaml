@@ -17,8 +17,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "karpenter-health.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- $annotations := deepCopy .Values.podAnnotations }}
+        {{- merge (include "karpenter-health.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
       {{- with .Values.aws.roleArn }}
       {{- /* EKS injects the role only when a pod is created, so a new role needs new pods. */}}
       {{- $_ := set $annotations "karpenterhealth.io/role-arn" . }}
@@ -61,7 +61,7 @@ spec:
             - name: HTTPS_PROXY
               value: {{ . | quote }}
             - name: NO_PROXY
-              value: {{ concat $direct $.Values.proxy.noProxy | join "," | quote }}
+              value: {{ concat $direct ($.Values.proxy.noProxy | default list) | join "," | quote }}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}

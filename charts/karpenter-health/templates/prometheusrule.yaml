@@ -2,7 +2,7 @@
 {{- define "karpenter-health.alert" -}}
 for: {{ .alert.for }}
 labels:
-  {{- merge (dict "severity" .alert.severity) (pick . "reason") .rule.alertLabels | toYaml | nindent 2 }}
+  {{- merge (dict "severity" .alert.severity) (pick . "reason") (.rule.alertLabels | default dict) | toYaml | nindent 2 }}
 annotations:
   {{- with omit (.rule.alertAnnotations | default dict) "summary" "description" (empty .rule.docsUrl | ternary "" "runbook_url") }}
   {{- toYaml . | nindent 2 }}

@@ -35,6 +35,7 @@ rules:
     verbs: [get, list, watch]
 {{- include "karpenter-health.groupBinding" (dict "root" . "name" "karpenter-health-viewer" "groups" (.Values.rbac | default dict).viewerGroups) }}
 ---
+{{- $named := (.Values.rbac | default dict).pullRequestConfigMaps | default list }}
 # For `karpenter-health check`. A pull request's code runs with it, so it writes nothing and reads no log.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -51,7 +52,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [aws-auth, karpenter-global-settings]
+    resourceNames: {{ concat (list "aws-auth" "karpenter-global-settings") $named | toJson }}
     verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -69,6 +70,17 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  # Flux may have put secrets into a release's values, so only Karpenter's are readable.
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    resourceNames: [karpenter, karpenter-crd]
+    verbs: [get]
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get, list]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [helmcharts, helmrepositories, ocirepositories]
+    verbs: [get]
   - apiGroups: [karpenter.sh, karpenter.k8s.aws]
     resources: [ec2nodeclasses, nodeclaims, nodepools]
     verbs: [list]

@@ -1,5 +1,5 @@
 {{- if .Values.serviceAccount.create }}
-{{- $annotations := deepCopy .Values.serviceAccount.annotations }}
+{{- $annotations := deepCopy (.Values.serviceAccount.annotations | default dict) }}
 {{- with .Values.aws.roleArn }}
 {{- $_ := set $annotations "eks.amazonaws.com/role-arn" . }}
 {{- end }}
