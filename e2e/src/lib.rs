@@ -24,6 +24,7 @@ pub mod narration;
 pub mod objects;
 pub mod process;
 pub mod product;
+pub mod repository;
 mod rig;
 pub mod scenarios;
 pub mod tools;

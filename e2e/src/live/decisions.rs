@@ -37,6 +37,8 @@ pub struct Tally {
     pub placed: usize,
     pub after_chance: usize,
     pub wrong: Vec<String>,
+    /// What each doubt turned on.
+    pub doubts: Vec<String>,
 }
 
 pub fn folder() -> PathBuf {
@@ -59,7 +61,10 @@ impl Decisions {
         for (answer, real) in of_pods.chain(of_nodes) {
             let answer = answer.context("an object is not in the snapshot")?;
             match prediction(&answer) {
-                None => tally.cannot_tell += 1,
+                None => {
+                    tally.cannot_tell += 1;
+                    tally.doubts.push(format!("{}: {}", answer.subject, answer.message));
+                }
                 Some(predicted) if predicted != *real => {
                     tally.wrong.push(format!("Karpenter decided {real}: {answer:?}"))
                 }
@@ -85,7 +90,8 @@ impl Decisions {
         let Some(plan) = why::placement(&self.snapshot, &members).filter(|_| !members.is_empty()) else {
             return Ok(());
         };
-        if plan.doubt.is_some() {
+        if let Some((member, what)) = &plan.doubt {
+            tally.doubts.push(format!("{}: {what}", member.pod.name));
             tally.cannot_tell += members.len();
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! The real source-controller and kustomize-controller, syncing a Git repository that is served on loopback.
+//! Flux's real controllers, syncing a Git repository that is served on loopback.
 
 use std::fs;
 use std::path::PathBuf;
@@ -26,10 +26,15 @@ pub struct Flux {
 impl Flux {
     /// Bootstraps Flux from a repository of these files. It syncs the folder `clusters/demo`.
     pub fn bootstrap(live: &Live, files: &[(&str, String)]) -> Result<Self> {
-        Self::start(live, files).context(RigFault)
+        Self::start(live, files, false).context(RigFault)
     }
 
-    fn start(live: &Live, files: &[(&str, String)]) -> Result<Self> {
+    /// The same, with helm-controller too.
+    pub fn bootstrap_with_helm(live: &Live, files: &[(&str, String)]) -> Result<Self> {
+        Self::start(live, files, true).context(RigFault)
+    }
+
+    fn start(live: &Live, files: &[(&str, String)], has_helm: bool) -> Result<Self> {
         let folder = tempfile::tempdir_in(live.rig.folder())?.keep();
         let mut flux =
             Self { repository: folder.join("fleet"), api: live.rig.cluster.proxy.clone(), _programs: Vec::new() };
@@ -48,9 +53,9 @@ impl Flux {
         flux._programs.push(server);
 
         let of_source = ["--storage-addr", &storage, "--storage-adv-addr", &storage, "--storage-path=artifacts"];
-        for (name, flags) in
-            [("source-controller", &of_source[..]), ("kustomize-controller", &["--requeue-dependency=2s"])]
-        {
+        let of_others = &["--requeue-dependency=2s"][..];
+        let programs = [("source-controller", &of_source[..]), ("kustomize-controller", of_others)];
+        for (name, flags) in programs.into_iter().chain(has_helm.then_some(("helm-controller", of_others))) {
             let (mut command, probe) = (live.rig.command(tools::built(name)?), free_port());
             command
                 .current_dir(&folder)
@@ -79,6 +84,11 @@ impl Flux {
     /// Commits these files, and tells Flux as a push's webhook would.
     pub fn push(&self, files: &[(&str, String)]) -> Result<()> {
         self.write(files).and_then(|()| self.request(SOURCE)).context(RigFault)
+    }
+
+    /// The checkout, in which an edit takes effect with the next push.
+    pub fn checkout(&self) -> &std::path::Path {
+        &self.repository
     }
 
     /// Has Flux try a Kustomization again now, as `flux reconcile` does.
@@ -118,7 +128,7 @@ impl Flux {
 
 fn install_crds(live: &Live) -> Result<()> {
     let mut export = live.rig.command(tools::tool("flux")?);
-    export.args(["install", "--export", "--components=source-controller,kustomize-controller"]);
+    export.args(["install", "--export", "--components=source-controller,kustomize-controller,helm-controller"]);
     let objects: Vec<Value> = serde_saphyr::from_multiple(&process::run(&mut export)?.success()?)?;
     let is_needed = |object: &&Value| object["kind"] == "CustomResourceDefinition" || object["kind"] == "Namespace";
     objects.iter().filter(is_needed).try_for_each(|object| live.rig.cluster.apply(object))?;

@@ -71,3 +71,14 @@ fn the_monitoring_objects_move_and_each_alert_has_a_switch() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_map_or_list_that_is_left_empty_is_as_good_as_none() -> Result<()> {
+    let proxy = json!({"url": "http://127.0.0.1:1"});
+    let empty = json!({
+        "podAnnotations": null, "podLabels": null, "serviceAccount": {"annotations": null},
+        "prometheusRule": {"alertLabels": null}, "proxy": {"url": proxy["url"], "noProxy": null},
+    });
+    assert_eq!(render(empty)?, render(json!({"proxy": proxy}))?);
+    Ok(())
+}

@@ -17,6 +17,7 @@ mod look_alikes;
 mod permissions;
 mod reconciler;
 mod reports;
+mod repository;
 mod rig;
 mod secrets;
 mod serving;

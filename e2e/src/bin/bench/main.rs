@@ -10,6 +10,7 @@ mod idle;
 mod logs;
 mod objects;
 mod reaction;
+mod repository;
 mod scale;
 mod sheet;
 mod silence;
@@ -25,7 +26,7 @@ use self::sheet::Sheet;
 
 type Measure = fn(&mut Sheet) -> Result<()>;
 
-const ROWS: [(&str, Measure); 13] = [
+const ROWS: [(&str, Measure); 14] = [
     ("cold", cold::measure),
     ("scale", scale::measure),
     ("waiting", waiting::measure),
@@ -35,6 +36,7 @@ const ROWS: [(&str, Measure); 13] = [
     ("churn", churn::measure),
     ("logs", logs::measure),
     ("check", check::measure),
+    ("repository", repository::measure),
     ("silence", silence::measure),
     ("objects", objects::measure),
     ("throttled", throttled::measure),

@@ -3,6 +3,7 @@
 
 mod boot;
 mod compare_drift;
+mod compare_flux;
 mod compare_nodes;
 mod compare_pods;
 mod controller;
@@ -41,6 +42,7 @@ pub fn all(healthy: &World) -> Vec<Scenario> {
         controller::scenarios,
         compare_drift::scenarios,
         identity::scenarios,
+        compare_flux::scenarios,
         permissions::scenarios,
         nodes::scenarios,
         compare_pods::scenarios,
