@@ -23,6 +23,14 @@ rules:
   - apiGroups: [karpenterhealth.io]
     resources: [karpenterhealths/status]
     verbs: [patch]
+  # The record of how nodes ended.
+  - apiGroups: [karpenterhealth.io]
+    resources: [karpenterhistories]
+    verbs: [list, create, update, delete]
+  # Tells the owners of a waiting pod why it waits.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   # Finds Karpenter, whatever its name and namespace.
   - apiGroups: [apps]
     resources: [deployments]
@@ -39,10 +47,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list]
-  # Karpenter's pods and the add-ons', and the pods that wait for a node.
+  # Karpenter's pods and the add-ons', the pods that wait for a node, and those of a node that ends.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
   # Whether a pool could take a waiting pod: what DaemonSets add to each node, and where the pod's volumes lie.
   - apiGroups: [apps]
     resources: [daemonsets]
@@ -76,7 +84,7 @@ rules:
     resources: [services]
     verbs: [get]
 ---
-# For `kubectl get karpenterhealth` and `karpenter-health status`.
+# For `kubectl get karpenterhealth` and the commands `status` and `history`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -86,7 +94,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [karpenterhealth.io]
-    resources: [karpenterhealths]
+    resources: [karpenterhealths, karpenterhistories]
     verbs: [get, list, watch]
 ---
 # For `karpenter-health check`. A pull request's code runs with it, so it writes nothing and reads no log.
@@ -106,7 +114,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [aws-auth, karpenter-global-settings]
+    resourceNames: ["aws-auth","karpenter-global-settings"]
     verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -124,6 +132,17 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  # Flux may have put secrets into a release's values, so only Karpenter's are readable.
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    resourceNames: [karpenter, karpenter-crd]
+    verbs: [get]
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get, list]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [helmcharts, helmrepositories, ocirepositories]
+    verbs: [get]
   - apiGroups: [karpenter.sh, karpenter.k8s.aws]
     resources: [ec2nodeclasses, nodeclaims, nodepools]
     verbs: [list]

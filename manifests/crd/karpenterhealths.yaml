@@ -122,6 +122,15 @@ spec:
                 nullable: true
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
+              nodePools:
+                description: >-
+                  Judges only these NodePools, with all that they depend on. The default is every
+                  pool.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 100
+                type: array
               region:
                 description: >-
                   The cluster's AWS region. The default comes from its nodes, then from the AWS
@@ -299,6 +308,32 @@ spec:
                     message:
                       description: What is wrong.
                       type: string
+                    namespaces:
+                      description: The namespaces of those pods, the one with the most first. At most 10.
+                      items:
+                        type: string
+                      type: array
+                    occurrences:
+                      description: How often the log shows it. Only `diagnose --logs` gives this.
+                      nullable: true
+                      properties:
+                        count:
+                          description: The number of lines.
+                          format: int64
+                          type: integer
+                        first:
+                          description: The time of the first that states one.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        last:
+                          description: The time of the last that states one.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - count
+                      type: object
                     omittedEvidence:
                       description: How many more pieces of evidence there are than are listed.
                       format: int32
@@ -340,6 +375,11 @@ spec:
                       description: Set when this would break on spec.upgradeTo, rather than today.
                       nullable: true
                       type: string
+                    waitingPods:
+                      description: How many pods wait because of it.
+                      format: int32
+                      nullable: true
+                      type: integer
                   required:
                   - confidence
                   - fix
@@ -420,6 +460,11 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              omittedPools:
+                description: How many more pools there are than are listed.
+                format: int32
+                nullable: true
+                type: integer
               operator:
                 description: Who made the AWS reads.
                 nullable: true
@@ -433,6 +478,83 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              pools:
+                description: >-
+                  A verdict for each NodePool that is judged, those that cannot launch first. At
+                  most 50.
+                items:
+                  description: The verdict on one NodePool.
+                  properties:
+                    canLaunch:
+                      description: Whether it can give a working node. It is left out while that is not known.
+                      nullable: true
+                      type: boolean
+                    name:
+                      default: ""
+                      description: The NodePool's name.
+                      type: string
+                    nodes:
+                      description: How many NodeClaims it has.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: That of the first finding which bears on it.
+                      nullable: true
+                      type: string
+                    waitingPods:
+                      description: How many pods wait that it could take.
+                      format: int32
+                      nullable: true
+                      type: integer
+                  type: object
+                type: array
+              resolved:
+                description: The last 20 findings that cleared, the latest first.
+                items:
+                  description: A finding that has cleared.
+                  properties:
+                    message:
+                      description: What it last said.
+                      type: string
+                    pools:
+                      description: Some of the NodePools that it reached.
+                      items:
+                        type: string
+                      type: array
+                    proof:
+                      description: Its first piece of evidence.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Its reason.
+                      type: string
+                    resolvedAt:
+                      description: When it was seen to be gone.
+                      format: date-time
+                      type: string
+                    severity:
+                      description: Error or Warning.
+                      enum:
+                      - Error
+                      - Warning
+                      type: string
+                    since:
+                      description: When it was first found.
+                      format: date-time
+                      type: string
+                    subject:
+                      description: What it was about.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  - resolvedAt
+                  - severity
+                  - since
+                  - subject
+                  type: object
+                type: array
               unchecked:
                 description: >-
                   What could not be read, and what to do about it. Nothing is concluded from
@@ -458,3 +580,50 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: karpenterhistories.karpenterhealth.io
+spec:
+  group: karpenterhealth.io
+  names:
+    kind: KarpenterHistory
+    plural: karpenterhistories
+    singular: karpenterhistory
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          KarpenterHistory holds part of the record of how Karpenter's nodes ended.
+          `karpenter-health history` reads it.
+        properties:
+          spec:
+            description: >-
+              One page of the operator's record. Only the operator writes it, and
+              `karpenter-health history` reads it.
+            properties:
+              content:
+                default: ""
+                description: >-
+                  JSON text. It is not part of the schema, so that a CRD which was not upgraded
+                  drops nothing of it.
+                type: string
+              digest:
+                default: ""
+                description: The SHA-256 of the content, by which an edit is told.
+                type: string
+              format:
+                default: 0
+                description: The version of the content's format.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        title: KarpenterHistory
+        type: object
+    served: true
+    storage: true

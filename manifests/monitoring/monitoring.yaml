@@ -16,6 +16,8 @@ spec:
       app.kubernetes.io/name: karpenter-health
   endpoints:
     - port: metrics
+      # Keeps the namespace of waiting pods from being replaced by the operator's own.
+      honorLabels: true
       interval: 30s
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -12,6 +12,14 @@ rules:
   - apiGroups: [karpenterhealth.io]
     resources: [karpenterhealths/status]
     verbs: [patch]
+  # The record of how nodes ended.
+  - apiGroups: [karpenterhealth.io]
+    resources: [karpenterhistories]
+    verbs: [list, create, update, delete]
+  # Tells the owners of a waiting pod why it waits.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   # Finds Karpenter, whatever its name and namespace.
   - apiGroups: [apps]
     resources: [deployments]
@@ -28,10 +36,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list]
-  # Karpenter's pods and the add-ons', and the pods that wait for a node.
+  # Karpenter's pods and the add-ons', the pods that wait for a node, and those of a node that ends.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
   # Whether a pool could take a waiting pod: what DaemonSets add to each node, and where the pod's volumes lie.
   - apiGroups: [apps]
     resources: [daemonsets]

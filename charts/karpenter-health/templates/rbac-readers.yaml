@@ -22,7 +22,7 @@ subjects:
 {{- end }}
 
 {{- if include "karpenter-health.createsRbac" . }}
-# For `kubectl get karpenterhealth` and `karpenter-health status`.
+# For `kubectl get karpenterhealth` and the commands `status` and `history`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -31,7 +31,7 @@ metadata:
     {{- include "karpenter-health.labels" . | nindent 4 }}
 rules:
   - apiGroups: [karpenterhealth.io]
-    resources: [karpenterhealths]
+    resources: [karpenterhealths, karpenterhistories]
     verbs: [get, list, watch]
 {{- include "karpenter-health.groupBinding" (dict "root" . "name" "karpenter-health-viewer" "groups" (.Values.rbac | default dict).viewerGroups) }}
 ---

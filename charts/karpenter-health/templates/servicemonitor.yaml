@@ -14,6 +14,8 @@ spec:
       {{- include "karpenter-health.selector" . | nindent 6 }}
   endpoints:
     - port: metrics
+      # Keeps the namespace of waiting pods from being replaced by the operator's own.
+      honorLabels: true
       interval: {{ .Values.serviceMonitor.interval }}
       {{- with .Values.serviceMonitor.relabelings }}
       relabelings:

@@ -39,6 +39,10 @@ pub fn definition() -> CustomResourceDefinition {
     crd
 }
 
+pub fn history_definition() -> CustomResourceDefinition {
+    crate::KarpenterHistory::crd()
+}
+
 fn rule(rule: &str, message: &str) -> ValidationRule {
     ValidationRule { rule: rule.into(), message: Some(message.into()), ..Default::default() }
 }

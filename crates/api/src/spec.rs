@@ -54,6 +54,11 @@ pub struct KarpenterHealthSpec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 32)))]
     pub skip_sources: Vec<String>,
+    /// Judges only these NodePools, with all that they depend on. The default is every pool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(max = 253)))]
+    pub node_pools: Vec<String>,
+
     /// Findings to accept. They are still listed, as ignored, but neither they nor their symptoms count.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]

@@ -32,6 +32,15 @@ pub struct KarpenterHealthStatus {
     /// How many more findings there are than are listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub omitted_findings: Option<i32>,
+    /// A verdict for each NodePool that is judged, those that cannot launch first. At most 50.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolStatus>,
+    /// How many more pools there are than are listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted_pools: Option<i32>,
+    /// The last 20 findings that cleared, the latest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resolved: Vec<Resolved>,
     /// What could not be read, and what to do about it. Nothing is concluded from these reads.
     pub unchecked: Vec<Unchecked>,
 }
@@ -75,6 +84,63 @@ pub struct KarpenterInfo {
     pub account: Option<String>,
 }
 
+/// The verdict on one NodePool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PoolStatus {
+    /// The NodePool's name.
+    pub name: String,
+    /// Whether it can give a working node. It is left out while that is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub can_launch: Option<bool>,
+    /// That of the first finding which bears on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// How many NodeClaims it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<i32>,
+    /// How many pods wait that it could take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_pods: Option<i32>,
+}
+
+/// A finding that has cleared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Resolved {
+    /// Its reason.
+    pub reason: String,
+    /// Error or Warning.
+    pub severity: Severity,
+    /// What it was about.
+    pub subject: String,
+    /// What it last said.
+    pub message: String,
+    /// Its first piece of evidence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<String>,
+    /// Some of the NodePools that it reached.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<String>,
+    /// When it was first found.
+    pub since: Time,
+    /// When it was seen to be gone.
+    pub resolved_at: Time,
+}
+
+/// How often a log shows a finding's errors.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Occurrences {
+    /// The number of lines.
+    pub count: i64,
+    /// The time of the first that states one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first: Option<Time>,
+    /// The time of the last that states one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Time>,
+}
+
 /// Who made the AWS reads.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -116,6 +182,15 @@ pub struct Finding {
     /// How many pods or nodes it is about, for a finding that stands for several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<i32>,
+    /// How many pods wait because of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_pods: Option<i32>,
+    /// The namespaces of those pods, the one with the most first. At most 10.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    /// How often the log shows it. Only `diagnose --logs` gives this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub occurrences: Option<Occurrences>,
     /// What was last modified among the things that it rests on. That need not be what caused it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed: Option<Changed>,

@@ -113,7 +113,9 @@ impl<'a> Draft<'a> {
             let mut seen = HashSet::new();
             findings.retain(|it| seen.insert((it.reason.clone(), it.subject.clone(), it.message.clone())));
         }
-        for gap in &difference.gaps {
+        // Without a controller, nothing that builds on it can be known, and nothing need be.
+        let removes_it = self.after.kubernetes.controller.is_absent() && !self.before.kubernetes.controller.is_absent();
+        for gap in difference.gaps.iter().filter(|_| !removes_it) {
             // A resource that was left unjudged shows again as the gap that it made.
             if self.outcome.unjudged.iter().all(|known| known.message != text::quote(&gap.message, 700)) {
                 self.leave_unjudged(gap.source, &gap.message);

@@ -23,7 +23,7 @@ pub enum Command {
     #[command(after_help = "Exits with 0 for Ready, 1 for not Ready, 3 for Unknown, and 2 for a wrong call or \
                             unusable input.")]
     Diagnose(Diagnose),
-    /// Say why a pod has no node, or why a node does not go away
+    /// Say why a pod has no node or was evicted, or why a node stays or went
     #[command(after_help = "Exits with 0 for an answer, 3 for Unknown, and 2 for an object that is not there.")]
     Why(Why),
     /// Judge manifests or a Terraform plan before they are applied. It applies nothing
@@ -33,6 +33,9 @@ pub enum Command {
     /// Print the operator's stored verdict. It needs no AWS credentials
     #[command(after_help = "Exits as diagnose does. A verdict that is out of date counts as Unknown.")]
     Status(Status),
+    /// Show which nodes ended and why, and which findings opened and cleared. It needs no AWS credentials
+    #[command(after_help = "Exits with 0, or with 3 if nothing could be read.")]
+    History(History),
     /// Save what a check reads, free of secrets, to diagnose later or elsewhere
     Snapshot {
         #[command(flatten)]
@@ -49,7 +52,7 @@ pub enum Command {
         #[arg(long, value_name = "ADDR", env = "KARPENTER_HEALTH_LISTEN", default_value = "0.0.0.0:8080", value_parser = address)]
         listen: SocketAddr,
     },
-    /// Print the CustomResourceDefinition
+    /// Print the CustomResourceDefinitions
     Crd,
     /// Print the least IAM policy that these checks need
     IamPolicy {
@@ -103,6 +106,39 @@ pub struct Status {
     pub name: Option<String>,
     #[command(flatten)]
     pub reporting: Reporting,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// How far back to look, such as 90m, 24h or 7d
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = look_back)]
+    pub since: jiff::SignedDuration,
+    /// Only these NodePools
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = name)]
+    pub node_pools: Vec<String>,
+    /// Only the nodes that carried pods of this namespace
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    #[arg(short, long, value_enum, default_value_t = Format::Text, help = "The report's format")]
+    pub output: Format,
+    /// Show every ending, with its message
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+fn look_back(text: &str) -> Result<jiff::SignedDuration, &'static str> {
+    let span = text
+        .trim()
+        .parse::<jiff::Span>()
+        .ok()
+        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    span.filter(|span| span.is_positive() && span.as_hours() <= 24 * 366)
+        .ok_or("it must be a time of up to a year, such as 90m, 24h or 7d")
+}
+
+/// People type a space after a comma.
+fn name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("a name is empty")
 }
 
 #[derive(Args)]
@@ -240,6 +276,9 @@ pub struct SpecFlags {
     /// Sources that are out of reach: logs, eks, iam, ec2, sts, sqs, ssm, eventbridge
     #[arg(long, value_name = "SOURCES", value_delimiter = ',')]
     skip_sources: Vec<String>,
+    /// Judge only these NodePools, with all that they depend on
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = name)]
+    node_pools: Vec<String>,
     /// Findings that do not count, as REASON or REASON=SUBJECT
     #[arg(long, value_name = "REASONS", value_delimiter = ',', value_parser = ignore)]
     ignore: Vec<Ignore>,
@@ -271,6 +310,7 @@ impl SpecFlags {
             cluster_name: self.cluster_name,
             region: self.region,
             skip_sources: self.skip_sources,
+            node_pools: self.node_pools,
             ignore: self.ignore,
             upgrade_to: self.upgrade_to,
             ..KarpenterHealthSpec::default()

@@ -1,7 +1,10 @@
 //! Files that are generated from the code, and the test that keeps them so.
 
+use karpenter_health_api::{definition, history_definition};
+
 pub fn crd() -> anyhow::Result<String> {
-    Ok(serde_saphyr::to_string(&karpenter_health_api::definition())?)
+    let [health, history] = [definition(), history_definition()].map(|crd| serde_saphyr::to_string(&crd));
+    Ok(format!("{}---\n{}", health?, history?))
 }
 
 /// The reader's policy, with the Terraform module's variables in it.
@@ -23,7 +26,7 @@ fn the_chart_knows_each_field_of_the_spec() {
     }
     let values: Value =
         serde_json::from_str(include_str!("../../../charts/karpenter-health/values.schema.json")).unwrap();
-    let crd = serde_json::json!(karpenter_health_api::definition());
+    let crd = serde_json::json!(definition());
     let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     assert_eq!(fields(&values["definitions"]["spec"]), fields(spec));
 }

@@ -8,6 +8,7 @@ mod exports;
 mod files;
 pub mod fleet;
 pub mod generated;
+pub mod history;
 pub mod operator;
 pub mod output;
 pub mod status;

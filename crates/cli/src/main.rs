@@ -7,7 +7,7 @@ use karpenter_health::{
     arguments::{Arguments, Command},
     check,
     cluster::{self, Target},
-    diagnose, generated, operator,
+    diagnose, generated, history, operator,
     output::{self, print},
     status, why,
 };
@@ -36,6 +36,7 @@ fn run(Arguments { cluster, command }: Arguments) -> Result<u8> {
         Command::Why(asked) => {
             return output::answer(why::run(&target()?, &asked)?, context(&asked.from)?, asked.output);
         }
+        Command::History(asked) => return output::timeline(&history::run(&target()?, &asked)?, &asked),
         Command::Operator { listen } => operator::run(&target()?, listen)?,
         Command::Snapshot { spec, output } => {
             let json = cluster::snapshot(&target()?, &spec.into_spec()?, |_| Question::Everything)?.to_json() + "\n";

@@ -8,11 +8,12 @@ use karpenter_health_api::KarpenterHealthStatus;
 use karpenter_health_change::{self as change, Outcome};
 use karpenter_health_diagnosis::why::{Answer, Verdict};
 use karpenter_health_fixes::Reader;
+use karpenter_health_history::{Source, Timeline};
 use karpenter_health_report as report;
 use serde::Serialize;
 
 use crate::{
-    arguments::{Check, CheckFormat, FailOn, FixAs, Format, Reporting},
+    arguments::{Check, CheckFormat, FailOn, FixAs, Format, History, Reporting},
     fleet::Verdicts,
 };
 
@@ -103,4 +104,12 @@ pub fn answer(mut answer: Answer, context: Option<String>, format: Format) -> Re
         Format::Json => pretty(&answer)?,
     })?;
     Ok(if answer.verdict == Verdict::Unknown { UNKNOWN } else { 0 })
+}
+
+pub fn timeline(timeline: &Timeline, asked: &History) -> Result<u8> {
+    print(&match asked.output {
+        Format::Text => report::render_timeline(timeline, asked.verbose),
+        Format::Json => pretty(timeline)?,
+    })?;
+    Ok(if timeline.source == Source::None { UNKNOWN } else { 0 })
 }

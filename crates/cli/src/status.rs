@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::{SignedDuration, Timestamp};
-use karpenter_health_api::{KarpenterHealth, KarpenterHealthStatus};
+use karpenter_health_api::{KarpenterHealth, KarpenterHealthSpec, KarpenterHealthStatus};
 use karpenter_health_cluster::text::list;
 use karpenter_health_collect::innermost_cause;
 use karpenter_health_diagnosis::make_fit_to_show;
@@ -64,12 +64,15 @@ fn verdict_of(object: KarpenterHealth, now: Timestamp) -> Result<Checked> {
         doubt(&mut status, "The operator has given no verdict yet.")?;
     } else if status.observed_generation != object.metadata.generation {
         doubt(&mut status, "The operator has not judged the present spec yet.")?;
-    } else if !is_paused && age.is_some_and(|age| age.unsigned_abs() > LEAST_SHELF_LIFE.max(3 * object.spec.interval()))
-    {
+    } else if !is_paused && age.is_some_and(|age| is_overdue(&object.spec, age)) {
         doubt(&mut status, "The operator has stopped checking, and what follows is its last verdict.")?;
     }
     make_fit_to_show(&mut status);
     Ok(Checked { status, age })
+}
+
+pub fn is_overdue(spec: &KarpenterHealthSpec, age: SignedDuration) -> bool {
+    age.unsigned_abs() > LEAST_SHELF_LIFE.max(3 * spec.interval())
 }
 
 fn doubt(status: &mut KarpenterHealthStatus, why: &str) -> Result<()> {

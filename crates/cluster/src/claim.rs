@@ -28,6 +28,15 @@ data! {
         pub vanished: Option<Timestamp>,
         /// Karpenter's reason, and since when.
         pub drift: Option<(String, Timestamp)>,
+        /// Why Karpenter has chosen to disrupt it. Releases before 1.2 do not say.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub disruption_reason: Option<String>,
+        /// When its drain is to be forced.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub forced_at: Option<Timestamp>,
+        /// Its drain has begun. Releases before 1.6 do not say.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub has_begun_draining: bool,
         pub is_consolidatable: bool,
         pub last_pod_event: Option<Timestamp>,
         pub expire_after: Option<String>,

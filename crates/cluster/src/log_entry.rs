@@ -21,15 +21,23 @@ data! {
         pub last_seen_about: Vec<(Subject, Timestamp)>,
         /// A line of it was too long, and its end was not read.
         pub is_cut: bool,
+        /// The first and the last time that pasted lines state. No rule minds their age.
+        #[serde(skip)]
+        pub stated_times: Option<(Timestamp, Timestamp)>,
     }
 
-    /// A node that the log shows being launched, and disrupted soon after.
+    /// A node that was launched, and disrupted soon after.
     pub struct Replacement {
         pub claim: String,
         pub launched: Timestamp,
         pub disrupted: Timestamp,
         /// In lower case.
         pub reason: String,
+        /// This and the next come only from the operator's record.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub drift: Option<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub workloads: Vec<String>,
     }
 }
 

@@ -7,7 +7,7 @@ use karpenter_health_api::Source;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Aws, Baseline, Fact, Facts, Gap, InstanceType, Kubernetes, LogEntry, Need, Pods, Replacement, data, needs,
+    Aws, Baseline, Fact, Facts, Gap, InstanceType, Kubernetes, LogEntry, Need, Past, Pods, Replacement, data, needs,
 };
 
 data! {
@@ -27,6 +27,8 @@ data! {
         pub cut_short: Vec<Gap>,
         #[serde(skip_serializing_if = "Baseline::is_empty")]
         pub baseline: Baseline,
+        #[serde(skip_serializing_if = "Past::is_empty")]
+        pub past: Past,
     }
 }
 

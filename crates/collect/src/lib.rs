@@ -5,18 +5,22 @@ mod change;
 mod kubernetes;
 mod log_cursor;
 mod logs;
+mod past;
 mod watch;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
-use karpenter_health_cluster::{Origin, Question, Read, Snapshot};
+use karpenter_health_cluster::{Origin, Question, Read, Replacement, Snapshot};
 use karpenter_health_symptoms::lasting_symptoms;
 use tokio::time::Instant;
 
 pub use aws::{PolicyScope, reader_policy};
-pub use kubernetes::{DiscoveryError, any_object, innermost_cause};
+pub use kubernetes::{
+    DiscoveryError, any_object, innermost_cause,
+    past::{HistoryObject, record as read_record, scan_history, traces as read_traces_in_events},
+};
 pub use watch::{WATCH_SECONDS, Watcher};
 
 /// Leaves time to diagnose and to write within 20 seconds.
@@ -29,6 +33,8 @@ pub struct Collector {
     nodes: kubernetes::NodeMemory,
     logs: Arc<logs::Tails>,
     aws: aws::Account,
+    /// None unless an operator records them.
+    replacements: std::sync::Mutex<Option<Vec<Replacement>>>,
 }
 
 impl Collector {
@@ -39,6 +45,7 @@ impl Collector {
             claims: Default::default(),
             nodes: Default::default(),
             aws: Default::default(),
+            replacements: Default::default(),
         }
     }
 
@@ -77,6 +84,7 @@ impl Collector {
         let ((), aws) = tokio::join!(further.read(&mut snapshot, |_| true), self.aws.read(&set_up, spec, deadline));
         aws.put_into(&mut snapshot);
         self.complete_sizes(&mut snapshot, spec).await;
+        self.read_past(&mut snapshot, spec, question).await;
         if matches!(question, Question::Change | Question::Everything) {
             snapshot.baseline.schemas = kubernetes::proposed::read_schemas(&self.client).await;
         }

@@ -12,9 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1;
 use karpenter_health_api::{KarpenterHealthSpec, Source};
 use karpenter_health_cluster::{
-    Fact, Gap, PodRefusal, Snapshot, SystemPod,
+    Fact, Gap, PodRefusal, Snapshot, SystemPod, Trace,
     time::{EVIDENCE_WINDOW, within},
 };
+use karpenter_health_history::traces_of_line;
 use karpenter_health_logs::{Digest, LineSplitter, MAX_ENTRIES, Turnover};
 use karpenter_health_releases::commits;
 use kube::api::LogParams;
@@ -33,6 +34,8 @@ const MAX_PODS: usize = 4;
 pub struct Tails {
     client: kube::Client,
     by_pod: Mutex<HashMap<String, Arc<Mutex<Tail>>>>,
+    /// The namespace and the pods whose logs were last read.
+    last_read: Mutex<(String, Vec<SystemPod>)>,
 }
 
 #[derive(Default)]
@@ -54,6 +57,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The kubelet's time, and the line without it.
+fn stamped(line: &[u8]) -> Option<(Timestamp, &[u8])> {
+    let end = line.iter().take(40).position(|byte| *byte == b' ')?;
+    Some((str::from_utf8(&line[..end]).ok()?.parse().ok()?, &line[end + 1..]))
+}
+
 fn commit_in(line: &[u8]) -> Option<String> {
     let (_, rest) = str::from_utf8(line).ok()?.split_once("\"commit\":")?;
     rest.trim_start_matches([' ', '"']).get(..7).map(Into::into)
@@ -70,7 +79,7 @@ fn worth_reading(pods: &[SystemPod]) -> Vec<&SystemPod> {
 
 impl Tails {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, by_pod: Mutex::default() }
+        Self { client, by_pod: Mutex::default(), last_read: Mutex::default() }
     }
 
     fn of(&self, pod: &SystemPod) -> Arc<Mutex<Tail>> {
@@ -105,6 +114,7 @@ impl Tails {
             (tail, gap.filter(|_| !is_standby))
         };
         let (wanted, mut release) = (worth_reading(pods), None);
+        self.point_at(&controller.namespace, if spec.skips(Source::Logs) { &[] } else { pods });
         for (pod, (tail, gap)) in wanted.iter().zip(join_all(wanted.iter().copied().map(read)).await) {
             let mut tail = lock(&tail);
             if pod.image == controller.image {
@@ -140,6 +150,43 @@ impl Tails {
             Some(PodRefusal { time: refusal.time.saturating_add(tail.clock_lag).ok()?, ..refusal })
         };
         lock(&self.by_pod).values().filter_map(of_tail).max_by_key(|refusal| refusal.time)
+    }
+
+    pub fn point_at(&self, namespace: &str, pods: &[SystemPod]) {
+        *lock(&self.last_read) = (namespace.into(), worth_reading(pods).into_iter().cloned().collect());
+    }
+
+    /// What the logs say of the ends of nodes. It is a read of its own, as it may reach further back than evidence does.
+    pub async fn traces(&self, since: Timestamp) -> Vec<Trace> {
+        let (namespace, pods) = lock(&self.last_read).clone();
+        let (api, mut traces) = (kube::Api::<v1::Pod>::namespaced(self.client.clone(), &namespace), Vec::new());
+        for pod in pods {
+            let params = LogParams {
+                container: Some(pod.container),
+                timestamps: true,
+                since_time: Some(since),
+                tail_lines: Some(FIRST_READ_LINES),
+                ..LogParams::default()
+            };
+            let read = async {
+                let (mut stream, mut splitter) =
+                    (pin!(api.log_stream(&pod.name, &params).await.ok()?), LineSplitter::default());
+                loop {
+                    let chunk = stream.fill_buf().await.ok().filter(|chunk| !chunk.is_empty())?;
+                    let length = chunk.len();
+                    splitter.feed(chunk, |line| {
+                        traces.extend(
+                            stamped(line)
+                                .into_iter()
+                                .flat_map(|(time, text)| traces_of_line(&String::from_utf8_lossy(text), time)),
+                        )
+                    });
+                    stream.consume_unpin(length);
+                }
+            };
+            let _: Result<Option<()>, _> = timeout(READ_TIME, read).await;
+        }
+        traces
     }
 
     async fn catch_up(&self, namespace: &str, pod: &SystemPod, tail: &Mutex<Tail>) -> kube::Result<()> {
@@ -211,11 +258,7 @@ impl Tail {
     }
 
     fn take(&mut self, line: &[u8], position: &mut Position) {
-        let stamped = line.iter().take(40).position(|byte| *byte == b' ').and_then(|end| {
-            let time: Timestamp = str::from_utf8(&line[..end]).ok()?.parse().ok()?;
-            Some((time, &line[end + 1..]))
-        });
-        let (time, text) = stamped.unwrap_or((position.0, line));
+        let (time, text) = stamped(line).unwrap_or((position.0, line));
         if self.cursor.advance(position, time, Timestamp::now()) {
             if self.commit.is_none() {
                 self.commit = commit_in(text);

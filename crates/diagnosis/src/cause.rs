@@ -30,6 +30,8 @@ pub struct Cause {
     pub is_beyond_state: bool,
     /// It is a Warning only because nobody needs the pools that it stops.
     pub is_idle: bool,
+    /// It is a Warning only because the pools that it stops are a small part of the cluster.
+    pub is_minor: bool,
     /// How many pods or nodes it stands for.
     pub count: Option<u64>,
 }
@@ -51,6 +53,7 @@ impl Cause {
             hides: Vec::new(),
             is_beyond_state: false,
             is_idle: false,
+            is_minor: false,
             count: None,
         }
     }
@@ -147,6 +150,6 @@ impl Cause {
     }
 
     pub fn stops_nodes(&self) -> bool {
-        self.severity == Severity::Error || self.is_idle
+        self.severity == Severity::Error || self.is_idle || self.is_minor
     }
 }

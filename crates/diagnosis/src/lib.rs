@@ -14,4 +14,4 @@ pub mod why;
 pub use model::iam::expected_requests;
 pub use rule::{Page, Rule};
 pub use rules::RULES;
-pub use verdict::{History, Verdict, diagnose, difference, invalid_spec, judge, make_fit_to_show, suspended};
+pub use verdict::{History, Verdict, Waiting, diagnose, difference, invalid_spec, judge, make_fit_to_show, suspended};

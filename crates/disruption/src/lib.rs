@@ -16,7 +16,7 @@ pub use judge::{Assessment, Behaviour, Judge, Sizing, Stage, Want};
 pub use pod::{eviction_cost, may_hold_its_node};
 
 /// A duration as Go writes it. None for `Never`, and for what does not parse.
-fn duration(text: &str) -> Option<jiff::SignedDuration> {
+pub fn duration(text: &str) -> Option<jiff::SignedDuration> {
     let units = [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
     let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
     let (mut rest, mut seconds) = (text.strip_prefix(['+', '-']).unwrap_or(text), 0.0);

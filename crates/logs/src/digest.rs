@@ -122,6 +122,10 @@ impl Digest {
         self.errors += 1;
         entry.count += 1;
         entry.is_cut |= record.is_cut();
+        if let Some(time) = record.stated_time() {
+            entry.stated_times =
+                Some(entry.stated_times.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+        }
         entry.last_seen = entry.last_seen.max(record.time);
         entry.order = self.errors;
         note_subject(entry, message.about, record.time);

@@ -16,6 +16,7 @@ const MAX_LINES: usize = 24;
 const LOGGER_AT: usize = r#"{"level":"INFO","time":"2026-03-09T02:16:12.884Z","#.len();
 const TIME: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9:]+)";
 
+static STATED_TIME: LazyLock<Regex> = LazyLock::new(|| regex(TIME));
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:\x1b|\^\[)\[[0-9;?]*[A-Za-z]|[\x00\x{feff}\x{fffd}]"));
 /// Quote marks, line numbers, `kubectl logs --prefix --timestamps`, and the container runtime's own prefix.
 static PREFIX: LazyLock<Regex> =
@@ -155,6 +156,12 @@ impl Record {
     /// A whole JSON line needs no wait for more.
     pub fn is_complete(&self) -> bool {
         matches!(self.lines.as_slice(), [line] if line.text.starts_with("{\"") && line.text.ends_with('}'))
+    }
+
+    /// The time in the line itself, if it came without one from the kubelet.
+    pub fn stated_time(&self) -> Option<Timestamp> {
+        let text = &self.lines.first().filter(|_| self.time == Timestamp::UNIX_EPOCH)?.text;
+        STATED_TIME.find(&text[..text.floor_char_boundary(160)])?.as_str().parse().ok()
     }
 
     pub fn is_cut(&self) -> bool {

@@ -66,7 +66,13 @@ impl Turnover {
         for word in line.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.') {
             let Some((claim, launched)) = self.young.remove(word) else { continue };
             if within(launched, disrupted, YOUTH) && self.replacements.iter().all(|known| known.claim != claim) {
-                self.replacements.push_back(Replacement { claim, launched, disrupted, reason: reason.clone() });
+                self.replacements.push_back(Replacement {
+                    claim,
+                    launched,
+                    disrupted,
+                    reason: reason.clone(),
+                    ..Replacement::default()
+                });
             }
         }
         self.replacements.drain(..self.replacements.len().saturating_sub(MAX_KEPT));

@@ -1,7 +1,7 @@
 //! A NodeClaim, of either API version.
 
 use jiff::Timestamp;
-use karpenter_health_cluster::{Condition, Labels, NodeClaim, condition, labels};
+use karpenter_health_cluster::{Condition, Labels, NodeClaim, condition, labels, text};
 use serde::Deserialize;
 
 use crate::{
@@ -26,7 +26,15 @@ struct Metadata {
     #[serde(default)]
     labels: Labels,
     #[serde(default)]
+    annotations: Annotations,
+    #[serde(default)]
     finalizers: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "karpenter.sh/nodeclaim-termination-timestamp")]
+    forced_at: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +74,11 @@ pub fn describe(ClaimObject { metadata, spec, status }: ClaimObject) -> Option<N
         initialized: since("Initialized"),
         deleted: metadata.deletion_timestamp,
         drift: held("Drifted").map(|state| (state.reason.clone(), state.last_transition_time)),
+        // In 1.2 only the message has it.
+        disruption_reason: held("DisruptionReason")
+            .map(|it| text::plain(if it.reason == "DisruptionReason" { &it.message } else { &it.reason }, 40)),
+        forced_at: metadata.annotations.forced_at.and_then(|time| time.parse().ok()),
+        has_begun_draining: condition(&status.conditions, "Drained").is_some(),
         is_consolidatable: held("Consolidatable").is_some(),
         last_pod_event: status.last_pod_event_time,
         expire_after: spec.expire_after,

@@ -1,11 +1,14 @@
 //! One Event as a finding appears, and one as it clears.
 
 use jiff::Timestamp;
-use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::MicroTime};
-use karpenter_health_api::{Finding, KarpenterHealth};
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use karpenter_health_api::{Finding, KarpenterHealth, REPORTER};
 use karpenter_health_cluster::text::shorten;
 use karpenter_health_diagnosis::{History, Verdict};
-use kube::{Resource, ResourceExt, api::ObjectMeta};
+use kube::{Resource, api::ObjectMeta};
 
 const MAX_NOTE_BYTES: usize = 1024;
 /// Kubernetes keeps the Events of cluster-scoped objects here.
@@ -18,21 +21,7 @@ pub fn of_changes(object: &KarpenterHealth, history: &History, verdict: &Verdict
     };
     let appeared = verdict.status.findings.iter().filter(|new| !new.ignored && !was_announced(new));
     let cleared = verdict.cleared.iter().filter(|old| !old.ignored);
-    let event = |kind: &str, reason: &str, note: String| Event {
-        metadata: ObjectMeta {
-            generate_name: Some(format!("{:.40}-", object.name_any().replace('.', "-"))),
-            ..ObjectMeta::default()
-        },
-        type_: Some(kind.into()),
-        reason: Some(reason.into()),
-        action: Some("Diagnose".into()),
-        note: Some(note),
-        regarding: Some(object.object_ref(&())),
-        event_time: Some(MicroTime(Timestamp::now())),
-        reporting_controller: Some("karpenterhealth.io/operator".into()),
-        reporting_instance: Some(shorten(instance, 128)),
-        ..Event::default()
-    };
+    let event = |kind: &str, reason: &str, note: String| about(object.object_ref(&()), kind, reason, note, instance);
     let warning = |new: &Finding| {
         let help = format!(" See: {}", new.help);
         event("Warning", &new.reason, shorten(&new.message, MAX_NOTE_BYTES - help.len()) + &help)
@@ -45,4 +34,20 @@ pub fn of_changes(object: &KarpenterHealth, history: &History, verdict: &Verdict
         )
     };
     appeared.map(warning).chain(cleared.map(normal)).collect()
+}
+
+pub fn about(object: ObjectReference, kind: &str, reason: &str, note: String, instance: &str) -> Event {
+    let name = object.name.as_deref().unwrap_or_default().replace('.', "-");
+    Event {
+        metadata: ObjectMeta { generate_name: Some(format!("{name:.40}-")), ..ObjectMeta::default() },
+        type_: Some(kind.into()),
+        reason: Some(reason.into()),
+        action: Some("Diagnose".into()),
+        note: Some(note),
+        regarding: Some(object),
+        event_time: Some(MicroTime(Timestamp::now())),
+        reporting_controller: Some(REPORTER.into()),
+        reporting_instance: Some(shorten(instance, 128)),
+        ..Event::default()
+    }
 }

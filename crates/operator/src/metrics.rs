@@ -5,20 +5,27 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use karpenter_health_api::{Finding, KarpenterHealthStatus, Source};
+use karpenter_health_api::{EndingCause, Finding, KarpenterHealthStatus, Source};
+use karpenter_health_diagnosis::Waiting;
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{family::Family, gauge::Gauge},
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 
 #[derive(Default)]
-pub struct Metrics(Mutex<BTreeMap<String, Checked>>);
+pub struct Metrics {
+    by_object: Mutex<BTreeMap<String, Checked>>,
+    /// By pool and cause, since this replica began to lead.
+    endings: Mutex<BTreeMap<(String, EndingCause), u64>>,
+}
 
 pub struct Checked {
     pub status: KarpenterHealthStatus,
     /// All of them, also those for which the status has no room.
     pub findings: Vec<Finding>,
+    /// By namespace and reason.
+    pub waiting_pods: BTreeMap<(String, &'static str), u64>,
     pub is_suspended: bool,
     /// None while the object is suspended or stalled.
     pub sources_up: Option<Vec<(Source, bool)>>,
@@ -26,6 +33,21 @@ pub struct Checked {
 
 /// For each object. Errors come first.
 const MAX_SUBJECTS: usize = 20;
+
+/// Past these, the rest are counted together under an empty name.
+const MAX_NAMESPACES: usize = 100;
+const MAX_ENDING_SERIES: usize = 1000;
+
+pub fn by_namespace(waiting: &[Waiting]) -> BTreeMap<(String, &'static str), u64> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    waiting.iter().for_each(|it| *counts.entry((it.namespace(), it.reason)).or_default() += it.count);
+    let (mut counts, mut bounded) = (Vec::from_iter(counts), BTreeMap::new());
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    for (rank, ((namespace, reason), count)) in counts.into_iter().enumerate() {
+        *bounded.entry((if rank < MAX_NAMESPACES { namespace } else { "" }.into(), reason)).or_default() += count;
+    }
+    bounded
+}
 
 type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
 
@@ -36,12 +58,27 @@ fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Vec<(&'static str
 
 impl Metrics {
     pub fn by_object(&self) -> MutexGuard<'_, BTreeMap<String, Checked>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_object.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn endings(&self) -> MutexGuard<'_, BTreeMap<(String, EndingCause), u64>> {
+        self.endings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn count_ending(&self, pool: &str, cause: EndingCause) {
+        let (mut endings, key) = (self.endings(), (pool.to_owned(), cause));
+        let has_room = endings.len() < MAX_ENDING_SERIES || endings.contains_key(&key);
+        *endings.entry(if has_room { key } else { (String::new(), cause) }).or_default() += 1;
+    }
+
+    pub fn clear(&self) {
+        self.by_object().clear();
+        self.endings().clear();
     }
 
     pub fn render(&self) -> String {
         let mut registry = Registry::with_prefix("karpenter_health");
-        let [build, karpenter, conditions, suspended, counts, subjects, affected, sources, checks] = [
+        let [build, karpenter, conditions, suspended, counts, subjects, affected, waiting, sources, checks] = [
             ("build_info", "1, with the operator's version"),
             ("karpenter_info", "1, with the version of the Karpenter that was found"),
             ("condition", "1 for the status that a condition has, and 0 for the other two"),
@@ -49,6 +86,7 @@ impl Metrics {
             ("finding", "The number of findings about the running release"),
             ("finding_info", "1 for each of the first findings that count, with its subject and its pools"),
             ("affected", "The number of pods or nodes that the findings of a reason are about"),
+            ("waiting_pods", "The number of pods in a namespace that wait because of the findings of a reason"),
             ("source_up", "Whether every read of a source succeeded in the last check"),
             ("last_check_timestamp_seconds", "When the last check ended"),
         ]
@@ -58,8 +96,13 @@ impl Metrics {
             family
         });
         build.get_or_create(&labels([("version", env!("CARGO_PKG_VERSION"))])).set(1);
+        let endings = Family::<_, Counter>::default();
+        for ((pool, cause), count) in self.endings().iter() {
+            endings.get_or_create(&labels([("pool", pool), ("cause", &format!("{cause:?}"))])).inc_by(*count);
+        }
+        registry.register("node_endings", "The number of nodes that have ended", endings);
         let mut are_up: BTreeMap<Source, bool> = BTreeMap::new();
-        for (name, Checked { status, findings, is_suspended, sources_up }) in self.by_object().iter() {
+        for (name, Checked { status, findings, waiting_pods, is_suspended, sources_up }) in self.by_object().iter() {
             suspended.get_or_create(&labels([("name", name)])).set((*is_suspended).into());
             for (condition, state) in status
                 .conditions
@@ -105,6 +148,11 @@ impl Metrics {
                     ("ignored", &ignored),
                 ]);
                 counts.get_or_create(&labels).inc();
+            }
+            for ((namespace, reason), count) in waiting_pods {
+                waiting
+                    .get_or_create(&labels([("name", name), ("namespace", namespace), ("reason", reason)]))
+                    .set((*count).try_into().unwrap_or(i64::MAX));
             }
             sources_up.iter().for_each(|(source, is_up)| *are_up.entry(*source).or_insert(true) &= is_up);
             if let Some(time) = &status.last_check_time {

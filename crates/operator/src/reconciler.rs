@@ -12,7 +12,7 @@ use std::{
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use karpenter_health_api::{
-    Finding, InvalidSpec, KarpenterHealth, KarpenterHealthSpec, KarpenterHealthStatus, REQUESTED_AT, Source,
+    Finding, InvalidSpec, KarpenterHealth, KarpenterHealthSpec, KarpenterHealthStatus, REQUESTED_AT, Source, Unchecked,
 };
 use karpenter_health_cluster::Snapshot;
 use karpenter_health_collect::{Collector, WATCH_SECONDS, Watcher};
@@ -33,8 +33,10 @@ use tokio::time::{Instant, sleep};
 use crate::{
     flapping::Flapping,
     liveness::Liveness,
-    metrics::{Checked, Metrics},
+    metrics::{self, Checked, Metrics},
+    notices::Notices,
     parse_leniently,
+    recorder::{Recorder, Trouble},
     schedule::{Backoff, Due, RECHECK, Schedule, Triggers},
     shared_reads::{self, Read, SharedReads},
     writer::{Error, Writer},
@@ -46,7 +48,9 @@ const BETWEEN_CHECKS: Duration = Duration::from_secs(2);
 
 struct Reconciler {
     writer: Writer,
-    collector: Collector,
+    collector: Arc<Collector>,
+    notices: Notices,
+    recording_trouble: Arc<Trouble>,
     watcher: Watcher,
     reads: SharedReads,
     metrics: Arc<Metrics>,
@@ -69,13 +73,22 @@ struct Memory {
 }
 
 pub async fn run(client: kube::Client, metrics: Arc<Metrics>, liveness: Arc<Liveness>, identity: String) {
-    let (collector, writer) = (Collector::new(client.clone()), Writer::new(client, identity));
+    let (collector, writer) = (Arc::new(Collector::new(client.clone())), Writer::new(client.clone(), identity.clone()));
+    let recorder = Recorder {
+        client: client.clone(),
+        collector: collector.clone(),
+        metrics: metrics.clone(),
+        trouble: Arc::default(),
+        last_check: writer.last_check().await,
+    };
     let watching = watcher::Config::default().timeout(WATCH_SECONDS);
     let controller = Controller::new_with(writer.objects(), watching, ApiResource::erase::<KarpenterHealth>(&()));
     let reconciler = Arc::new(Reconciler {
         writer,
         watcher: Watcher::new(&collector),
         collector,
+        notices: Notices::default(),
+        recording_trouble: recorder.trouble.clone(),
         reads: SharedReads::default(),
         metrics,
         liveness,
@@ -113,6 +126,8 @@ pub async fn run(client: kube::Client, metrics: Arc<Metrics>, liveness: Arc<Live
         });
     tokio::select! {
         () = reconciling => {}
+        () = recorder.run() => {}
+        () = reconciler.notices.send(&client, &identity) => {}
         () = reconciler.forget_deleted(&store) => {}
     }
 }
@@ -148,6 +163,7 @@ impl Reconciler {
             let exists = |name: &str| objects.iter().any(|object| object.metadata.name.as_deref() == Some(name));
             self.watcher.keep_only(exists);
             self.writer.keep_only(exists);
+            self.notices.keep_only(exists);
             self.metrics.by_object().retain(|name, _| exists(name));
             self.objects().retain(|uid, _| objects.iter().any(|object| object.metadata.uid.as_ref() == Some(uid)));
             let keys = Vec::from_iter(objects.iter().map(|object| shared_reads::key(&parse_leniently(object).0.spec)));
@@ -199,6 +215,11 @@ impl Reconciler {
             Err(why) => invalid_spec(&object.spec, why, &history, Timestamp::now()),
         };
         let status = &mut verdict.status;
+        // These are no part of the verdict, so they change no condition.
+        let troubles =
+            [self.recording_trouble.lock().unwrap_or_else(PoisonError::into_inner).clone(), self.notices.trouble()];
+        let unchecked = |message| Unchecked { source: Source::Kubernetes.to_string(), message };
+        status.unchecked.extend(troubles.into_iter().flatten().filter(|_| matches!(read, Ok(Some(_)))).map(unchecked));
         status.observed_generation = object.metadata.generation;
         status.conditions.iter_mut().for_each(|condition| condition.observed_generation = object.metadata.generation);
         status.last_handled_reconcile_at = triggers.requested_at.clone();
@@ -284,7 +305,7 @@ impl Reconciler {
     fn conclude(
         &self,
         object: &KarpenterHealth,
-        Verdict { status, findings, unlisted, .. }: Verdict,
+        Verdict { status, findings, unlisted, waiting, .. }: Verdict,
         snapshot: Option<&Snapshot>,
         due: &Due,
         triggers: Triggers,
@@ -303,7 +324,9 @@ impl Reconciler {
         (memory.backoff, memory.unlisted) = (Backoff::default(), unlisted);
         let schedule =
             Schedule::after(memory.schedule.as_ref(), due, triggers, object.spec.interval(), sooner, has_failed_reads);
-        let checked = Checked { status, findings, is_suspended: object.spec.suspend, sources_up };
+        let waiting_pods = metrics::by_namespace(&waiting);
+        self.notices.set(object.name_any(), waiting);
+        let checked = Checked { status, findings, waiting_pods, is_suspended: object.spec.suspend, sources_up };
         self.metrics.by_object().insert(object.name_any(), checked);
         memory.schedule.insert(schedule).wait()
     }
@@ -312,6 +335,6 @@ impl Reconciler {
 impl Drop for Reconciler {
     /// Only the leader has metrics.
     fn drop(&mut self) {
-        self.metrics.by_object().clear();
+        self.metrics.clear();
     }
 }

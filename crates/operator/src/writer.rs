@@ -54,6 +54,12 @@ impl Writer {
         Api::all_with(self.client.clone(), &ApiResource::erase::<KarpenterHealth>(&()))
     }
 
+    /// When any operator last recorded a check.
+    pub async fn last_check(&self) -> Option<jiff::Timestamp> {
+        let objects = timeout(REQUEST_TIME, self.objects().list(&Default::default())).await.ok()?.ok()?;
+        objects.iter().filter_map(|object| object.data["status"]["lastCheckTime"].as_str()?.parse().ok()).max()
+    }
+
     /// As the API server has it now, with whatever it dropped of the last status.
     pub async fn current(&self, name: &str) -> Result<Option<DynamicObject>, Error> {
         let mut current = timeout(REQUEST_TIME, self.objects().get_opt(name)).await??;

@@ -1,15 +1,19 @@
 //! The answer of `why`.
 
+use karpenter_health_cluster::text::list;
 use karpenter_health_diagnosis::why::{Answer, Details, NodeDetails, PodDetails, PoolAnswer, Verdict};
 use karpenter_health_fixes::Reader;
 
-use crate::layout::{BOLD, GREEN, RED, Report, YELLOW};
+use crate::{
+    layout::{BOLD, GREEN, RED, Report, YELLOW},
+    timeline,
+};
 
 /// The answer, then a row for each pool or blocker, then the smallest change that would help.
 pub fn render_answer(answer: &Answer, reader: &Reader) -> String {
     let style = match answer.verdict {
         Verdict::Unschedulable | Verdict::Blocked => RED,
-        Verdict::Ignored | Verdict::Waiting | Verdict::Unknown => YELLOW,
+        Verdict::Ignored | Verdict::Evicted | Verdict::Gone | Verdict::Waiting | Verdict::Unknown => YELLOW,
         _ => GREEN,
     };
     let likely = if answer.confidence.is_some() { " (likely)" } else { "" };
@@ -21,6 +25,12 @@ pub fn render_answer(answer: &Answer, reader: &Reader) -> String {
         Some(Details::Pod(pod)) => report.pod(pod),
         Some(Details::Node(node)) => report.node(node),
         None => report.lines.push(String::new()),
+    }
+    if let Some(ending) = &answer.ending {
+        let detail = if answer.of_node().is_some() { format!(". {}", ending.message) } else { String::new() };
+        report.section("Cause", [timeline::cause(ending) + &detail]);
+        report.section("Node", Some(timeline::described(ending)).filter(|node| !node.is_empty()));
+        report.section("Carried", (!ending.workloads.is_empty()).then(|| list(&ending.workloads, 12)));
     }
     report.section_with_code("Fix", reader.lines(&answer.steps));
     let expires = answer.of_node().and_then(|node| node.expires);

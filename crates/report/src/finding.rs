@@ -4,7 +4,7 @@ use karpenter_health_api::{Evidence, Finding, Severity};
 use karpenter_health_cluster::text::{list, shorten};
 use karpenter_health_fixes::Reader;
 
-use crate::layout::{BOLD, DIM, RED, Report, YELLOW};
+use crate::layout::{BOLD, DIM, RED, Report, YELLOW, counted};
 
 const SHORT_PROOF: usize = 2;
 const SHORT_DETAIL_BYTES: usize = 190;
@@ -47,9 +47,34 @@ impl Report {
                 || finding.since.0.duration_since(changed.time.0).as_hours() < RECENT_HOURS
         });
         self.section("Changed", changed.map(|changed| changed.message.clone()));
-        self.section("Pools", (finding.pools.len() > usize::from(!is_verbose)).then(|| list(&finding.pools, 9)));
+        self.section(
+            "Logged",
+            finding.occurrences.as_ref().map(|it| match it.first.as_ref().zip(it.last.as_ref()) {
+                Some((first, last)) if first != last => {
+                    format!("{} times, from {:.0} to {:.0}", it.count, first.0, last.0)
+                }
+                times => {
+                    counted(it.count.unsigned_abs() as usize, "time")
+                        + &times.map(|(at, _)| format!(", at {:.0}", at.0)).unwrap_or_default()
+                }
+            }),
+        );
+        self.section("Costs", cost(finding, is_verbose));
         self.section("More", [format!("{}{}", finding.help, if is_verbose { "" } else { ", and -v" })]);
     }
+}
+
+/// A Warning about a workload has said all this in its first line.
+fn cost(finding: &Finding, is_verbose: bool) -> Option<String> {
+    let pools = (!finding.pools.is_empty()).then(|| format!("NodePool {}", list(&finding.pools, 9)));
+    let pods = finding.waiting_pods.map(|count| {
+        format!("{} in {}", counted(count.unsigned_abs() as usize, "waiting pod"), list(&finding.namespaces, 5))
+    });
+    let is_news = is_verbose
+        || finding.severity == Severity::Error
+        || finding.pools.len() > 1
+        || (pools.is_some() && pods.is_some());
+    Some(Vec::from_iter(pools.into_iter().chain(pods)).join("; ")).filter(|cost| is_news && !cost.is_empty())
 }
 
 /// The first piece from each source comes before the second from any.

@@ -1,9 +1,9 @@
 //! What someone paged at night reads: the cluster, the verdict, each cause, and then what could not be checked.
 
-use crate::layout::{BOLD, DIM, GREEN, RED, Report, YELLOW};
+use crate::layout::{BOLD, DIM, GREEN, RED, Report, YELLOW, counted};
 use anstyle::Style;
 use jiff::SignedDuration;
-use karpenter_health_api::{KarpenterHealthStatus, KarpenterInfo};
+use karpenter_health_api::{KarpenterHealthStatus, KarpenterInfo, PoolStatus};
 use karpenter_health_cluster::text::list;
 use karpenter_health_fixes::Reader;
 
@@ -35,6 +35,9 @@ pub fn render_verdict(Checked { status, age }: &Checked, reader: &Reader, is_ver
     }));
     status.findings.iter().for_each(|finding| report.finding(finding, reader, is_verbose));
     report.lines.extend(status.omitted_findings.map(|count| format!("\n{count} more findings are left out.")));
+    if is_verbose {
+        report.pools_and_resolved(status);
+    }
     report.unchecked(status);
     report.finish()
 }
@@ -64,7 +67,7 @@ fn summary(status: &KarpenterHealthStatus) -> (Style, &'static str, String) {
     }
 }
 
-fn span(age: SignedDuration) -> String {
+pub(crate) fn span(age: SignedDuration) -> String {
     match age.as_secs() {
         seconds @ ..120 => format!("{seconds}s"),
         120..7200 => format!("{}m", age.as_mins()),
@@ -95,6 +98,35 @@ pub fn render_fleet(rows: &[(String, Result<Checked, String>)]) -> String {
 }
 
 impl Report {
+    fn pools_and_resolved(&mut self, status: &KarpenterHealthStatus) {
+        let of_pool = |pool: &PoolStatus| {
+            let state = match pool.can_launch {
+                Some(true) => "can launch",
+                Some(false) => "cannot launch",
+                None => "not known",
+            };
+            let counts = [(pool.nodes, "node"), (pool.waiting_pods, "waiting pod")]
+                .map(|(count, noun)| Some(counted(count?.try_into().ok()?, noun)));
+            (
+                pool.name.clone(),
+                vec![
+                    Vec::from_iter([Some(state.into()), pool.reason.clone()].into_iter().chain(counts).flatten())
+                        .join(", "),
+                ],
+            )
+        };
+        self.table(["POOL", "STATE"], status.pools.iter().map(of_pool).collect());
+        if !status.resolved.is_empty() {
+            self.heading("Resolved");
+        }
+        for it in &status.resolved {
+            self.item(&format!(
+                "{} of {}, from {:.0} to {:.0}. {}",
+                it.reason, it.subject, it.since.0, it.resolved_at.0, it.message
+            ));
+        }
+    }
+
     fn unchecked(&mut self, status: &KarpenterHealthStatus) {
         let mut by_message: Vec<(&str, Vec<&str>)> = Vec::new();
         for gap in &status.unchecked {

@@ -14,6 +14,7 @@ use crate::process::{self, Output};
 use crate::{Rig, aws, tools, wait};
 
 /// The collection of `KarpenterHealth` objects.
+pub const HISTORIES: &str = "/apis/karpenterhealth.io/v1alpha1/karpenterhistories";
 pub const HEALTHS: &str = "/apis/karpenterhealth.io/v1alpha1/karpenterhealths";
 /// The one that [`Rig::watch`] creates and [`Rig::status`] reads.
 pub const DEFAULT_HEALTH: &str = "/apis/karpenterhealth.io/v1alpha1/karpenterhealths/default";
@@ -45,10 +46,12 @@ impl Rig {
         Status::parse(&output.stdout).with_context(|| format!("{output:#?}"))
     }
 
-    /// Installs the CRD that the binary prints.
+    /// Installs the CRDs that the binary prints.
     pub fn install_crd(&self) -> Result<()> {
-        let crd = serde_saphyr::from_str(&self.run(&["crd"])?.success()?)?;
-        self.cluster.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd)?;
+        for crd in serde_saphyr::from_multiple(&self.run(&["crd"])?.success()?)? {
+            self.cluster.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd)?;
+        }
+        wait::until("the history to be served", || self.cluster.get(&format!("{HISTORIES}?limit=1")))?;
         wait::until("the CRD to be served", || self.cluster.get(&format!("{HEALTHS}?limit=1"))).map(drop)
     }
 

@@ -84,18 +84,23 @@ fn with_aws_silent_the_log_still_names_a_likely_cause() -> Result<()> {
 }
 
 #[test]
-fn a_malformed_object_costs_only_itself() -> Result<()> {
+fn a_malformed_claim_costs_only_itself_and_a_malformed_class_is_named() -> Result<()> {
     let mut rig = Rig::shared(&scenarios::ignored_aws_auth())?;
     let nonsense = json!({"spec": {"template": 7, "subnetSelectorTerms": "all"}, "status": {"conditions": "fine"}});
-    let kinds =
-        [("karpenter.sh/v1", "NodePool"), ("karpenter.sh/v1", "NodeClaim"), ("karpenter.k8s.aws/v1", "EC2NodeClass")];
-    let malformed = kinds.map(|(version, kind)| rig.scene().object(version, kind, "a-malformed-one", nonsense.clone()));
-    rig.change(|world| world.extra.extend(malformed))?;
-
+    let [claim, class] = [("karpenter.sh/v1", "NodeClaim"), ("karpenter.k8s.aws/v1", "EC2NodeClass")]
+        .map(|(version, kind)| rig.scene().object(version, kind, "a-malformed-one", nonsense.clone()));
+    rig.change(|world| world.extra.push(claim))?;
     let _operator = rig.watch(json!({}))?;
     for status in [rig.diagnose(&[])?, rig.wait_for_ready("False")?] {
         expect::only_cause(&status, "NodesReady", "NodeRoleNotAuthorized", &[]);
     }
+
+    rig.change(|world| world.extra.push(class))?;
+    let status = rig.diagnose(&[])?;
+    assert!(
+        status.json["unchecked"].to_string().contains("spec.subnetSelectorTerms of EC2NodeClass a-malformed-one"),
+        "{status:?}"
+    );
     Ok(())
 }
 

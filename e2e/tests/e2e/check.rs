@@ -115,7 +115,7 @@ fn unusable_input_is_refused_with_its_file_and_line_before_any_cluster_is_asked(
         folder.path().join("pool.yaml"),
         "kind: NodePool\nmetadata:\n  name: {{ .Values.name }}\n  {{- end }}\n",
     )?;
-    let output = process::run(product::offline()?.args(["check", "-f"]).arg(folder.path()))?;
+    let output = process::run(product::offline()?.args(["check", "-f"]).arg(folder.path().join("pool.yaml")))?;
     expect::refusal(&output, &["pool.yaml", "line 3", "helm template"]);
     Ok(())
 }

@@ -54,7 +54,7 @@ fn a_helm_release_is_judged_by_what_flux_would_install() -> Result<()> {
     let patches =
         json!({"postRenderers": [{"kustomize": {"patches": [{"target": {"kind": "Deployment"}, "patch": selector}]}}]});
     gives(&rig, helm_release(patches), 1, "ControllerUnschedulable")?;
-    gives(&rig, helm_release(json!({"values": {"settings": null}})), 3, "clusterName is required")?;
+    gives(&rig, helm_release(json!({"values": {"settings": {"clusterName": ""}}})), 3, "clusterName is required")?;
     gives(&rig, helm_release(json!({"valuesFrom": [{"kind": "Secret", "name": "values"}]})), 3, "no Secret is read")?;
     gives(&rig, helm_release(json!({"chart": {"spec": {"version": "1.15.0"}}})), 3, "was judged with 1.14.1")
 }
@@ -84,7 +84,7 @@ fn so_are_an_application_of_argo_cd_and_a_release_of_terraform() -> Result<()> {
     gives(&rig, plan("warn", json!({})), 1, "ControllerSettingsInvalid")?;
     gives(&rig, plan("warn", json!({"after_unknown": {"values": true}})), 3, "known only after apply")?;
     gives(&rig, plan("warn", json!({"after_sensitive": {"set": [{"value": true}]}})), 3, "holds a sensitive value")?;
-    gives(&rig, plan("", json!({"actions": ["delete"], "after": null})), 1, "ControllerNotFound")
+    gives(&rig, plan("", json!({"actions": ["delete"], "after": null})), 1, "KarpenterNotFound")
 }
 
 #[test]

@@ -78,7 +78,8 @@ fn a_spread_is_judged_by_where_its_pods_run() -> Result<()> {
     let spread = json!({"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": labels}});
     let narrow =
         json!({"spec": {"template": {"spec": {"requirements": [{"key": ZONE, "operator": "In", "values": [own]}]}}}});
-    rig.cluster.plant([waiting_pod(&rig, json!({"topologySpreadConstraints": [spread]}))])?;
+    let waiting = waiting_pod(&rig, json!({"topologySpreadConstraints": [spread]}));
+    rig.cluster.plant([merged(waiting, json!({"metadata": {"labels": labels}}))])?;
     rig.cluster.patch("/apis/karpenter.sh/v1/nodepools/default", &narrow)?;
     assert_eq!(rig.diagnose(&[])?.warnings(), [""; 0]);
 

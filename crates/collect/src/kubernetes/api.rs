@@ -38,6 +38,7 @@ pub struct Collection {
     resource: String,
     namespace: Option<String>,
     is_beyond_the_chart: bool,
+    may_be_absent: bool,
 }
 
 impl Collection {
@@ -50,12 +51,18 @@ impl Collection {
             resource: resource.into(),
             namespace: namespace.map(Into::into),
             is_beyond_the_chart: false,
+            may_be_absent: false,
         }
     }
 
     /// For an object whose name the chart cannot know, so that no install may read it unless somebody has granted that.
     pub fn beyond_the_chart_if(self, is_beyond_the_chart: bool) -> Self {
         Self { is_beyond_the_chart, ..self }
+    }
+
+    /// For a resource whose CRD may not be installed.
+    pub fn absent_if_not_found(self) -> Self {
+        Self { may_be_absent: true, ..self }
     }
 
     fn failure(&self, verb: &str, error: &kube::Error) -> Gap {
@@ -251,7 +258,9 @@ impl<'a> Api<'a> {
         match timeout_at(self.deadline.min(Instant::now() + REQUEST_TIME), read).await {
             Ok(Ok(value)) => Ok(Some(value)),
             // A list of nothing is empty. One that is not found came from something else, such as a proxy.
-            Ok(Err(kube::Error::Api(status))) if status.code == 404 && verb == "get" => Ok(None),
+            Ok(Err(kube::Error::Api(status))) if status.code == 404 && (verb == "get" || from.may_be_absent) => {
+                Ok(None)
+            }
             Ok(Err(error)) => Err(from.failure(verb, &error)),
             Err(_) => Err(Gap::failed(Source::Kubernetes, format!("{verb} {} timed out", from.resource))),
         }

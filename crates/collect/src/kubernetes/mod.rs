@@ -14,6 +14,7 @@ mod further;
 mod item_stream;
 mod lease;
 mod nodes;
+pub mod past;
 mod pods;
 pub mod proposed;
 mod refusals;
@@ -48,6 +49,16 @@ pub async fn read(
     let (mut cluster, folders) = read_all(&api, spec, question, memory).await?;
     folders.put_into(&mut cluster);
     Ok((cluster, api.into_left_out(), folders))
+}
+
+pub async fn controller_and_pods(
+    client: &kube::Client,
+    spec: &KarpenterHealthSpec,
+) -> Option<(Controller, Vec<SystemPod>)> {
+    let api = Api::new(client);
+    let controller = controller::discover(&api, spec).await.ok()?.peek()?.clone();
+    let pods = controller::pods(&api, &controller).await.0.peek()?.clone();
+    Some((controller, pods))
 }
 
 async fn read_all(

@@ -31,6 +31,8 @@ pub struct Correlation {
     /// The places of those that have effects, and the pods that any holds.
     with_effects: BTreeSet<usize>,
     held_pods: HashSet<Subject>,
+    /// The reason and the subject of each that is confined to pools which are not judged.
+    pub set_aside: HashSet<(&'static str, String)>,
     /// What each rule could not tell.
     pub unknowns: Vec<(&'static Rule, Unknown)>,
 }
@@ -54,8 +56,8 @@ pub fn correlate(cx: &Context, rules: &[&'static Rule]) -> Correlation {
             }
         }
     }
-    reach::lower_idle_errors(cx, &mut found.causes);
     found.account_for_blocked_rules(cx);
+    found.weigh(cx);
     found
 }
 
@@ -67,8 +69,8 @@ pub fn prove(cx: &Context, rules: &[&'static Rule]) -> Correlation {
 /// As [`prove`], with each cause weighed by its reach and each fact that is missing accounted for.
 pub fn prove_and_weigh(cx: &Context, rules: &[&'static Rule]) -> Correlation {
     let mut found = Correlation::proven(cx, rules);
-    reach::lower_idle_errors(cx, &mut found.causes);
     found.account_for_blocked_rules(cx);
+    found.weigh(cx);
     found
 }
 
@@ -88,6 +90,21 @@ impl Correlation {
             found.unknowns.extend(proof.unknowns.into_iter().chain(unfinished.err()).map(|unknown| (*rule, unknown)));
         }
         found
+    }
+
+    fn weigh(&mut self, cx: &Context) {
+        let set_aside = reach::weigh(cx, &mut self.causes);
+        if !set_aside.is_empty() {
+            self.set_aside = set_aside.iter().map(|cause| (cause.reason, cause.subject.to_string())).collect();
+            self.places = self
+                .causes
+                .iter()
+                .zip(0..)
+                .map(|(cause, place)| ((cause.reason, cause.subject.clone()), place))
+                .collect();
+            self.with_effects =
+                (0..self.causes.len()).filter(|place| !self.causes[*place].effects.is_empty()).collect();
+        }
     }
 
     /// Returns the symptoms for which no rule has a cause.

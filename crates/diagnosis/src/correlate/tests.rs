@@ -216,7 +216,10 @@ fn two_faults_with_their_symptoms_give_two_findings_and_ignoring_one_leaves_the_
         });
         let ignore = vec![Ignore { reason: reasons[0].0.into(), ..Ignore::default() }];
         let checked = check_with(&KarpenterHealthSpec { ignore, ..Default::default() }, |healthy| *healthy = world);
-        assert_eq!(checked.condition("Ready"), ("False", reasons[1].0), "{:#?}", checked.0.findings);
+        // A sold-out pool that has few of the nodes is a Warning.
+        let error = Some(reasons[1].0).filter(|reason| *reason != provisioning::capacity::RULE.reason);
+        let ready = Some(checked.condition("Ready")).filter(|(status, _)| *status != "True");
+        assert_eq!(ready, error.map(|reason| ("False", reason)), "{:#?}", checked.0.findings);
         let mut found =
             Vec::from_iter(checked.0.findings.iter().map(|finding| (finding.reason.as_str(), finding.pools.clone())));
         found.sort();

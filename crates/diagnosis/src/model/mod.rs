@@ -36,6 +36,8 @@ pub struct Context<'a> {
     pub other_symptoms: Vec<Symptom>,
     /// The release to judge in place of the running one.
     pub target: Option<Version>,
+    /// The pools that are judged. None is all of them.
+    pub judged: &'a [String],
     /// Stands in for a version that the image does not state.
     expected: Option<Version>,
     audit: OnceCell<Known<iam::Audit<'a>>>,
@@ -106,6 +108,7 @@ impl<'a> Context<'a> {
             symptoms: Vec::new(),
             other_symptoms: Vec::new(),
             target: None,
+            judged: &[],
             expected: None,
             audit: OnceCell::new(),
             paths: OnceCell::new(),

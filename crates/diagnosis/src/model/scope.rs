@@ -63,6 +63,23 @@ impl<'a> Context<'a> {
         is_class_ready && pool.deleted.is_none() && !is_failing(&pool.conditions, "Ready") && !self.is_static(pool)
     }
 
+    pub fn judging(self, judged: &'a [String]) -> Self {
+        Self { judged, ..self }
+    }
+
+    pub fn is_judged(&self, pool: &NodePool) -> bool {
+        self.judged.is_empty() || self.judged.contains(&pool.name)
+    }
+
+    pub fn judged_pools(&self) -> impl Iterator<Item = &'a NodePool> {
+        self.k8s.own_pools().filter(|pool| self.is_judged(pool))
+    }
+
+    /// The number of the pool's claims. None if that was not read, or is not in the snapshot.
+    pub fn nodes_of(&self, pool: &str) -> Option<u64> {
+        Some(self.k8s.claims.peek()?.by_pool.as_ref()?.get(pool).map_or(0, |claims| claims.count))
+    }
+
     /// A static pool keeps its number of nodes, and serves no waiting pod.
     pub fn is_static(&self, pool: &NodePool) -> bool {
         pool.replicas.is_some() && self.version().is_ok_and(behaviour::knows_static_pools)

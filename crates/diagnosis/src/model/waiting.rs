@@ -48,6 +48,14 @@ impl<'a> Context<'a> {
         self.waiting_pods().get(*self.demand().places.get(name)?)
     }
 
+    /// The pool that a waiting pod names, or else the one that comes nearest to taking it.
+    pub fn pool_meant_for(&self, pod: &Subject) -> Option<String> {
+        let Subject::Pod(name) = pod else { return None };
+        let waiting = self.waiting_pod(name)?;
+        let nearest = || waiting.fits.iter().min_by_key(|(_, fit)| fit.distance()).map(|(pool, _)| pool.name.clone());
+        waiting.first.needs().named_pool().or_else(nearest)
+    }
+
     pub fn is_awaited(&self, pool: &NodePool) -> bool {
         self.demand().awaited.contains(pool.name.as_str())
     }

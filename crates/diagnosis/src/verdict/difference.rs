@@ -63,7 +63,8 @@ impl Difference {
         old_gap_matters: impl Fn(&Rule, &Gap) -> bool,
     ) {
         let rules = Vec::from_iter(RULES.iter().copied().filter(|rule| rule.prove.is_some()).filter(is_compared));
-        let [before, after] = [before, after].map(|snapshot| Context::new(snapshot, spec.expected_version()));
+        let [before, after] =
+            [before, after].map(|snapshot| Context::new(snapshot, spec.expected_version()).judging(&spec.node_pools));
         let [old, new] = [&before, &after].map(|cx| prove_and_weigh(cx, &rules));
         let known = HashSet::<_>::from_iter(old.unknowns.iter().map(|(rule, unknown)| (rule.reason, unknown)));
         let is_new = |(rule, unknown): &(&Rule, Unknown)| !known.contains(&(rule.reason, unknown));

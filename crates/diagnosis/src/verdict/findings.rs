@@ -1,16 +1,23 @@
 //! Causes as findings: what each explains, which are ignored, and their order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use karpenter_health_api::{Finding, FindingKey, Ignore, KarpenterHealthSpec, Severity};
-use karpenter_health_cluster::text::{self, distinct};
+use karpenter_health_api::{Finding, FindingKey, Ignore, KarpenterHealthSpec, Occurrences, Severity};
+use karpenter_health_cluster::{
+    LogEntry,
+    text::{self, distinct},
+};
 use karpenter_health_fixes::Reader;
 use karpenter_health_symptoms::{Area, Symptom};
 
-use super::{changed, ownership};
+use super::{
+    changed,
+    owners::{self, Waiting, WaitingPods},
+    ownership,
+};
 use crate::{
     RULES,
     cause::Cause,
@@ -26,19 +33,27 @@ pub struct Findings {
     pub list: Vec<Finding>,
     /// Its own area, and then those in which its symptoms show.
     areas: BTreeMap<FindingKey, Vec<Area>>,
+    /// Those that keep their pools from launching, whatever their severity.
+    pub stopping_nodes: BTreeSet<FindingKey>,
+    pub waiting: BTreeMap<FindingKey, Vec<Waiting>>,
 }
 
 impl Findings {
     pub fn add_all(&mut self, cx: &Context, correlation: &Correlation) {
         let of_pods: HashMap<_, _> =
             cx.symptoms.iter().filter(|it| it.is_of_a_waiting_pod()).map(|it| (&it.subject, it)).collect();
+        let waiting_pods = WaitingPods::of(cx);
         for cause in &correlation.causes {
             let symptoms: Vec<_> = match cause.effects[..] {
                 [] => cause.pods.iter().filter_map(|pod| of_pods.get(pod).copied()).collect(),
                 _ => cx.symptoms.iter().filter(|symptom| correlate::explains(cx, cause, symptom)).collect(),
             };
             let shown_in = symptoms.iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.sign.area());
-            self.add(finding(cx, cause, &symptoms), [cause.area].into_iter().chain(shown_in));
+            let (mut finding, waiting) = (finding(cx, cause, &symptoms), waiting_pods.held_by(cause, &symptoms));
+            (finding.waiting_pods, finding.namespaces) = owners::cost(&waiting);
+            self.stopping_nodes.extend(cause.stops_nodes().then(|| finding.key()));
+            self.waiting.extend((!waiting.is_empty()).then(|| (finding.key(), waiting)));
+            self.add(finding, [cause.area].into_iter().chain(shown_in));
         }
     }
 
@@ -96,7 +111,10 @@ pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Fin
             .map(|it| text::quote(it, 200))
             .unique()
             .collect(),
-        pools: pools.map(|pool| text::plain(&pool.name, 253)).collect(),
+        waiting_pods: None,
+        namespaces: Vec::new(),
+        occurrences: occurrences(cx, symptoms),
+        pools: pools.filter(|pool| cx.is_judged(pool)).map(|pool| text::plain(&pool.name, 253)).collect(),
         count: cause.count.and_then(|count| count.try_into().ok()),
         changed: changed::last_change(cx, cause, symptoms).filter(|_| cx.target.is_none()),
         fix: Reader::default().text(&steps),
@@ -107,6 +125,18 @@ pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Fin
         stale: false,
         target_version: cx.target.map(String::from),
     }
+}
+
+/// A live log's counts change with every line, and so would the status.
+fn occurrences(cx: &Context, symptoms: &[&Symptom]) -> Option<Occurrences> {
+    let is_its = |entry: &&LogEntry| cx.is_pasted() && symptoms.iter().any(|symptom| symptom.quote == entry.text);
+    let entries = Vec::from_iter(cx.snapshot.logs.present().flatten().filter(is_its));
+    let times = || entries.iter().filter_map(|entry| entry.stated_times);
+    Some(Occurrences {
+        count: entries.iter().map(|entry| entry.count).sum::<u64>().try_into().ok().filter(|count| *count > 0)?,
+        first: times().map(|(first, _)| Time(first)).min(),
+        last: times().map(|(_, last)| Time(last)).max(),
+    })
 }
 
 pub(super) fn covers(ignore: &Ignore, finding: &Finding, now: Timestamp) -> bool {

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use karpenter_health_api::{Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus, Source};
-use karpenter_health_cluster::{Gap, Unknown};
+use karpenter_health_api::{
+    Confidence, Finding, FindingKey, KarpenterHealthSpec, KarpenterHealthStatus, Resolved, Source,
+};
+use karpenter_health_cluster::{Gap, Unknown, text};
 use karpenter_health_symptoms::Area;
 
 use super::{Verdict, findings::Findings};
@@ -20,6 +22,7 @@ pub struct History {
     pub recent: Vec<FindingKey>,
 }
 
+const MAX_RESOLVED: usize = 20;
 const RECOVERING: &str = "This looks repaired, and Karpenter has not recovered yet. It was: ";
 
 impl History {
@@ -105,6 +108,22 @@ impl History {
         Area::every().find(shown_in).or(of_rule).unwrap_or(Area::Controller)
     }
 
+    /// Those that have just cleared come before those that had.
+    pub(super) fn resolved(&self, cleared: &[Finding], now: Timestamp) -> Vec<Resolved> {
+        let resolved = |old: &Finding| Resolved {
+            reason: old.reason.clone(),
+            severity: old.severity,
+            subject: text::shorten(&old.subject, 200),
+            message: text::shorten(old.message.trim_start_matches(RECOVERING), 400),
+            proof: old.evidence.first().map(|seen| text::shorten(&seen.detail, 300)),
+            pools: old.pools.iter().take(3).map(|pool| text::shorten(pool, 63)).collect(),
+            since: old.since.clone(),
+            resolved_at: Time(now),
+        };
+        let counted = cleared.iter().filter(|old| !old.ignored && old.target_version.is_none());
+        counted.map(resolved).chain(self.previous.resolved.iter().cloned()).take(MAX_RESOLVED).collect()
+    }
+
     pub(super) fn dated(&self, mut conditions: Vec<Condition>, now: Timestamp) -> Vec<Condition> {
         for condition in &mut conditions {
             let unchanged = self.previous.condition(&condition.type_).filter(|old| old.status == condition.status);
@@ -116,7 +135,14 @@ impl History {
     pub(super) fn paused(&self, conditions: Vec<Condition>, now: Timestamp) -> Verdict {
         let mut status = KarpenterHealthStatus { conditions: self.dated(conditions, now), ..self.previous.clone() };
         status.findings.iter_mut().for_each(|finding| finding.stale = true);
-        Verdict { findings: status.findings.clone(), status, cleared: Vec::new(), unlisted: self.unlisted.clone() }
+        (status.pools, status.omitted_pools) = Default::default();
+        Verdict {
+            findings: status.findings.clone(),
+            status,
+            cleared: Vec::new(),
+            waiting: Vec::new(),
+            unlisted: self.unlisted.clone(),
+        }
     }
 }
 
@@ -142,7 +168,9 @@ pub(super) fn could_be_seen(old: &Finding, cx: &Context, run: &Correlation) -> b
         Unknown::Gap(gap) => is_skipped(gap),
         Unknown::Undecidable => false,
     });
-    !is_hidden && !was_not_read_again(old, cx, run)
+    let is_set_aside =
+        run.set_aside.iter().any(|(reason, subject)| (*reason, subject) == (old.reason.as_str(), &old.subject));
+    !is_hidden && !is_set_aside && !was_not_read_again(old, cx, run)
 }
 
 fn cites(finding: &Finding, gap: &Gap) -> bool {

@@ -10,7 +10,7 @@ const MAX_EVIDENCE: usize = 10;
 const MAX_POOLS: usize = 20;
 const MAX_UNCHECKED: usize = 20;
 const MAX_FIX_BYTES: usize = 12_000;
-/// The rest of a status is bounded by 25 KB.
+/// The rest of a status is bounded by 70 KB.
 const FINDINGS_BYTES: usize = 95_000;
 
 /// The first finding of each reason is given room before the second of any, so that a crowd hides no other fault.

@@ -6,17 +6,22 @@ pub mod difference;
 mod findings;
 mod history;
 mod limits;
+mod owners;
 mod ownership;
 #[cfg(test)]
 mod pasted_tests;
+mod pools;
 #[cfg(test)]
 mod refutation_tests;
 mod shown;
 mod starting;
 #[cfg(test)]
+mod team_tests;
+#[cfg(test)]
 mod tests;
 
 pub use history::History;
+use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use karpenter_health_api::{
@@ -24,6 +29,7 @@ use karpenter_health_api::{
 };
 use karpenter_health_cluster::{Credentials, Gap, Snapshot, Unknown, text};
 use karpenter_health_releases::behaviour::NEWEST;
+pub use owners::Waiting;
 pub use shown::make_fit_to_show;
 
 use crate::{
@@ -41,6 +47,8 @@ pub struct Verdict {
     pub cleared: Vec<Finding>,
     /// Earlier findings that the status does not list, although they were not seen to clear.
     pub unlisted: Vec<Finding>,
+    /// Each workload that waits, with the first finding that holds it.
+    pub waiting: Vec<Waiting>,
 }
 
 pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> KarpenterHealthStatus {
@@ -48,7 +56,7 @@ pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &Histo
 }
 
 pub fn judge(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> Verdict {
-    let cx = Context::new(snapshot, spec.expected_version());
+    let cx = Context::new(snapshot, spec.expected_version()).judging(&spec.node_pools);
     let today = correlate::correlate(&cx, RULES);
     let target = spec.upgrade_target().filter(|_| !cx.is_pasted()).map(|target| Context::upgraded(snapshot, target));
     let upgraded = target.as_ref().map(|target| correlate::prove(target, BEFORE_AN_UPGRADE));
@@ -69,6 +77,7 @@ pub fn judge(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History)
         ..KarpenterHealthStatus::default()
     };
     limits::apply(&mut status, &found.list);
+    pools::add(&mut status, &cx, &found);
     let left_the_status = history.earlier().filter(|old| !status.findings.iter().any(|new| new.key() == old.key()));
     let asked =
         left_the_status.filter_map(|old| Some((old, history::run_behind(old, spec, &today, upgraded.as_ref())?)));
@@ -77,7 +86,14 @@ pub fn judge(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History)
         let is_gone = !found.has(old) && history::could_be_seen(old, &cx, run);
         if is_gone { &mut cleared } else { &mut unlisted }.push(old.clone());
     }
-    Verdict { status, findings: found.list, cleared, unlisted }
+    status.resolved = history.resolved(&cleared, cx.now);
+    let counted = found.list.iter().filter(|finding| !finding.ignored);
+    let waiting = counted
+        .filter_map(|finding| found.waiting.remove(&finding.key()))
+        .flatten()
+        .unique_by(|it| it.pod.clone())
+        .collect();
+    Verdict { status, findings: found.list, cleared, unlisted, waiting }
 }
 
 /// Keeps what was last found, so that resuming repeats no Event.
@@ -139,7 +155,8 @@ fn unchecked(snapshot: &Snapshot, runs: [Option<&Correlation>; 2]) -> Vec<Unchec
     let is_cut = snapshot.logs.present().flatten().any(|entry| entry.is_cut);
     let cut =
         is_cut.then(|| Gap::out_of_sight(Source::Logs, "An error's line was cut at 64 KiB, so its end was not read"));
-    let gaps = snapshot.gaps().into_iter().chain(of_rules).chain(cut);
+    let gaps =
+        snapshot.gaps().into_iter().chain(snapshot.kubernetes.volumes.gaps().cloned()).chain(of_rules).chain(cut);
     let mut unchecked: Vec<_> =
         gaps.map(|gap| Unchecked { source: gap.source.to_string(), message: text::quote(&gap.message, 400) }).collect();
     unchecked.sort();

@@ -13,9 +13,21 @@ fn as_prose(prose: &mut String) {
 }
 
 pub(super) fn clean(finding: &mut Finding) {
-    let Finding { reason, subject, help, pools, target_version, message, explains, evidence, changed, fix, .. } =
-        finding;
-    [reason, subject, help].into_iter().chain(pools).chain(target_version).for_each(as_name);
+    let Finding {
+        reason,
+        subject,
+        help,
+        pools,
+        target_version,
+        message,
+        explains,
+        evidence,
+        changed,
+        fix,
+        namespaces,
+        ..
+    } = finding;
+    [reason, subject, help].into_iter().chain(pools).chain(namespaces).chain(target_version).for_each(as_name);
     [message]
         .into_iter()
         .chain(explains)
@@ -35,6 +47,11 @@ pub fn make_fit_to_show(status: &mut KarpenterHealthStatus) {
     status.conditions.iter_mut().flat_map(|it| [&mut it.reason, &mut it.message]).for_each(as_prose);
     status.unchecked.iter_mut().flat_map(|it| [&mut it.source, &mut it.message]).for_each(as_prose);
     status.operator.iter_mut().flat_map(|it| &mut it.warning).for_each(as_prose);
+    status.pools.iter_mut().flat_map(|it| it.reason.iter_mut().chain([&mut it.name])).for_each(as_name);
+    for it in &mut status.resolved {
+        [&mut it.reason, &mut it.subject].into_iter().chain(&mut it.pools).for_each(as_name);
+        it.proof.iter_mut().chain([&mut it.message]).for_each(as_prose);
+    }
     if let Some(it) = &mut status.karpenter {
         let optional = [
             &mut it.version,

@@ -20,6 +20,9 @@ pub struct Answer {
     pub fix: String,
     /// The same fix as data.
     pub steps: Vec<Step>,
+    /// For a node that is gone or leaving, and for its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<karpenter_health_api::Ending>,
     #[serde(flatten)]
     pub details: Option<Details>,
 }
@@ -67,6 +70,8 @@ pub enum Verdict {
     Leaving,
     Stays,
     Unmanaged,
+    Gone,
+    Evicted,
     #[default]
     Unknown,
 }

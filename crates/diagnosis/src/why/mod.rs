@@ -3,7 +3,9 @@
 mod answer;
 mod node;
 mod obstacles;
+mod past;
 mod pod;
+mod team;
 #[cfg(test)]
 mod tests;
 

@@ -3,11 +3,11 @@
 use karpenter_disruption::{Assessment, Blocker, Reason, Want};
 use karpenter_health_api::Step;
 use karpenter_health_cluster::{
-    Known, ManagedNode, Snapshot, Subject,
+    Known, ManagedNode, NodeClaim, Snapshot, Subject, Word,
     time::{minutes, within},
 };
 
-use super::{Answer, BlockerAnswer, Verdict, answer::shown, obstacles::Obstacles};
+use super::{Answer, BlockerAnswer, Verdict, answer::shown, obstacles::Obstacles, past};
 use crate::{
     model::Context,
     rules::disruption::{self, remedy},
@@ -18,11 +18,15 @@ use crate::{
 pub fn why_node(snapshot: &Snapshot, name: &str) -> Option<Answer> {
     let (cx, subject) = (Context::new(snapshot, None), Subject::Node(name.into()));
     let answer = match cx.fleet().map(|fleet| (fleet, fleet.managed_named(name))) {
-        Ok((_, Some(node))) => answer(&cx, node),
-        Ok((fleet, None)) => fleet.node_named(name).map(|_| {
+        Ok((_, Some(node))) => answer(&cx, node).map(|answer| with_its_ending(&cx, node, answer)),
+        Ok((fleet, None)) if fleet.node_named(name).is_none() => return past::gone_node(&cx, name),
+        Ok(_) => {
             Ok(Answer::new(&subject, Verdict::Unmanaged, "It has no NodeClaim, so Karpenter will never remove it."))
-        })?,
-        Err(unknown) => Err(unknown),
+        }
+        // The record may be open to somebody who cannot list the nodes, but a name may have been used again.
+        Err(unknown) => past::gone_node(&cx, name)
+            .filter(|it| it.ending.iter().any(|it| it.node.claim.as_deref() == Some(name)))
+            .ok_or(unknown),
     };
     Some(answer.unwrap_or_else(|unknown| Answer::unknown(&subject, unknown)))
 }
@@ -96,6 +100,16 @@ fn answer(cx: &Context, node: ManagedNode) -> Known<Answer> {
     } else {
         answer
     })
+}
+
+fn with_its_ending(cx: &Context, node: ManagedNode, answer: Answer) -> Answer {
+    let coming = match cx.assess(node).map(|it| it.want) {
+        _ if node.deleted().is_some() => None,
+        _ if answer.verdict != Verdict::Leaving => return answer,
+        Ok(Want::Disrupt(reason)) => Some(Word::Disrupted(format!("{reason:?}"))),
+        _ => Some(Word::Repaired),
+    };
+    answer.ended_by(past::of_claim(cx, &NodeClaim { deleted: node.deleted(), ..node.claim.clone() }, coming))
 }
 
 fn wants(cx: &Context, node: ManagedNode, want: Want) -> String {

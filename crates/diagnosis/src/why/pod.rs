@@ -9,7 +9,7 @@ use karpenter_health_cluster::{
 };
 use karpenter_scheduling::{Applicant, Fit, Judge, Objection, Plan, Scheduler, Site, Surroundings};
 
-use super::{Answer, PoolAnswer, Said, Verdict, answer::shown, obstacles::Obstacles};
+use super::{Answer, PoolAnswer, Said, Verdict, answer::shown, obstacles::Obstacles, past, team};
 use crate::{
     model::{Context, Overruling},
     rules::{provisioning, scheduling},
@@ -25,6 +25,12 @@ pub fn why_pod(snapshot: &Snapshot, name: &str) -> Option<Answer> {
     let others = cluster.or_all_placed(&cluster.asked_pods);
     let answer = match (cluster.pod_named(name), cluster.pending_pods.gap().or(others.gap())) {
         (Some(member), _) => answer(&cx, &subject, member),
+        (None, _)
+            if others.peek().is_some()
+                && let Some(answer) = past::gone_pod(&cx, name) =>
+        {
+            Ok(answer)
+        }
         (None, Some(gap)) => Err(Unknown::Gap(gap.clone())),
         (None, None) if others.is_unread() => {
             Ok(Answer::new(&subject, Verdict::Unknown, "Its pods are not in this snapshot.")
@@ -50,11 +56,23 @@ pub fn placement<'a>(snapshot: &'a Snapshot, batch: &[Member<'a>]) -> Option<Pla
 fn answer<'a>(cx: &Context<'a>, subject: &Subject, member: Member<'a>) -> Known<Answer> {
     let pod = member.pod;
     if let Place::On(node) | Place::Finished(node) = &pod.place {
-        return Ok(Answer::new(
-            subject,
-            Verdict::Scheduled,
-            format!("It is on the node {node}, so Karpenter has nothing to do for it."),
-        ));
+        let stays = || {
+            Answer::new(
+                subject,
+                Verdict::Scheduled,
+                format!("It is on the node {node}, so Karpenter has nothing to do for it."),
+            )
+        };
+        return Ok(past::placed_pod(cx, subject, member, node).unwrap_or_else(stays));
+    }
+    let said = |refusal: &PodRefusal| Said { message: shown(&refusal.words), time: refusal.time };
+    let mut details = PodDetails {
+        karpenter_says: cx.k8s.refusals.peek(&pod.name).map(said),
+        scheduler_says: pod.scheduler_says.as_ref().map(shown),
+        pools: Vec::new(),
+    };
+    if let Some(answer) = cx.k8s.pools.gap().and_then(|gap| team::from_events(cx, subject, member, gap)) {
+        return Ok(Answer { details: Some(Details::Pod(details)), ..answer });
     }
     cx.pools()?;
     let around = cx.surroundings();
@@ -85,12 +103,7 @@ fn answer<'a>(cx: &Context<'a>, subject: &Subject, member: Member<'a>) -> Known<
         }
         _ => by_its_pools(cx, &obstacles, subject, member, &fits),
     };
-    let said = |refusal: &PodRefusal| Said { message: shown(&refusal.words), time: refusal.time };
-    let details = PodDetails {
-        karpenter_says: cx.k8s.refusals.peek(&pod.name).map(said),
-        scheduler_says: pod.scheduler_says.as_ref().map(shown),
-        pools: fits.iter().map(|(pool, fit)| of_pool(cx, pool, fit)).collect(),
-    };
+    details.pools = fits.iter().map(|(pool, fit)| of_pool(cx, pool, fit)).collect();
     Ok(Answer { details: Some(Details::Pod(details)), ..answer })
 }
 

@@ -36,9 +36,13 @@ fn a_real_fault_pages_once_and_fills_the_dashboard() -> Result<()> {
     let rig = Rig::shared(&scenarios::renamed_release())?;
     let folder = tempfile::tempdir_in(rig.folder())?;
     write_rules(&rig, folder.path(), &["--set=prometheusRule.error.for=1s,prometheusRule.absent.for=1s"])?;
-    // A pod that no pool takes fills the last panel.
+    // A pod that no pool takes and a node that ends fill the last panels.
+    crate::history::plant(&rig, "ends", json!([]))?;
     rig.cluster.plant([crate::waiting_pods::waiting_pod(&rig, json!({"nodeSelector": {"taem": "web"}}))])?;
     let operator = rig.watch(json!({}))?;
+    crate::history::wait_for_roster(&rig, "default-ends")?;
+    rig.cluster.delete(&format!("{}/default-ends", e2e::live::CLAIMS))?;
+    wait::until_true("its ending", || Ok(operator.metric("karpenter_health_node_endings_total", &[])?.is_some()))?;
     // A second object sees the same fault, and must not page again.
     rig.create_health("second", json!({}))?;
     let prometheus = Prometheus::start(&rig, folder.path(), operator.port)?;

@@ -1,3 +1,4 @@
+use itertools::Itertools;
 use karpenter_health_api::Source;
 use karpenter_health_cluster::{Replacement, Trouble};
 
@@ -9,7 +10,7 @@ pub const RULE: Rule = Rule {
     page: Page {
         meaning: "A pool's nodes are disrupted within minutes of their launch, and so are the ones that replace them. \
             It is a Warning.",
-        proof: "The log's last 15 minutes show young nodes being disrupted, and then more that were launched after \
+        proof: "The last 15 minutes of the record or the log show young nodes being disrupted, and then more that were launched after \
             that: 3 for drift, or for consolidation 6 and a fifth of the pool. One wave after an edit, and the \
             removal of empty nodes, are left alone.",
         fix: "For drift, stop whatever keeps changing the pool, the class or the instances. For consolidation, \
@@ -22,7 +23,6 @@ pub const RULE: Rule = Rule {
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    cx.snapshot.logs.gaps().next().map_or(Ok(()), |gap| Err(Unknown::Gap(gap.clone())))?;
     for (pool, reason) in cx.pools()?.into_iter().flat_map(|pool| [(pool, "drifted"), (pool, "underutilized")]) {
         let is_its =
             |young: &&Replacement| young.reason == reason && Subject::pool_of_claim(&young.claim) == pool.into();
@@ -40,7 +40,12 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         }
         let drifted = cx.troubled(Trouble::DriftedYoung).unwrap_or_default().remove(pool.name.as_str());
         let drift = drifted.into_iter().flatten().find_map(|node| Some(node.claim.drift.as_ref()?.0.as_str()));
-        let drift = drift.filter(|_| reason == "drifted");
+        let drift = commonest(again.iter().filter_map(|young| young.drift.as_deref()))
+            .or(drift)
+            .filter(|_| reason == "drifted");
+        let moved = commonest(again.iter().flat_map(|young| &young.workloads).map(String::as_str))
+            .filter(|_| reason != "drifted");
+        let driver = moved.map(|workload| format!(" The pods of {workload} move most often.")).unwrap_or_default();
         let lives = again.iter().take(3).map(|young| {
             format!("{} was launched at {:.0}, and disrupted at {:.0}", young.claim, young.launched, young.disrupted)
         });
@@ -48,14 +53,24 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         proof.add(
             super::of_pool(
                 &pool.name,
-                format!("Young nodes of NodePool {} are replaced again and again, as {reason}{why}.", pool.name),
+                format!(
+                    "Young nodes of NodePool {} are replaced again and again, as {reason}{why}.{driver}",
+                    pool.name
+                ),
             )
             .counting(young.len())
-            .seen_all(Source::Logs, lives)
+            .seen_all(
+                if again.iter().any(|young| !young.workloads.is_empty()) { Kubernetes } else { Source::Logs },
+                lives,
+            )
             .fix(advice(reason, drift)),
         );
     }
-    Ok(())
+    cx.snapshot.logs.gaps().next().map_or(Ok(()), |gap| Err(Unknown::Gap(gap.clone())))
+}
+
+fn commonest<'n>(names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+    names.counts().into_iter().max_by_key(|(name, count)| (*count, std::cmp::Reverse(*name))).map(|(name, _)| name)
 }
 
 fn advice(reason: &str, drift: Option<&str>) -> &'static str {
@@ -86,6 +101,7 @@ pub mod tests {
             launched: ago(*launched),
             disrupted: ago(*disrupted),
             reason: reason.into(),
+            ..Replacement::default()
         }));
     }
 
@@ -99,6 +115,17 @@ pub mod tests {
     #[test]
     fn a_loop_is_named_by_its_drift() {
         check(fault).warns(&RULE).mentions(&["SecurityGroupDrift"]);
+    }
+
+    #[test]
+    fn the_record_names_the_workload_that_keeps_moving() {
+        check(|world| {
+            replace(world, "underutilized", &[(14, 13), (12, 11), (10, 9), (8, 7), (6, 5), (4, 3), (2, 1)]);
+            world.replacements.iter_mut().for_each(|young| young.workloads = vec!["Job/apps/report".into()]);
+            world.replacements[3].workloads.insert(0, "Deployment/apps/api".into());
+        })
+        .warns(&RULE)
+        .mentions(&["Job/apps/report move most"]);
     }
 
     #[test]

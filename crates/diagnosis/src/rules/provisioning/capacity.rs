@@ -6,8 +6,8 @@ pub const RULE: Rule = Rule {
     reason: "InsufficientCapacity",
     area: Area::Provisioning,
     page: Page {
-        meaning: "EC2 has none of the instance types that a pool allows. A Warning unless a pod that the pool could take \
-                  stays Pending.",
+        meaning: "EC2 has none of the instance types that a pool allows. A Warning, unless pods wait and the pools that it stops \
+                  hold at least half of the judged pools' nodes, or are all of them.",
         proof: "Fleet errors recur, and name no quota, full subnet, other VPC or missing Spot role.",
         fix: "Allow more instance types and zones, and on-demand beside Spot.",
         example: pinned!("InsufficientCapacity"),

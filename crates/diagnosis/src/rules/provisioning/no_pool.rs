@@ -4,7 +4,8 @@ pub const RULE: Rule = Rule {
     reason: "NoNodePool",
     area: Area::Provisioning,
     page: Page {
-        meaning: "There is no NodePool, so Karpenter launches nothing. Always a Warning.",
+        meaning: "There is no NodePool, so Karpenter launches nothing, which is a Warning. It is an Error if \
+                  `spec.nodePools` names a pool that does not exist.",
         proof: "The list of NodePools is empty, Auto Mode's aside. Karpenter's `no nodepools found` proves \
             nothing, as it also means that none is ready.",
         fix: "Create an EC2NodeClass and a NodePool.",
@@ -16,7 +17,21 @@ pub const RULE: Rule = Rule {
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    if cx.pools()?.is_empty() {
+    let pools = cx.pools()?;
+    for name in cx.judged.iter().filter(|name| pools.iter().all(|pool| pool.name != **name)) {
+        proof.add(
+            Cause::confirmed(
+                Subject::Pool(name.clone()),
+                format!("There is no NodePool {name}, which is to be judged."),
+            )
+            .seen(
+                Kubernetes,
+                format!("The cluster has {} NodePools: {}", pools.len(), list(pools.iter().map(|pool| &pool.name), 8)),
+            )
+            .fix("Create that NodePool, or correct its name in spec.nodePools or --node-pools."),
+        );
+    }
+    if pools.is_empty() {
         proof.add(
             Cause::confirmed(cx.deployment_subject(), "There is no NodePool, so Karpenter launches nothing.")
                 .warning()
