@@ -14,7 +14,8 @@ chooses = $(if $(ONLY),$(foreach word,$(subst $(comma), ,$(ONLY)),$(findstring $
 LIVE_PROGRAMS := $(LIVE_RELEASES:%=karpenter-%) \
   $(if $(strip $(call chooses,report-5-helm-left-the-crds-at-1-0 report-5-the-conversion-webhook-is-in-another-namespace)),karpenter-1.0.8) \
   $(if $(strip $(call chooses,flux-holds-workloads-through-an-upgrade flux-holds-workloads-until-the-repair \
-    flux-fails-at-once-with-the-documented-expressions flux-passes-only-a-verdict-on-the-present-spec)), \
+    flux-fails-at-once-with-the-documented-expressions flux-passes-only-a-verdict-on-the-present-spec \
+    flux-holds-only-the-team-whose-pool-is-broken)), \
     karpenter-1.8.2 karpenter-1.15.0 source-controller kustomize-controller) \
   $(if $(strip $(call chooses,compare-flux)),karpenter-1.15.0 source-controller kustomize-controller helm-controller)
 

@@ -139,4 +139,14 @@ impl Live<'_> {
     pub fn interrupt(&self, instance: &str) -> Result<()> {
         self.rig.aws.http.text("POST", "/live/interrupt", Some(&json!(instance))).map(drop).context(RigFault)
     }
+
+    /// Sends the queue a health event for it.
+    pub fn retire(&self, instance: &str) -> Result<()> {
+        self.rig.aws.http.text("POST", "/live/retire", Some(&json!(instance))).map(drop).context(RigFault)
+    }
+
+    /// Terminates it without a word to Karpenter.
+    pub fn lose(&self, instance: &str) -> Result<()> {
+        self.rig.aws.http.text("POST", "/live/lose", Some(&json!(instance))).map(drop).context(RigFault)
+    }
 }

@@ -74,7 +74,7 @@ class Compute:
                     instance["Tags"] = list({tag["Key"]: tag for tag in instance["Tags"] + call.input["Tags"]}.values())
                 return call.reply({})
             case "ec2:TerminateInstances":
-                return call.reply({"TerminatingInstances": list(map(self._terminate, call.input["InstanceIds"]))})
+                return call.reply({"TerminatingInstances": list(map(self.terminate, call.input["InstanceIds"]))})
         return None
 
     def launch_error(self, template: Json, is_spot: bool) -> Json | None:
@@ -181,7 +181,7 @@ class Compute:
         self.launched_with[instance["InstanceId"]] = data
         return str(instance["InstanceId"])
 
-    def _terminate(self, instance_id: str) -> Json:
+    def terminate(self, instance_id: str) -> Json:
         instance = self.instances[instance_id]
         before, instance["State"] = instance["State"], {"Name": "terminated"}
         return {"InstanceId": instance_id, "PreviousState": before, "CurrentState": instance["State"]}

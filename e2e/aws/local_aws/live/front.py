@@ -63,6 +63,10 @@ class Front:
                 return json_reply(list(self._checked.values()))
             case "/live/interrupt":
                 self._interruptions.warn_of(request.get_json())
+            case "/live/retire":
+                self._interruptions.announce_retirement_of(request.get_json())
+            case "/live/lose":
+                self.compute.terminate(request.get_json())
             case "/live/reset":
                 self._reset()
             case _:

@@ -13,15 +13,17 @@ class Interruptions:
         self._bodies: queue.Queue[str] = queue.Queue()
 
     def warn_of(self, instance: str) -> None:
-        event = {
-            "version": "0",
-            "account": ACCOUNT,
-            "region": REGION,
-            "source": "aws.ec2",
-            "detail-type": "EC2 Spot Instance Interruption Warning",
-            "detail": {"instance-id": instance, "instance-action": "terminate"},
-        }
-        self._bodies.put(json.dumps(event))
+        detail = {"instance-id": instance, "instance-action": "terminate"}
+        self._send("aws.ec2", "EC2 Spot Instance Interruption Warning", detail)
+
+    def announce_retirement_of(self, instance: str) -> None:
+        affected = [{"entityValue": instance}]
+        detail = {"service": "EC2", "eventTypeCategory": "scheduledChange", "affectedEntities": affected}
+        self._send("aws.health", "AWS Health Event", detail)
+
+    def _send(self, source: str, kind: str, detail: Json) -> None:
+        origin = {"version": "0", "account": ACCOUNT, "region": REGION, "source": source}
+        self._bodies.put(json.dumps(origin | {"detail-type": kind, "detail": detail}))
 
     def receive(self, seconds: int) -> Json:
         try:

@@ -5,6 +5,7 @@ mod churn;
 mod cold;
 mod cost;
 mod crowded;
+mod endings;
 mod fleet;
 mod idle;
 mod logs;
@@ -26,7 +27,7 @@ use self::sheet::Sheet;
 
 type Measure = fn(&mut Sheet) -> Result<()>;
 
-const ROWS: [(&str, Measure); 14] = [
+const ROWS: [(&str, Measure); 15] = [
     ("cold", cold::measure),
     ("scale", scale::measure),
     ("waiting", waiting::measure),
@@ -34,6 +35,7 @@ const ROWS: [(&str, Measure); 14] = [
     ("reaction", reaction::measure),
     ("idle", idle::measure),
     ("churn", churn::measure),
+    ("endings", endings::measure),
     ("logs", logs::measure),
     ("check", check::measure),
     ("repository", repository::measure),

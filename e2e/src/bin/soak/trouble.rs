@@ -3,8 +3,8 @@
 use anyhow::Result;
 use e2e::aws::SERVICES;
 use e2e::cluster::Relay;
-use e2e::product::HEALTHS;
-use e2e::world::log;
+use e2e::product::{HEALTHS, HISTORIES};
+use e2e::world::{Claim, log};
 use e2e::{Fault, Rig};
 use fastrand::Rng;
 use serde_json::json;
@@ -27,6 +27,9 @@ pub enum Trouble {
     NetworkIsCut,
     IamThrottles,
     OddObject,
+    NodeEnds,
+    HistoryIsEdited,
+    HistoryIsDeleted,
 }
 
 impl Trouble {
@@ -50,6 +53,9 @@ impl Trouble {
             Self::NetworkIsCut,
             Self::IamThrottles,
             Self::OddObject,
+            Self::NodeEnds,
+            Self::HistoryIsEdited,
+            Self::HistoryIsDeleted,
         ];
         all[random.usize(..all.len())]
     }
@@ -95,6 +101,23 @@ impl Trouble {
                     spec,
                 )])?;
             }
+            Self::NodeEnds => rig.cluster.plant(rig.scene().node_claim(
+                "default-brief",
+                "default",
+                &rig.ids.instances[0],
+                Claim::Starting,
+            ))?,
+            Self::HistoryIsEdited => {
+                let names = rig
+                    .cluster
+                    .list(HISTORIES)?
+                    .into_iter()
+                    .filter_map(|it| it["metadata"]["name"].as_str().map(String::from));
+                for name in names {
+                    rig.cluster.patch(&format!("{HISTORIES}/{name}"), &json!({"spec": {"content": "[{"}}))?;
+                }
+            }
+            Self::HistoryIsDeleted => drop(rig.cluster.delete(HISTORIES)?),
             // A second pool, as the lasting cause counts only while the first one uses its class.
             Self::ClassLost => {
                 let pool = rig.scene().pool_of_class("second", "retired");
@@ -112,6 +135,7 @@ impl Trouble {
             Self::ClassLost => rig.change(|world| world.extra.clear())?,
             Self::NetworkIsCut => relay.silence_those_open(),
             Self::IamThrottles => rig.aws.limit_iam(None)?,
+            Self::NodeEnds => drop(rig.cluster.delete("/apis/karpenter.sh/v1/nodeclaims/default-brief")?),
             Self::OddObject => drop(rig.cluster.delete(&format!("{HEALTHS}/odd"))?),
             _ => {}
         }

@@ -26,6 +26,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         Scenario::new("flux-holds-workloads-until-the-repair", broken.clone(), |live| outage(live, false)),
         Scenario::new("flux-fails-at-once-with-the-documented-expressions", broken, |live| outage(live, true)),
         Scenario::new("flux-passes-only-a-verdict-on-the-present-spec", healthy.clone(), changed_specs),
+        Scenario::new("flux-holds-only-the-team-whose-pool-is-broken", healthy.clone(), teams),
     ]
 }
 
@@ -93,6 +94,44 @@ fn changed_specs(live: &mut Live) -> Result<()> {
     ensure_held(live, &flux, "third")?;
     live.start_operator()?;
     wait_for_workload(live, "third")
+}
+
+fn teams(live: &mut Live) -> Result<()> {
+    start_healthy(live)?;
+    live.rig.patch_spec(json!({"nodePools": ["default"]}))?;
+    let pool = |class: &str| {
+        let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": class});
+        let spec = json!({"template": {"spec": {"nodeClassRef": class, "requirements": []}}});
+        json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "gpu"}, "spec": spec})
+    };
+    live.rig.cluster.apply(&pool("retired"))?;
+    let page = read("docs/flux.md")?;
+    let block =
+        page.split("```").filter_map(|block| block.strip_prefix("yaml")).find(|block| block.contains("nodePools"));
+    let (instance, kustomizations) =
+        block.and_then(|block| block.split_once("---")).context("docs/flux.md has no gate for a team")?;
+    let flux = Flux::bootstrap(
+        live,
+        &[
+            ("clusters/demo/ml.yaml", kustomizations.into()),
+            ("clusters/demo/shop.yaml", kustomizations.replace("ml", "shop")),
+            ("teams/ml/gate/gate.yaml", instance.into()),
+            ("teams/shop/gate/gate.yaml", instance.replace("ml", "shop").replace("gpu", "default")),
+            ("teams/ml/apps/settings.yaml", workload("ml").1),
+            ("teams/shop/apps/settings.yaml", workload("shop").1),
+        ],
+    )?;
+    wait_for_workload(live, "shop")?;
+    sleep(TIME_TO_SLIP_THROUGH);
+    let (gate, apps) = (live.rig.cluster.get(&format!("{}/ml", e2e::product::HEALTHS))?, flux.kustomization("ml-apps"));
+    let reasons = [&gate, &apps].map(|object| text(condition(object, "Ready"), "/reason"));
+    ensure!(
+        reasons == ["NodeClassNotFound", "DependencyNotReady"] && !is_applied(live, "ml"),
+        "ml is not held: {reasons:?}"
+    );
+    live.tolerate("NodeClassNotFound");
+    live.rig.cluster.apply(&pool("default"))?;
+    wait_for_workload(live, "ml")
 }
 
 /// The files that `docs/flux.md` has users copy.

@@ -7,6 +7,7 @@ mod compare_flux;
 mod compare_nodes;
 mod compare_pods;
 mod controller;
+mod endings;
 mod flux;
 mod healthy;
 mod iam;
@@ -34,6 +35,7 @@ pub fn all(healthy: &World) -> Vec<Scenario> {
     let topics = [
         healthy::scenarios,
         flux::scenarios,
+        endings::scenarios,
         network::scenarios,
         reports::scenarios,
         outages::scenarios,
