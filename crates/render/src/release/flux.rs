@@ -141,17 +141,17 @@ impl Reader<'_> {
 
     /// Each of `valuesFrom` in turn, and then `values`. It goes on past a failure, so that every source is noted.
     fn values(&mut self, spec: &Value) -> Attempt<Value> {
-        let inline = Some(&spec["values"]).filter(|values| values.is_object()).cloned().unwrap_or(json!({}));
+        let mut inline = Some(&spec["values"]).filter(|values| values.is_object()).cloned().unwrap_or(json!({}));
         let (mut merged, mut outcome) = (json!({}), Ok(()));
         for reference in items(&spec["valuesFrom"]) {
-            outcome = outcome.and(self.add_values(&mut merged, reference, &inline));
+            outcome = outcome.and(self.add_values(&mut merged, reference, &mut inline));
         }
         values::merge(&mut merged, &inline);
         self.release.unread.extend(outcome.is_err().then(|| json!([merged, spec["valuesFrom"]])));
         outcome.map(|()| merged)
     }
 
-    fn add_values(&mut self, merged: &mut Value, reference: &Value, inline: &Value) -> Attempt<()> {
+    fn add_values(&mut self, merged: &mut Value, reference: &Value, inline: &mut Value) -> Attempt<()> {
         let id = Id::new(
             "v1",
             text(&reference["kind"]).unwrap_or_default(),
@@ -189,6 +189,8 @@ impl Reader<'_> {
             Some(quote) => values::unescaped(data.trim_matches(quote))?.into(),
             None => values::typed(&values::unescaped(data)?),
         };
-        values::set(merged, path, value)
+        // `values` comes last and wins, except within a list of its own, which Flux edits in place.
+ if values::leads_into_a_list(inline, path) { values::set(inline, path, value.clone())?; }
+ values::set(merged, path, value)
     }
 }

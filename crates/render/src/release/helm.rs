@@ -35,6 +35,8 @@ pub struct Rendered {
     /// Those of the chart's `crds` folder that would be applied. They are never deleted.
     pub crds: Vec<Value>,
     pub objects: Vec<Value>,
+ /// Those that state no namespace, and get the release's.
+ pub homeless: Vec<Id>,
 }
 
 pub fn render(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> Attempt<Rendered> {
@@ -55,12 +57,13 @@ pub fn render(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> At
         let [patches, images] = ["patches", "images"].map(|part| Vec::from_iter(items(&patches[part]).cloned()));
         objects = Stage::new(renderer)?.transform(&objects, &patches, &images)?;
     }
-    for object in &mut objects {
+    let mut homeless = Vec::new();
+for object in &mut objects {
         add_metadata(object, &release.common_metadata);
         let id = Id::of(object);
         if id.namespace.is_empty() && NAMESPACED.contains(&id.kind.as_str()) && object["metadata"].is_object() {
             object["metadata"]["namespace"] = json!(release.namespace);
-        }
+ homeless.push(Id::of(object)); }
     }
     let is_applied = |crd: &Value| match if is_an_upgrade { release.crds_on_upgrade } else { release.crds_on_install } {
         _ if crd["kind"] != "CustomResourceDefinition" => false,
@@ -75,7 +78,7 @@ pub fn render(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> At
         Crds::Replace => true,
     };
     crds.retain(is_applied);
-    Ok(Rendered { crds, objects })
+    Ok(Rendered { crds, objects, homeless })
 }
 
 fn template(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> Attempt<String> {

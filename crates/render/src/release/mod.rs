@@ -235,11 +235,11 @@ fn effects(renderer: &Renderer, Change { old, new, .. }: &Change) -> Attempt<(Ve
     let is_an_upgrade =
         new.as_ref().is_some_and(|new| old.as_ref().map_or_else(|| runs(new), |old| old.is_upgraded_by(new)));
     let applied = new.as_ref().map(|new| helm::render(renderer, new, is_an_upgrade)).transpose()?;
-    let before = match old.as_ref().map(|old| helm::render(renderer, old, true)) {
+    let (before, homeless) = match old.as_ref().map(|old| helm::render(renderer, old, true)) {
         Some(Err(why)) if !is_an_upgrade && new.as_ref().is_none_or(|new| new.chart.name != "karpenter") => {
             return Err(format!("it is uninstalled, and what it holds is not known: {why}"));
         }
-        rendered => rendered.and_then(Result::ok).map(|it| it.objects).unwrap_or_default(),
+        rendered => rendered.and_then(Result::ok).map(|it| (it.objects, it.homeless)).unwrap_or_default(),
     };
     let applied = applied.map(|it| [it.crds, it.objects].concat()).unwrap_or_default();
     let (was, is) = (
@@ -251,7 +251,9 @@ fn effects(renderer: &Renderer, Change { old, new, .. }: &Change) -> Attempt<(Ve
     };
     let goes = |object: &&Value| match (is_an_upgrade, old, new) {
         _ if object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep" => false,
-        (true, _, Some(new)) => new.prunes && !is.has(&Id::of(object)),
+        // helm-controller uninstalls the old release as if it were in the new namespace, and so misses these.
+ (_, Some(old), Some(new)) if old.namespace != new.namespace && homeless.contains(&Id::of(object)) => false,
+(true, _, Some(new)) => new.prunes && !is.has(&Id::of(object)),
         (_, Some(old), None) => old.uninstalls,
         (_, old, _) => old.as_ref().is_some_and(|old| old.prunes),
     };

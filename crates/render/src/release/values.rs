@@ -86,6 +86,13 @@ pub fn set(values: &mut Value, path: &str, value: Value) -> Attempt<()> {
     Ok(())
 }
 
+/// Whether the path's first index is that of an item which is there.
+pub fn leads_into_a_list(values: &Value, path: &str) -> bool {
+ let Some((list, rest)) = path.split_once('[') else { return false };
+ let list = split(list, Some('.')).iter().fold(values, |place, step| &place[step]);
+ rest.split(']').next().and_then(|index| list.get(index.parse::<usize>().ok()?)).is_some()
+}
+
 /// A backslash makes the next character plain.
 fn split(text: &str, separator: Option<char>) -> Vec<String> {
     let (mut parts, mut part, mut characters) = (Vec::new(), String::new(), text.chars());

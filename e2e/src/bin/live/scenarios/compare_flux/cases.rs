@@ -59,17 +59,20 @@ fn map(name: &str, data: Value) -> Value {
     object("v1", "ConfigMap", name, json!({"metadata": {"labels": {"compared": "yes"}}, "data": data}))
 }
 
+/// It is not judged as an object, and is compared through the values of its release.
+fn values_map(name: &str, data: Value) -> Value {
+    object("v1", "ConfigMap", name, json!({"data": data}))
+}
+
 fn source() -> Value {
     json!({"kind": "HelmRepository", "name": "charts", "namespace": "flux-system"})
 }
 
 fn release(spec: Value) -> (&'static str, Value) {
-    let usual =
+    let mut usual =
         json!({"interval": "1h", "chart": {"spec": {"chart": "karpenter", "version": "1.0.0", "sourceRef": source()}}});
-    (
-        "flux/release.yaml",
-        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "karpenter", json!({"spec": merged(usual, spec)})),
-    )
+    json_patch::merge(&mut usual, &spec);
+    ("flux/release.yaml", object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "karpenter", json!({"spec": usual})))
 }
 
 fn kustomization(spec: Value) -> (&'static str, Value) {
@@ -97,7 +100,7 @@ fn releases() -> Vec<Case> {
         edit(name, version(&format!("2.{family}.0"), spec.clone()), version(&format!("2.{family}.1"), spec))
     };
     let from = |name: &str, more| merged(json!({"kind": "ConfigMap", "name": name}), more);
-    let values = |path, name, text: &str| (path, map(name, json!({"values.yaml": text})));
+    let values = |path, name, text: &str| (path, values_map(name, json!({"values.yaml": text})));
     let (first, second) = (
         values("flux/1.yaml", "first", "size: first\na: 1\nb: 1"),
         values("flux/2.yaml", "second", "size: second\nb: 2"),
@@ -108,7 +111,7 @@ fn releases() -> Vec<Case> {
     let at = |key: &str, path: &str| from("parts", json!({"valuesKey": key, "targetPath": path}));
     let parts = (
         "flux/parts.yaml",
-        map("parts", json!({"count": "12", "quoted": "'12'", "list": "{a,b}", "on": "true", "zero": "007"})),
+        values_map("parts", json!({"count": "12", "quoted": "'12'", "list": "{a,b}", "on": "true", "zero": "007"})),
     );
     let patch = |size: &str| json!({"target": {"kind": "ConfigMap"}, "patch": json!([{"op": "add", "path": "/data/patched", "value": size}]).to_string()});
     let removal = json!({"target": {"kind": "ServiceAccount"}, "patch": "$patch: delete\napiVersion: v1\nkind: ServiceAccount\nmetadata: {name: any}"});
@@ -266,7 +269,7 @@ fn kustomizations() -> Vec<Case> {
     };
     let generating = |level: &str| {
         let references = json!({"nameReference": [{"kind": "ConfigMap", "version": "v1", "fieldSpecs": [{"path": "spec/valuesFrom/name", "kind": "HelmRelease"}]}]});
-        let generator = json!({"name": "karpenter-values", "files": ["values.yaml=mine.yaml"], "options": {"labels": {"compared": "yes"}}});
+        let generator = json!({"name": "karpenter-values", "files": ["values.yaml=mine.yaml"]});
         let own = json!({"namespace": "NS", "resources": ["release.yaml"], "configMapGenerator": [generator], "configurations": ["references.yaml"]});
         let release = release(json!({"valuesFrom": [{"kind": "ConfigMap", "name": "karpenter-values"}]})).1;
         vec![
