@@ -166,8 +166,8 @@ impl Circumstances<'_> {
             () if is_pool_gone => PoolDeleted,
             () if claim.node.is_none() && is_past(REGISTRATION_TIME) => NeverRegistered,
             () if !self.has_every_trace => return chosen(&self.traces, self.at),
-            // Karpenter skips the drain only for an instance that is gone.
-            () if claim.node.is_some() && self.is_over && !claim.has_begun_draining && self.was_ready != Some(true) => {
+            // Karpenter skips the drain, or breaks it off, only for an instance that is gone.
+            () if claim.node.is_some() && self.is_over && !claim.is_drained && self.was_ready != Some(true) => {
                 let message = "Its instance was gone before it was drained. Without an interruption queue, a Spot interruption looks the same.";
                 return Some((InstanceLost, Likely, message.into()));
             }

@@ -18,8 +18,7 @@ fn ending(
     let world = healthy().kubernetes;
     let mut pool = world.pools.peek().unwrap()[0].clone();
     let (name, node, expire_after) = ("default-a".into(), Some("node-a".into()), Some("720h".into()));
-    let mut claim =
-        NodeClaim { name, node, expire_after, created: ago(65), has_begun_draining: true, ..NodeClaim::default() };
+    let mut claim = NodeClaim { name, node, expire_after, created: ago(65), is_drained: true, ..NodeClaim::default() };
     edit(&mut claim, &mut pool);
     let mut circumstances = Circumstances {
         claim: &claim,
@@ -81,7 +80,7 @@ fn the_rest_is_inferred_from_the_objects() {
         (|_, pool| pool.deleted = Some(ago(5)), PoolDeleted),
         (|claim, _| claim.node = None, NeverRegistered),
         (|claim, _| (claim.node, claim.created) = (None, ago(8)), Deleted),
-        (|claim, _| claim.has_begun_draining = false, InstanceLost),
+        (|claim, _| claim.is_drained = false, InstanceLost),
         (|_, pool| pool.replicas = Some(2), ScaledDown),
         (|_, pool| pool.replicas = Some(3), Deleted),
         (|claim, _| claim.forced_at = Some(ago(5)), Unhealthy),
@@ -97,7 +96,7 @@ fn the_rest_is_inferred_from_the_objects() {
 fn silence_proves_nothing_where_something_was_not_read() {
     assert_eq!(ending(&[], |_, _| {}, |it| it.has_every_trace = false).cause, Unknown);
     assert_eq!(ending(&[], |_, _| {}, |it| it.pool = Fact::NotRead).cause, Unknown);
-    assert_eq!(ending(&[], |claim, _| claim.has_begun_draining = false, |it| it.was_ready = Some(true)).cause, Deleted);
+    assert_eq!(ending(&[], |claim, _| claim.is_drained = false, |it| it.was_ready = Some(true)).cause, Deleted);
 }
 
 #[test]

@@ -186,6 +186,8 @@ fn pod_status(pod: &Value, machine: &Machine, container: Value) -> Value {
     let (spec, address) = (&pod["spec"]["containers"][0], &machine.instance.address);
     let has_started = container["state"]["waiting"]["reason"] != "ImagePullBackOff";
     let ready = true_or_false(container["ready"] == true);
+    // A pod that was made with its node has never met the scheduler.
+    let scheduled = condition(pod, "PodScheduled").get("lastTransitionTime").cloned().unwrap_or(now().into());
     let common =
         json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": false, "restartCount": 0});
     json!({
@@ -193,7 +195,7 @@ fn pod_status(pod: &Value, machine: &Machine, container: Value) -> Value {
         "hostIP": address,
         "podIP": address,
         "conditions": [
-            condition(pod, "PodScheduled"),
+            {"type": "PodScheduled", "status": "True", "lastTransitionTime": scheduled},
             {"type": "Ready", "status": ready, "lastTransitionTime": now()},
         ],
         "containerStatuses": [merged(common, container)],

@@ -25,10 +25,13 @@ fn has_more_to_show(cx: &Context, pod: &SystemPod, today: &Correlation, history:
     let is_open = |symptom: &Symptom| {
         symptom.source == Source::Logs && !symptom.lasting && is_telling(symptom) && !today.explains(cx, symptom)
     };
+    let is_judged =
+        |class: &&&NodeClass| cx.judged.is_empty() || cx.judged_pools().any(|pool| pool.class == class.name);
     let is_unresolved = |class: &&NodeClass| match condition(&class.conditions, "Ready") {
         Some(ready) => !ready.is_true(),
         None => class.resolved.images.is_empty(),
     };
     !cx.k8s.has_launched(pod)
-        && (cx.symptoms.iter().any(is_open) || (!was_passed && cx.k8s.classes_in_use().iter().any(is_unresolved)))
+        && (cx.symptoms.iter().any(is_open)
+            || (!was_passed && cx.k8s.classes_in_use().iter().filter(is_judged).any(is_unresolved)))
 }

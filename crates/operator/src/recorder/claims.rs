@@ -21,6 +21,9 @@ const SETTLE: SignedDuration = SignedDuration::from_secs(4);
 /// A drain may take days, and its cause is known long before.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
+/// Karpenter may take a lost instance for alive for a minute, and drain its node meanwhile.
+const PATIENCE_IF_UNREADY: SignedDuration = SignedDuration::from_secs(150);
+
 pub fn api(client: &kube::Client, group: &str, version: &str, kind: &str) -> Api<DynamicObject> {
     Api::all_with(client.clone(), &ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)))
 }
@@ -122,7 +125,8 @@ impl Claims {
         } else if let Some(going) = self.going.get_mut(&name) {
             // Karpenter may clear its conditions as the claim goes.
             let (drift, disruption_reason) = (going.claim.drift.take(), going.claim.disruption_reason.take());
-            going.claim = NodeClaim { drift: claim.drift.clone().or(drift), disruption_reason, ..claim };
+            let is_drained = going.claim.is_drained || claim.is_drained;
+            going.claim = NodeClaim { drift: claim.drift.clone().or(drift), disruption_reason, is_drained, ..claim };
             going.is_over = is_over;
         } else if claim.launched.is_some() && claim.deleted.is_none() && !is_over {
             self.alive.insert(name, known(&claim));
@@ -156,8 +160,13 @@ impl Claims {
     /// Takes out those whose cause can be told now.
     pub fn ripe(&mut self, now: Timestamp) -> Vec<Going> {
         let is_ripe = |going: &Going| {
-            let is_plain = going.is_over || going.claim.has_begun_draining || going.claim.disruption_reason.is_some();
-            !within(going.noticed, now, if going.is_visited && is_plain { SETTLE } else { PATIENCE })
+            let (claim, may_be_lost) = (&going.claim, going.was_ready == Some(false));
+            let is_plain = going.is_over
+                || claim.is_drained
+                || claim.disruption_reason.is_some()
+                || (claim.has_begun_draining && !may_be_lost);
+            let patience = if may_be_lost { PATIENCE_IF_UNREADY } else { PATIENCE };
+            !within(going.noticed, now, if going.is_visited && is_plain { SETTLE } else { patience })
         };
         let ripe = Vec::from_iter(self.going.extract_if(.., |_, going| is_ripe(going)).map(|(_, going)| going));
         self.told.extend(ripe.iter().filter(|going| !going.is_over).map(|going| going.claim.name.clone()));

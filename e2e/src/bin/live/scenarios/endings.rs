@@ -83,6 +83,8 @@ fn play(live: &mut Live) -> Result<()> {
     live.signal_controller(libc::SIGSTOP)?;
     live.let_pass(61)?;
     live.start_operator()?;
+    // It must outwait the Lease of the one that was killed.
+    std::thread::sleep(Duration::from_secs(30));
     live.signal_controller(libc::SIGCONT)?;
     wait_for_record(live, WAYS.iter().map(|(way, ..)| &claims[*way]))?;
 
@@ -192,7 +194,13 @@ fn forget(live: &mut Live) -> Result<()> {
     for namespace in ["default", "apps"] {
         live.rig.cluster.delete(&format!("/api/v1/namespaces/{namespace}/events"))?;
     }
-    live.controller_pods()?.iter().for_each(|pod| live.rig.cluster.kubelet.rotate(text(pod, "/metadata/name")));
+    live.controller_pods()?.iter().for_each(|pod| {
+        live.rig.cluster.kubelet.rotate(&format!(
+            "{}/{}",
+            text(pod, "/metadata/namespace"),
+            text(pod, "/metadata/name")
+        ))
+    });
     live.start_operator()?;
     std::thread::sleep(Duration::from_secs(30));
     live.signal_controller(libc::SIGCONT)

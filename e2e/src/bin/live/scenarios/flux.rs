@@ -98,6 +98,9 @@ fn changed_specs(live: &mut Live) -> Result<()> {
 
 fn teams(live: &mut Live) -> Result<()> {
     start_healthy(live)?;
+    // To a new gate, a new controller is starting until it has launched a node.
+    live.want_pods(1)?;
+    live.wait_for_nodes()?;
     live.rig.patch_spec(json!({"nodePools": ["default"]}))?;
     let pool = |class: &str| {
         let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": class});
