@@ -90,8 +90,10 @@ impl Resources {
 
     fn combine(&mut self, other: &Self, combine: fn(i64, i64) -> i64) {
         for (name, amount) in other.iter() {
-            let own = self.0.entry(name.into()).or_default();
-            *own = combine(*own, amount);
+            match self.0.get_mut(name) {
+                Some(own) => *own = combine(*own, amount),
+                None => drop(self.0.insert(name.into(), combine(0, amount))),
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Fact, Facts, InstanceType, Pods, data};
+use crate::{Fact, Facts, InstanceType, Overlay, Pods, Prices, Reservation, data};
 
 data! {
     pub struct Baseline {
@@ -15,6 +15,14 @@ data! {
         pub catalogue: Fact<Arc<Vec<InstanceType>>>,
         /// Each ServiceAccount that has a Pod Identity association, as `namespace/name`.
         pub associated_accounts: Fact<Vec<String>>,
+        #[serde(skip_serializing_if = "Fact::is_unread")]
+        pub prices: Fact<Arc<Prices>>,
+        /// They are read only if their feature gate is on.
+        #[serde(skip_serializing_if = "Fact::is_unread")]
+        pub overlays: Fact<Vec<Overlay>>,
+        /// The account's active ones for Linux.
+        #[serde(skip_serializing_if = "Fact::is_unread")]
+        pub reservations: Fact<Vec<Reservation>>,
     }
 }
 

@@ -52,7 +52,21 @@ data! {
         pub unplaceable: Option<String>,
         /// What its latest Event says against consolidating it.
         pub unconsolidatable: Option<String>,
+ #[serde(skip_serializing_if = "Option::is_none")]
+ pub unconsolidatable_at: Option<Timestamp>,
         pub hold: Option<Hold>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub order: Option<Order>,
+    }
+
+    /// What Karpenter asked of EC2 for a claim.
+    pub struct Order {
+        /// These two are what its first pods and DaemonSets requested, in thousandths.
+        pub cpu: i64,
+        pub memory: i64,
+        /// How many instance types it offered.
+        pub types: u32,
+        pub allowed_spot: bool,
     }
 
     pub struct Claims {

@@ -70,6 +70,11 @@ data! {
     pub struct Reservation {
         pub instance_type: String,
         pub availability_zone: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub id: Option<String>,
+        /// How many more instances it takes. A class's status does not say.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub available: Option<u32>,
     }
 }
 

@@ -10,6 +10,9 @@ pub const OS: &str = "kubernetes.io/os";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const ON_DEMAND: &str = "on-demand";
+pub const SPOT: &str = "spot";
+pub const RESERVED: &str = "reserved";
 pub const POOL: &str = "karpenter.sh/nodepool";
 pub const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const INSTANCE_PREFIX: &str = "karpenter.k8s.aws/instance-";
@@ -72,4 +75,10 @@ pub fn stable(key: &str) -> &str {
         "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
         _ => key,
     }
+}
+
+/// Those that follow from an instance type.
+pub fn of_types() -> impl Iterator<Item = String> {
+    let prefixed = OF_THE_CATALOGUE.iter().map(|name| format!("{INSTANCE_PREFIX}{name}"));
+    prefixed.chain([INSTANCE_TYPE.into(), ARCHITECTURE.into()])
 }

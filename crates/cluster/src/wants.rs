@@ -13,6 +13,8 @@ pub enum Question {
     Pod(String),
     /// Why this Node or NodeClaim stays.
     Node(String),
+    /// What keeps the nodes from being consolidated.
+    Savings,
     /// What a change would do to the set-up.
     Change,
     /// What a change would do to the pods as well.
@@ -55,8 +57,9 @@ impl Snapshot {
         let cluster = &self.kubernetes;
         let asked = if let Question::Pod(name) = question { Some(name) } else { None };
         let asked_pod = asked.and_then(|name| cluster.pod_named(name));
-        let is_whole = matches!(question, Question::Node(_) | Question::ChangeOfPods | Question::Everything)
-            || asked_pod.is_some_and(|member| member.pod.place == Place::Untried);
+        let is_whole =
+            matches!(question, Question::Node(_) | Question::Savings | Question::ChangeOfPods | Question::Everything)
+                || asked_pod.is_some_and(|member| member.pod.place == Place::Untried);
         let mut judged = Vec::from_iter(cluster.waiting_pods().filter(|first| first.pod.is_lasting(self.taken_at)));
         let is_any_stalled = judged.iter().any(|first| {
             cluster.refusals.is_absent(&first.pod.name) && !cluster.nominations.contains_key(&first.pod.name)

@@ -64,6 +64,18 @@ pub enum Blocker {
 }
 
 impl Blocker {
+    /// The `namespace/name` of the pod that it is about.
+    pub fn pod(&self) -> Option<&str> {
+        match self {
+            Self::UnevictablePod { pod }
+            | Self::PinnedPod { pod, .. }
+            | Self::Pdb { pod, .. }
+            | Self::SeveralPdbs { pod, .. }
+            | Self::Draining { pod } => Some(pod),
+            _ => None,
+        }
+    }
+
     /// Whether time alone can end it.
     pub fn passes(&self) -> bool {
         matches!(

@@ -1,6 +1,6 @@
 //! A pool's disruption budgets, and how much of them is left.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use karpenter_health_cluster::{Budget, Policy};
 
 use crate::{after, duration};
@@ -10,6 +10,10 @@ pub enum Reason {
     Drifted,
     Empty,
     Underutilized,
+}
+
+impl Reason {
+    pub const ALL: [Self; 3] = [Self::Empty, Self::Underutilized, Self::Drifted];
 }
 
 #[easy_ext::ext(Budgets)]
@@ -22,12 +26,51 @@ pub impl Policy {
     /// The tightest budget that applies, with how many nodes it allows. None means that there is no limit.
     fn tightest(&self, reason: Reason, nodes: u32, now: Timestamp) -> Option<(Budget, u32)> {
         let usual = [Budget { nodes: "10%".into(), ..Budget::default() }];
-        let covers = |budget: &&Budget| {
-            budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&format!("{reason:?}")))
-                && budget.is_active(now) == Ok(true)
-        };
+        let covers = |budget: &&Budget| budget.covers(reason) && budget.is_active(now) == Ok(true);
         let applying = self.budgets.as_deref().unwrap_or(&usual).iter().filter(covers);
         applying.map(|budget| (budget.clone(), budget.allowance(nodes))).min_by_key(|(_, allowed)| *allowed)
+    }
+
+    /// The first moment from `from` on at which no budget of `0` applies. None if none comes within a year.
+    fn next_opening(&self, reason: Reason, from: Timestamp) -> Option<Timestamp> {
+        self.invalid_budget(from).is_none().then_some(())?;
+        first_time_without(self.budgets.iter().flatten().filter(|it| it.covers(reason) && it.allowance(1) == 0), from)
+    }
+
+    /// A window that lets some nodes go, and when no budget at all next limits this reason.
+    fn unconfined(&self, reason: Reason, now: Timestamp) -> Option<(&Budget, Timestamp)> {
+        self.invalid_budget(now).is_none().then_some(())?;
+        let covering = || self.budgets.iter().flatten().filter(move |budget| budget.covers(reason));
+        let window = covering().find(|budget| budget.schedule.is_some() && budget.allowance(1) > 0)?;
+        Some((window, first_time_without(covering(), now)?))
+    }
+}
+
+fn first_time_without<'b>(budgets: impl Iterator<Item = &'b Budget>, from: Timestamp) -> Option<Timestamp> {
+    let windows = budgets.map(|budget| budget.window().ok().flatten()).collect::<Option<Vec<_>>>()?;
+    let (mut time, horizon) = (from, after(from, SignedDuration::from_hours(24 * 366)));
+    while let Some(end) = windows.iter().filter_map(|window| window.open_until(time)).max() {
+        time = Some(end).filter(|end| *end < horizon)?;
+    }
+    Some(time)
+}
+
+/// A budget's schedule, which is in UTC, and its duration.
+struct Window(cronexpr::Crontab, SignedDuration);
+
+impl Window {
+    /// None if it is shut at this time. It may open again just as it ends.
+    fn open_until(&self, time: Timestamp) -> Option<Timestamp> {
+        let Self(crontab, lasts) = self;
+        let doubling = std::iter::successors(Some(SignedDuration::from_mins(1)), |back| back.checked_mul(2));
+        // A recent start is tried first, as its window reaches further.
+        doubling.take_while(|back| back < lasts).chain([*lasts]).find_map(|back| {
+            match crontab.find_next(after(time, -back)) {
+                Ok(start) => (start.timestamp() <= time).then(|| after(start.timestamp(), *lasts)),
+                // Karpenter's library gives the zero time for a date that never comes, which makes the budget always active.
+                Err(_) => Some(Timestamp::MAX),
+            }
+        })
     }
 }
 
@@ -40,14 +83,20 @@ impl Budget {
         }
     }
 
-    /// Whether its schedule fired, in UTC, within its duration.
-    fn is_active(&self, now: Timestamp) -> Result<bool, String> {
-        let Some(schedule) = &self.schedule else { return Ok(true) };
-        let lasts = self.duration.as_deref().and_then(duration).unwrap_or_default();
+    fn covers(&self, reason: Reason) -> bool {
+        self.reasons.as_ref().is_none_or(|reasons| reasons.contains(&format!("{reason:?}")))
+    }
+
+    /// None for a budget that always applies.
+    fn window(&self) -> Result<Option<Window>, String> {
+        let Some(schedule) = &self.schedule else { return Ok(None) };
         let crontab = cronexpr::parse_crontab(&format!("{} UTC", five_fields(schedule)?));
         let crontab = crontab.map_err(|_| "a field is out of range or misspelt".to_owned())?;
-        // Karpenter's library gives the zero time for a date that never comes, which makes the budget always active.
-        Ok(crontab.find_next(after(now, -lasts)).map_or(true, |next| next.timestamp() <= now))
+        Ok(Some(Window(crontab, self.duration.as_deref().and_then(duration).unwrap_or_default())))
+    }
+
+    fn is_active(&self, now: Timestamp) -> Result<bool, String> {
+        Ok(self.window()?.is_none_or(|window| window.open_until(now).is_some()))
     }
 }
 
@@ -99,6 +148,20 @@ mod tests {
         assert_eq!(
             [window("0 9 * * sat,sun"), window("@daily")].map(|budget| budget.is_active(at("12:00"))),
             [Ok(false), Ok(false)]
+        );
+    }
+
+    #[test]
+    fn the_next_opening_lies_past_every_window_of_zero() {
+        let opening = |budgets: &[Budget]| {
+            Policy { budgets: Some(budgets.to_vec()), ..Policy::default() }.next_opening(Reason::Empty, at("12:00"))
+        };
+        assert_eq!(opening(&[window("0 9 * * *"), window("30 14 * * *")]), Some(at("22:30")));
+        assert_eq!(opening(&[window("0 13 * * *")]), Some(at("12:00")));
+        assert_eq!(opening(&[Budget { nodes: "1".into(), ..window("0 9 * * *") }]), Some(at("12:00")));
+        assert_eq!(
+            [window("@hourly"), Budget { nodes: "0%".into(), ..Budget::default() }].map(|it| opening(&[it])),
+            [None; 2]
         );
     }
 

@@ -1,7 +1,7 @@
 //! A model of how Karpenter disrupts and terminates nodes, without I/O. For a node, [`Judge::assess`] says what
 //! Karpenter wants of it and gives every blocker, where Karpenter's own Events name only the first.
 //!
-//! Prices are hidden in Karpenter's memory, so it cannot say whether a node that nothing holds is worth consolidating.
+//! Whether a node that nothing holds is worth consolidating is for `karpenter_consolidation` to say.
 
 mod blocker;
 mod budget;

@@ -1,11 +1,11 @@
 //! A NodeClaim, of either API version.
 
 use jiff::Timestamp;
-use karpenter_health_cluster::{Condition, Labels, NodeClaim, condition, labels, text};
+use karpenter_health_cluster::{CPU, Condition, Labels, MEMORY, NodeClaim, Order, Resources, condition, labels, text};
 use serde::Deserialize;
 
 use crate::{
-    fields::{ClassReference, others_than_karpenters},
+    fields::{Amounts, ClassReference, amounts, others_than_karpenters, parts},
     node,
 };
 
@@ -43,6 +43,44 @@ struct Spec {
     node_class_ref: ClassReference,
     expire_after: Option<String>,
     termination_grace_period: Option<String>,
+    #[serde(default)]
+    requirements: Vec<Demand>,
+    #[serde(default)]
+    resources: Asked,
+}
+
+parts! {
+    struct Demand {
+        key: String,
+        operator: String,
+        values: Vec<DemandedValue>,
+    }
+
+    struct Asked {
+        requests: Amounts,
+    }
+}
+
+/// A claim lists up to 600 instance types, which are only counted.
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum DemandedValue {
+    Spot,
+    #[serde(other)]
+    Other,
+}
+
+/// None for a claim that Karpenter did not size for pods.
+fn order(demands: &[Demand], asked: Asked) -> Option<Order> {
+    let requests = Resources::parse(&amounts(asked.requests));
+    let about = |key: &'static str| demands.iter().filter(move |demand| demand.key == key);
+    let admits_spot = |demand: &Demand| demand.values.contains(&DemandedValue::Spot) == (demand.operator == "In");
+    Some(Order {
+        cpu: requests.find(CPU)?,
+        memory: requests.get(MEMORY),
+        types: about(labels::INSTANCE_TYPE).find(|demand| demand.operator == "In")?.values.len().try_into().ok()?,
+        allowed_spot: about(labels::CAPACITY_TYPE).all(admits_spot),
+    })
 }
 
 #[derive(Default, Deserialize)]
@@ -88,6 +126,7 @@ pub fn describe(ClaimObject { metadata, spec, status }: ClaimObject) -> Option<N
         is_instance_terminating: held("InstanceTerminating").is_some(),
         other_finalizers: others_than_karpenters(metadata.finalizers),
         conditions: status.conditions,
+        order: order(&spec.requirements, spec.resources),
         ..NodeClaim::default()
     };
     (!spec.node_class_ref.is_foreign()).then_some(claim)

@@ -90,6 +90,7 @@ parts! {
     }
 
     struct Reserved {
+ id: Option<String>,
         instance_type: String,
         availability_zone: Option<String>,
         state: String,
@@ -156,8 +157,12 @@ fn resolved(status: Status, selects_reservations: bool) -> Resolved {
     let architecture =
         |image: &Selected| image.requirements.iter().find(|it| it.key == labels::ARCHITECTURE)?.values.first().cloned();
     let usable = status.capacity_reservations.into_iter().filter(|it| it.state != "expiring");
-    let reservations = usable
-        .map(|Reserved { instance_type, availability_zone, .. }| Reservation { instance_type, availability_zone });
+    let reservations = usable.map(|Reserved { id, instance_type, availability_zone, .. }| Reservation {
+        id,
+        instance_type,
+        availability_zone,
+        available: None,
+    });
     Resolved {
         subnets: ids(&status.subnets),
         zones: Vec::from_iter(BTreeSet::from_iter(status.subnets.iter().filter_map(|it| it.zone.clone()))),

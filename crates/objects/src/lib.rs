@@ -12,6 +12,7 @@ pub mod fingerprint;
 pub mod folding;
 pub mod needs;
 pub mod node;
+pub mod overlay;
 pub mod pod;
 pub mod pool;
 pub mod writer;

@@ -202,6 +202,15 @@ pub fn disruption_behaviour(karpenter: Version, settings: &Settings) -> karpente
     }
 }
 
+pub fn consolidation_behaviour(karpenter: Version, settings: &Settings) -> karpenter_consolidation::Behaviour {
+    karpenter_consolidation::Behaviour {
+        replaces_spot_by_spot: settings.gate("SpotToSpotConsolidation") == Some(true),
+        weighs_savings: karpenter >= since(1, 14),
+        spares_recent_nodes: karpenter >= since(1, 14),
+        waives_min_values: scheduling_behaviour(karpenter, settings).waives_min_values,
+    }
+}
+
 /// The release from which each of these is a well-known label.
 const LABELS: [(Version, &str); 4] = [
     (since(1, 1), "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz"),

@@ -6,7 +6,7 @@ use karpenter_health_cluster::{
     Constraints, Member, PodNeeds, Relation, Requirement, Resources, TopologyTerm, VolumePlacement,
 };
 
-use crate::{Surroundings, tolerance::Tolerance, topology::Bond};
+use crate::{Surroundings, Waiver, tolerance::Tolerance, topology::Bond};
 
 pub struct Applicant<'a> {
     pub member: Member<'a>,
@@ -43,9 +43,9 @@ struct Wishes<'a> {
 }
 
 impl<'a> Wishes<'a> {
-    fn of(needs: &'a PodNeeds, around: &Surroundings) -> Self {
+    fn of(needs: &'a PodNeeds, around: &Surroundings, is_waived: bool) -> Self {
         let may_give_in = around.has_taints_that_prefer;
-        if around.behaviour.ignores_preferences {
+        if around.behaviour.ignores_preferences || is_waived {
             return Self { may_give_in, ..Self::default() };
         }
         let preferred = needs.topology.iter().filter(|term| term.preference.is_some());
@@ -75,16 +75,32 @@ impl<'a> Wishes<'a> {
 
 impl<'a> Applicant<'a> {
     pub fn new(member: Member<'a>, around: &Surroundings<'a>) -> Self {
+        Self::waiving(member, around, &[])
+    }
+
+    pub(crate) fn waiving(member: Member<'a>, around: &Surroundings<'a>, waivers: &[Waiver]) -> Self {
         let (needs, behaviour) = (member.needs(), &around.behaviour);
         let most_terms = if behaviour.reads_every_volume_term { usize::MAX } else { 1 };
         let terms_of = |key: &str| match &around.cluster.volumes.peek(key)?.placement {
             VolumePlacement::Within(terms) => Some(terms.iter().take(most_terms).map(Constraints::of).collect()),
             VolumePlacement::Unusable(_) => None,
         };
-        let (choices, all_wishes) = (needs.choices(), Wishes::of(needs, around));
-        let repelled = around.topology.repulsions_of(member);
+        let (mut choices, mut has_no_wishes) = (needs.choices(), false);
+        for waiver in waivers.iter().filter(|waiver| waiver.is_for(member)) {
+            has_no_wishes |= matches!(waiver, Waiver::Preferences(_));
+            if let Waiver::Selector(_, key) = waiver {
+                for choice in &mut choices {
+                    choice.remove(key);
+                }
+            }
+        }
+        let all_wishes = Wishes::of(needs, around, has_no_wishes);
+        let repelled = around.topology.repulsions_of(member, waivers);
         let attempt = |term: usize, wishes: &Wishes<'a>| {
-            let required = needs.topology.iter().filter(|term| term.preference.is_none());
+            let required = needs
+                .topology
+                .iter()
+                .filter(|term| term.preference.is_none() && !waivers.iter().any(|it| it.drops(member, term)));
             let terms = required.chain(wishes.among_pods.iter().chain(&wishes.spreads).copied());
             let own = terms.map(|stated| around.topology.bond(member, stated, &choices[term..], wishes.has_given_in));
             Attempt {

@@ -8,6 +8,7 @@
 mod applicant;
 mod behaviour;
 mod fit;
+mod hindrance;
 mod ignored;
 mod judge;
 mod node_size;
@@ -17,13 +18,16 @@ mod scheduler;
 mod surroundings;
 mod tolerance;
 mod topology;
+mod waiver;
 
 pub use applicant::Applicant;
 pub use behaviour::Behaviour;
 pub use fit::Fit;
+pub use hindrance::Hindrance;
 pub use ignored::Ignored;
 pub use judge::Judge;
 pub use objection::{Neighbours, Objection, Shortfall};
 pub use pool::Pool;
-pub use scheduler::{NewNode, Plan, Scheduler, Site};
+pub use scheduler::{NewNode, Plan, Scheduler, Site, Trial};
 pub use surroundings::Surroundings;
+pub use waiver::Waiver;

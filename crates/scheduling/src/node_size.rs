@@ -109,6 +109,13 @@ fn reserved_cpu(cpu: i64) -> i64 {
 }
 
 impl NodeSize<'_> {
+    /// Karpenter takes a real node's memory in place of its guess.
+    pub fn having_learnt(mut self, allocatable_memory: Option<i64>) -> Self {
+        self.capacity[1] =
+            allocatable_memory.map_or(self.capacity[1], |memory| memory.saturating_add(self.reserved[1]));
+        self
+    }
+
     pub fn capacity(&self, resource: &str) -> i64 {
         match COMMON.iter().position(|common| *common == resource) {
             Some(index) => self.capacity[index],

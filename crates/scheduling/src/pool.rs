@@ -27,7 +27,7 @@ impl<'a> Pool<'a> {
     }
 
     /// The zones of its class's subnets. None while the class has resolved none.
-    pub(crate) fn zones(self) -> Option<&'a [String]> {
+    pub fn zones(self) -> Option<&'a [String]> {
         self.class.map(|class| class.resolved.zones.as_slice()).filter(|zones| !zones.is_empty())
     }
 
@@ -36,7 +36,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Whether these constraints admit the zone, by its name and by its id.
-    pub(crate) fn admits_zone(self, constraints: &Constraints, zone: &str) -> bool {
+    pub fn admits_zone(self, constraints: &Constraints, zone: &str) -> bool {
         constraints.admits(labels::ZONE, zone)
             && self.zone_id(zone).is_none_or(|id| constraints.admits(labels::ZONE_ID, id))
     }

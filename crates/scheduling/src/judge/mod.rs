@@ -14,7 +14,7 @@ use std::{
 
 use karpenter_health_cluster::{Conflict, Constraints, Lack, Member, PodNeeds, Resources, labels};
 
-use crate::{Applicant, Fit, Objection, Pool, Surroundings, applicant::Attempt, fit::Tally, topology::Moves};
+use crate::{Applicant, Fit, Objection, Pool, Surroundings, Waiver, applicant::Attempt, fit::Tally, topology::Moves};
 
 /// One pool, ready for any number of pods.
 pub struct Judge<'a> {
@@ -27,6 +27,9 @@ pub struct Judge<'a> {
     usage: Resources,
     /// The daemons that would run on its nodes.
     daemons: Vec<&'a PodNeeds>,
+    waives_min_values: bool,
+    /// By instance type, the allocatable memory that Karpenter has learnt from a node.
+    learnt_memory: HashMap<&'a str, i64>,
     candidates: OnceCell<Vec<sizing::Candidate<'a>>>,
     /// By what pods demand of an instance type.
     shelves: RefCell<HashMap<Constraints, Rc<sizing::Shelves>>>,
@@ -39,13 +42,29 @@ pub(crate) struct Opened<'a> {
     pub demand: Constraints,
     pub requests: Resources,
     pub pods: Vec<Member<'a>>,
-    /// The places of the types that it may still be. None is any that the pool's limits allow.
+    /// The places of the types that it could be when it was opened. None is any that the pool's limits allow.
     pub types: Option<Vec<usize>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(pool: Pool<'a>, around: &Rc<Surroundings<'a>>) -> Self {
-        let stated = pool.spec.constraints();
+        Self::waiving(pool, around, &[], HashMap::new())
+    }
+
+    /// The waivers are this pool's.
+    pub(crate) fn waiving(
+        pool: Pool<'a>,
+        around: &Rc<Surroundings<'a>>,
+        waivers: &[Waiver],
+        learnt_memory: HashMap<&'a str, i64>,
+    ) -> Self {
+        let mut stated = pool.spec.constraints();
+        for waiver in waivers {
+            if let Waiver::Requirement(_, key) = waiver {
+                stated.remove(key);
+            }
+        }
+        let has_limits = !waivers.contains(&Waiver::Limits(&pool.spec.name));
         let would_run = |daemon: &&PodNeeds| {
             daemon.tolerates_all(&pool.spec.taints)
                 && daemon.choices().iter().any(|choice| stated.conflicts(choice).next().is_none())
@@ -54,7 +73,10 @@ impl<'a> Judge<'a> {
             pool,
             around: around.clone(),
             offer: pool.offer(&stated),
-            limits: Resources::parse(&pool.spec.limits),
+            limits: Resources::parse(pool.spec.limits.iter().filter(|_| has_limits)),
+            waives_min_values: around.behaviour.waives_min_values
+                || waivers.contains(&Waiver::MinValues(&pool.spec.name)),
+            learnt_memory,
             usage: Resources::parse(&pool.spec.usage),
             daemons: around.daemons.into_iter().flatten().map(|group| &*group.needs).filter(would_run).collect(),
             stated,

@@ -105,7 +105,7 @@ impl<'a> Judge<'a> {
                 self.daemons.iter().map(|daemon| (daemon, Some(daemon.choices()).filter(|it| by_type(it)))),
             );
             let mut sums = HashMap::<Vec<bool>, Rc<Resources>>::new();
-            let candidate = |instance_type| {
+            let candidate = |instance_type: &'a InstanceType| {
                 let runs = |choices: &Option<Vec<Constraints>>| {
                     choices.as_ref().is_none_or(|all| all.iter().any(|it| self.meets(instance_type, it)))
                 };
@@ -120,7 +120,9 @@ impl<'a> Judge<'a> {
                             .for_each(|((daemon, _), _)| sum.add(&daemon.requests));
                         Rc::new(sum)
                     });
-                let size = sizer.size(instance_type);
+                let size = sizer
+                    .size(instance_type)
+                    .having_learnt(self.learnt_memory.get(instance_type.name.as_str()).copied());
                 let free = COMMON.map(|resource| size.allocatable(resource).saturating_sub(for_daemons.get(resource)));
                 Candidate { size, for_daemons: for_daemons.clone(), free }
             };
@@ -143,6 +145,23 @@ impl<'a> Judge<'a> {
         Some(found.into_iter().cloned().collect())
     }
 
+    /// The node that one of its types would be. None for a type that the pool lacks.
+    pub(crate) fn node_of_type(&self, instance_type: &InstanceType) -> Option<Node> {
+        let size = &self.candidates()?.iter().find(|it| std::ptr::eq(it.size.instance_type, instance_type))?.size;
+        let resources = COMMON.into_iter().chain(instance_type.devices.iter().map(|(device, _)| device));
+        let amount =
+            |resource: &str| (resource.to_owned(), (size.allocatable(resource) as f64 / ONE as f64).to_string());
+        Some(Node {
+            pool: Some(self.pool.spec.name.clone()),
+            taints: self.pool.spec.taints.clone(),
+            allocatable: resources.map(amount).collect(),
+            labels: labels::of_types()
+                .filter_map(|key| Some((key.clone(), instance_type.label(&key)?.into_owned())))
+                .collect(),
+            ..Node::default()
+        })
+    }
+
     /// What it has against even the smallest pod, apart from its limits. None if it admits no type at all.
     pub fn objection_to_every_pod(&self) -> Option<Objection> {
         let is_known = self.around.daemons.is_some() && !self.is_incomplete();
@@ -161,7 +180,12 @@ impl<'a> Judge<'a> {
         &'c self,
         candidates: impl Iterator<Item = &'c Candidate<'t>> + Clone,
     ) -> impl Iterator<Item = Objection> {
-        let counted = self.pool.spec.requirements.iter().filter(|_| !self.around.behaviour.waives_min_values);
+        let counted = self
+            .pool
+            .spec
+            .requirements
+            .iter()
+            .filter(|it| !self.waives_min_values && self.stated.get(labels::stable(&it.key)).is_some());
         counted.filter_map(move |requirement| {
             let wanted = requirement.min_values?;
             let values =
@@ -234,16 +258,16 @@ impl<'a> Judge<'a> {
         if !selected.clone().any(|it| holds(&it)) {
             return refuse_for_size(&asked, &requests, selected, tally);
         }
-        let left = node.types.as_ref().map(|types| {
-            Vec::from_iter(types.iter().copied().filter(|it| shelves.selected.all.binary_search(it).is_ok()))
-        });
-        let worth_trying = left.as_deref().unwrap_or(shelves.launchable.worth_trying(&requests));
-        if !worth_trying.iter().map(at).any(|it| holds(&it)) {
+        let is_left = |place: &&usize| node.types.as_ref().is_none_or(|types| types.binary_search(place).is_ok());
+        let shelf = if node.types.is_some() { &shelves.selected } else { &shelves.launchable };
+        let launchable = shelf.all.iter().filter(|place| holds(&at(place))).filter(is_left).map(at);
+        let is_any_best = shelf.worth_trying(&requests).iter().filter(is_left).any(|place| holds(&at(place)));
+        if !is_any_best && (node.types.is_none() || launchable.clone().next().is_none()) {
             let first = shelves.selected.all.iter().map(at).find(holds);
             let limit = first.and_then(|first| self.limit_below(&self.usage, |resource| first.size.capacity(resource)));
             return tally.objections.push(limit.unwrap_or(Objection::NoInstanceType));
         }
-        let launchable = left.as_ref().unwrap_or(&shelves.launchable.all).iter().map(at).filter(holds);
+
         // A cluster placement group takes no burstable type, and the group's strategy is not read.
         let may_not_cluster =
             |it: &Candidate| it.size.instance_type.label("category").is_some_and(|it| it == "t" || it == "mac");
@@ -284,8 +308,8 @@ impl<'a> Judge<'a> {
 
     /// The capacity of a node of the pool, which is 0 if its type is not known.
     pub(crate) fn capacity_of(&self, node: &Node, resource: &str) -> i64 {
-        let of_node = |it: &&InstanceType| Some(it.name.as_str()) == node.label(labels::INSTANCE_TYPE);
-        let instance_type = self.around.catalogue.into_iter().flatten().find(of_node);
+        let name = node.label(labels::INSTANCE_TYPE);
+        let instance_type = self.around.catalogue.into_iter().flatten().find(|it| Some(it.name.as_str()) == name);
         instance_type
             .map_or(0, |it| Sizer::new(self.pool.settings(), &self.around.behaviour).size(it).capacity(resource))
     }

@@ -1,32 +1,47 @@
 //! Places a batch of pods as Karpenter does: each on the first node that holds it, then on a node that the batch has
 //! opened, and then on a new one of the first pool that takes it.
 
+mod room;
 mod rooms;
+mod simulation;
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-    rc::Rc,
+use std::{cell::RefCell, collections::HashMap, rc::Rc};
+
+use karpenter_health_cluster::{
+    Constraints, InstanceType, Labels, MEMORY, Member, Node, Resources, labels, parse_amount,
 };
+use rooms::Rooms;
+use simulation::Simulation;
 
-use karpenter_health_cluster::{CPU, Constraints, Fleet, InstanceType, MEMORY, Member, Node, NodePool, Resources};
-use rooms::{Room, Rooms};
-
-use crate::{
-    Applicant, Judge, Surroundings,
-    applicant::Attempt,
-    fit::Tally,
-    judge::Opened,
-    topology::{Arrival, Host, Moves},
-};
+use crate::{Hindrance, Judge, Pool, Surroundings, Waiver};
 
 /// It is built once for a cluster, and asked about any number of batches.
 pub struct Scheduler<'a> {
     around: Rc<Surroundings<'a>>,
-    fleet: &'a Fleet,
     pods: HashMap<&'a str, Vec<Member<'a>>>,
     rooms: Rooms<'a>,
-    judges: Vec<Judge<'a>>,
+    judges: Vec<Rc<Judge<'a>>>,
+    /// By the waivers of their pools.
+    lenient_judges: RefCell<HashMap<Vec<Waiver<'a>>, Rc<Judge<'a>>>>,
+    /// By class.
+    learnt_memory: HashMap<&'a str, HashMap<&'a str, i64>>,
+    /// By judge, how much more of its limits the pool uses since plans were carried out.
+    usage: HashMap<usize, Resources>,
+}
+
+/// A question for the scheduler.
+#[derive(Clone, Copy, Default)]
+pub struct Trial<'t, 'a> {
+    pub batch: &'t [Member<'a>],
+    /// They take no pod, and give their share of the limits back.
+    pub leaving: &'t [&'a Node],
+    /// Whether a node is closed to the pods of those that leave.
+    pub is_closed: Option<&'t dyn Fn(&Node) -> bool>,
+    pub waivers: &'t [Waiver<'a>],
+    /// The simulation ends when it has opened this many nodes.
+    pub ends_at: Option<usize>,
+    /// Whether to fill in [`Plan::hindrances`], which takes a look at every node.
+    pub explains: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,12 +54,14 @@ pub enum Site<'a> {
     New(usize),
 }
 
+#[derive(Clone)]
 pub struct NewNode<'a> {
-    pub pool: &'a NodePool,
+    pub pool: Pool<'a>,
     /// The pool's requirements, as its pods have narrowed them.
     pub constraints: Constraints,
     pub types: Vec<&'a InstanceType>,
     pub pods: Vec<Member<'a>>,
+    judge: Rc<Judge<'a>>,
 }
 
 #[derive(Default)]
@@ -52,32 +69,56 @@ pub struct Plan<'a> {
     pub placements: Vec<(Member<'a>, Site<'a>)>,
     pub new_nodes: Vec<NewNode<'a>>,
     pub unplaced: Vec<Member<'a>>,
+    /// For each pod that no existing node takes, what the nearest one has against it.
+    pub hindrances: Vec<(Member<'a>, Hindrance<'a>)>,
     /// The first pod whose place turns on something that is not known, and what that is.
     pub doubt: Option<(Member<'a>, String)>,
     /// How many placements came before Karpenter would have picked a domain by chance, if it would.
     pub certain_placements: Option<usize>,
 }
 
-/// One batch, as far as it has got.
-struct Simulation<'s, 'a> {
-    scheduler: &'s Scheduler<'a>,
-    is_target: &'s dyn Fn(Member, &Node) -> bool,
-    /// The rooms that have taken a pod, by their places.
-    filled: HashMap<usize, Room<'a>>,
-    /// Each with the place of its judge.
-    opened: Vec<(usize, Opened<'a>)>,
-    /// By judge, how much more of its limits the pool uses.
-    usage: HashMap<usize, Resources>,
-    moves: Moves<'a>,
-    plan: Plan<'a>,
+impl NewNode<'_> {
+    /// The Node that it would be as one of its types. `bought` has the labels that the purchase decides.
+    pub fn launched_as(&self, name: String, instance_type: &InstanceType, bought: Labels) -> Node {
+        let node = self.judge.node_of_type(instance_type).unwrap_or_default();
+        let stated =
+            self.constraints.iter().filter_map(|(key, it)| Some((key.to_owned(), it.listed()?.first()?.clone())));
+        Node { name, labels: stated.chain(node.labels.clone()).chain(bought).collect(), ..node }
+    }
 }
 
 impl<'a> Scheduler<'a> {
     /// None unless every node and every pod was read.
     pub fn new(around: Rc<Surroundings<'a>>) -> Option<Self> {
         let (fleet, pods) = (around.cluster.every_node()?, around.cluster.placed_pods.peek()?.by_node());
-        let judges = around.pools.iter().filter(|pool| pool.is_ready).map(|pool| Judge::new(*pool, &around)).collect();
-        Some(Self { rooms: Rooms::of(fleet, &pods, &around), around, fleet, pods, judges })
+        let mut learnt_memory = HashMap::<_, HashMap<_, i64>>::new();
+        for managed in fleet.managed() {
+            let seen = managed.node.and_then(|node| {
+                Some((node.label(labels::INSTANCE_TYPE)?, parse_amount(node.allocatable.get(MEMORY)?)?))
+            });
+            if let Some((name, memory)) = seen {
+                let least =
+                    learnt_memory.entry(managed.claim.class.as_str()).or_default().entry(name).or_insert(memory);
+                *least = memory.min(*least);
+            }
+        }
+        let (judges, lenient_judges, usage) = Default::default();
+        let mut scheduler = Self {
+            rooms: Rooms::of(fleet, &pods, &around),
+            around,
+            pods,
+            judges,
+            lenient_judges,
+            learnt_memory,
+            usage,
+        };
+        let ready = scheduler.around.pools.iter().filter(|pool| pool.is_ready);
+        scheduler.judges = ready.map(|pool| scheduler.new_judge(*pool, &[])).collect();
+        Some(scheduler)
+    }
+
+    pub fn surroundings(&self) -> &Rc<Surroundings<'a>> {
+        &self.around
     }
 
     pub fn pods_on(&self, node: &str) -> &[Member<'a>] {
@@ -86,159 +127,66 @@ impl<'a> Scheduler<'a> {
 
     /// Places pods that have no node.
     pub fn place(&self, batch: &[Member<'a>]) -> Plan<'a> {
-        self.place_without(&[], batch, &|_, _| true)
+        self.simulate(Trial { batch, ..Trial::default() })
     }
 
-    /// The nodes in `leaving` give their share of the limits back. `is_target` says which nodes a pod may go to.
-    pub fn place_without(
-        &self,
-        leaving: &[&'a Node],
-        batch: &[Member<'a>],
-        is_target: &dyn Fn(Member, &Node) -> bool,
-    ) -> Plan<'a> {
-        let departures = batch.iter().filter_map(|member| Some((*member, self.fleet.node_named(member.pod.node()?)?)));
-        let gone: HashSet<*const Node> = leaving.iter().map(|node| std::ptr::from_ref(*node)).collect();
-        let mut usage = HashMap::<usize, Resources>::new();
+    pub fn simulate(&self, trial: Trial<'_, 'a>) -> Plan<'a> {
+        let mut usage = self.usage.clone();
+        for (place, share) in trial.leaving.iter().filter_map(|node| self.share_of_limits(node)) {
+            usage.entry(place).or_default().subtract(&share);
+        }
+        let judges = self.judges.iter().map(|judge| self.judge_under(judge, trial.waivers)).collect();
+        Simulation::new(self, trial, judges, usage).run()
+    }
+
+    /// Makes it so, for every later question: the nodes go, their pods move, and `launched` is the plan's new node.
+    pub fn carry_out(&mut self, leaving: &[&'a Node], plan: &Plan<'a>, launched: Option<&'a Node>) {
+        let mut moving = Vec::new();
         for node in leaving {
-            if let Some(place) = self.judges.iter().position(|judge| Some(&judge.pool.spec.name) == node.pool.as_ref())
-            {
-                let judge = &self.judges[place];
-                usage
-                    .entry(place)
-                    .or_default()
-                    .subtract(&judge.share_of_limits(|resource| judge.capacity_of(node, resource)));
-            }
+            self.rooms.close(node);
+            moving.extend(
+                self.pods.remove(node.name.as_str()).into_iter().flatten().map(|member| std::ptr::from_ref(member.pod)),
+            );
+            self.share_of_limits(node)
+                .into_iter()
+                .for_each(|(place, share)| self.usage.entry(place).or_default().subtract(&share));
         }
-        let simulation = Simulation {
-            scheduler: self,
-            is_target: &|member, node| !gone.contains(&std::ptr::from_ref(node)) && is_target(member, node),
-            filled: HashMap::new(),
-            opened: Vec::new(),
-            usage,
-            moves: Moves::after(departures.collect()),
-            plan: Plan::default(),
-        };
-        simulation.run(batch.iter().map(|member| Applicant::new(*member, &self.around)).collect())
-    }
-}
-
-impl<'a> Simulation<'_, 'a> {
-    /// The largest pods go first. One that fails is tried again for as long as any other finds a place.
-    fn run(mut self, mut queue: Vec<Applicant<'a>>) -> Plan<'a> {
-        queue.sort_by_key(|it| {
-            (
-                Reverse([CPU, MEMORY].map(|resource| it.requests.get(resource))),
-                it.member.pod.created,
-                &it.member.pod.name,
-            )
-        });
-        loop {
-            let before = queue.len();
-            queue.retain(|pod| !pod.attempts.iter().any(|attempt| self.try_to_place(pod, attempt)));
-            if queue.len() == before {
-                break;
-            }
+        moving.sort_unstable();
+        if let Some(node) = launched {
+            self.rooms.open(node, &self.around);
+            self.share_of_limits(node)
+                .into_iter()
+                .for_each(|(place, share)| self.usage.entry(place).or_default().add(&share));
         }
-        let new_node = |(judge, node): (usize, Opened<'a>)| {
-            let judge = &self.scheduler.judges[judge];
-            let types = judge.sizes_of(&node).map(|size| size.instance_type).collect();
-            NewNode {
-                pool: judge.pool.spec,
-                constraints: judge.offer.clone().and(&node.demand),
-                types,
-                pods: node.pods,
-            }
-        };
-        Plan {
-            new_nodes: self.opened.into_iter().map(new_node).collect(),
-            unplaced: queue.iter().map(|pod| pod.member).collect(),
-            ..self.plan
+        for (member, site) in
+            plan.placements.iter().filter(|(it, _)| moving.binary_search(&std::ptr::from_ref(it.pod)).is_ok())
+        {
+            let Some(node) = (if let Site::Existing { node, .. } = site { Some(*node) } else { launched }) else {
+                continue;
+            };
+            self.rooms.give(node, *member, &self.around);
+            self.around.topology.relocate(*member, node);
+            self.pods.entry(&node.name).or_default().push(*member);
         }
     }
 
-    fn try_to_place(&mut self, pod: &Applicant<'a>, attempt: &Attempt<'a>) -> bool {
-        let placed = self
-            .on_an_existing_node(pod, attempt)
-            .or_else(|| self.on_an_opened_node(pod, attempt))
-            .or_else(|| self.on_a_new_node(pod, attempt));
-        let Some((site, host, tally)) = placed else { return false };
-        self.plan.doubt = self.plan.doubt.take().or(tally.doubt.map(|what| (pod.member, what)));
-        self.plan.placements.push((pod.member, site));
-        self.plan.certain_placements =
-            self.plan.certain_placements.or(tally.is_by_chance.then_some(self.plan.placements.len()));
-        self.moves.arrivals.push(Arrival { member: pod.member, host });
-        true
+    /// With the place of its pool's judge. None if the pool has no limits.
+    fn share_of_limits(&self, node: &Node) -> Option<(usize, Resources)> {
+        let place = self.judges.iter().position(|judge| Some(&judge.pool.spec.name) == node.pool.as_ref())?;
+        let judge = Some(&self.judges[place]).filter(|judge| !judge.pool.spec.limits.is_empty())?;
+        Some((place, judge.share_of_limits(|resource| judge.capacity_of(node, resource))))
     }
 
-    fn on_an_existing_node(
-        &mut self,
-        pod: &Applicant<'a>,
-        attempt: &Attempt<'a>,
-    ) -> Option<(Site<'a>, Host<'a>, Tally)> {
-        let Scheduler { rooms, around, .. } = self.scheduler;
-        let [cpu, memory] = [CPU, MEMORY].map(|resource| pod.requests.get(resource));
-        let may_hold = |place: &&usize| matches!(rooms.cpu_and_memory[**place], [free_cpu, free_memory] if cpu <= free_cpu.max(0) && memory <= free_memory.max(0));
-        let (place, mut tally) = rooms.admitting(pod, attempt).iter().filter(may_hold).find_map(|place| {
-            let (room, mut tally) = (self.filled.get(place).unwrap_or(&rooms.all[*place]), Tally::default());
-            (room.holds(pod, attempt, &self.moves, around, &mut tally) && (self.is_target)(pod.member, room.node))
-                .then_some((*place, tally))
-        })?;
-        tally.doubt_if(pod.member.needs().has_resource_claims, "which nodes can serve its resource claims");
-        if let Some((claim, _)) = pod.volumes.iter().find(|(_, terms)| terms.is_none()) {
-            tally.doubt(format!("where the volume of {claim} is"));
+    fn new_judge(&self, pool: Pool<'a>, waivers: &[Waiver]) -> Rc<Judge<'a>> {
+        let learnt = self.learnt_memory.get(pool.spec.class.as_str()).cloned().unwrap_or_default();
+        Rc::new(Judge::waiving(pool, &self.around, waivers, learnt))
+    }
+
+    fn judge_under(&self, strict: &Rc<Judge<'a>>, waivers: &[Waiver<'a>]) -> Rc<Judge<'a>> {
+        let own = Vec::from_iter(waivers.iter().filter(|it| it.pool() == Some(&strict.pool.spec.name)).cloned());
+        if own.is_empty() {
+            return strict.clone();
         }
-        let room = self.filled.entry(place).or_insert_with(|| rooms.all[place].clone());
-        room.take(pod.member, pod.requests, around);
-        Some((
-            Site::Existing { node: room.node, is_initialized: room.is_initialized },
-            Host::Existing(room.node),
-            tally,
-        ))
-    }
-
-    /// Karpenter tries the one with the fewest pods first.
-    fn on_an_opened_node(&mut self, pod: &Applicant<'a>, attempt: &Attempt<'a>) -> Option<(Site<'a>, Host<'a>, Tally)> {
-        let mut places = Vec::from_iter(0..self.opened.len());
-        places.sort_by_key(|place| self.opened[*place].1.pods.len());
-        let (place, (tally, demand)) = places.into_iter().find_map(|place| {
-            let (judge, node) = &self.opened[place];
-            Some((place, self.scheduler.judges[*judge].tally(pod, attempt, node, &self.moves)))
-                .filter(|(_, (tally, _))| tally.accepts())
-        })?;
-        Some((Site::New(place), self.join(place, pod, demand), tally))
-    }
-
-    fn on_a_new_node(&mut self, pod: &Applicant<'a>, attempt: &Attempt<'a>) -> Option<(Site<'a>, Host<'a>, Tally)> {
-        let (place, none) = (self.opened.len(), Resources::default());
-        let admitting = self.scheduler.judges.iter().enumerate().filter(|(_, judge)| judge.mismatches(pod) == 0);
-        let (number, node, tally, demand) = admitting.into_iter().find_map(|(number, judge)| {
-            let types = judge.types_within_limits(self.usage.get(&number).unwrap_or(&none));
-            // No Node has a space in its name.
-            let node = Opened { name: format!("new {place}"), types, ..Opened::default() };
-            let (tally, demand) = judge.tally(pod, attempt, &node, &self.moves);
-            tally.accepts().then_some((number, node, tally, demand))
-        })?;
-        self.opened.push((number, node));
-        let (host, judge) = (self.join(place, pod, demand), &self.scheduler.judges[number]);
-        // Until it is launched, a node counts against the limits as the largest that it may be.
-        let largest = |resource: &str| {
-            judge.sizes_of(&self.opened[place].1).map(|size| size.capacity(resource)).max().unwrap_or(0)
-        };
-        self.usage.entry(number).or_default().add(&judge.share_of_limits(largest));
-        Some((Site::New(place), host, tally))
-    }
-
-    fn join(&mut self, place: usize, pod: &Applicant<'a>, demand: Constraints) -> Host<'a> {
-        let (judge, node) = &mut self.opened[place];
-        let judge = &self.scheduler.judges[*judge];
-        node.demand = demand;
-        node.requests.add(pod.requests);
-        node.pods.push(pod.member);
-        judge.narrow_types(node);
-        Host::New {
-            name: node.name.clone(),
-            taints: &judge.pool.spec.taints,
-            constraints: judge.stated.clone().and(&node.demand),
-        }
+        self.lenient_judges.borrow_mut().entry(own).or_insert_with_key(|own| self.new_judge(strict.pool, own)).clone()
     }
 }

@@ -1,11 +1,12 @@
 //! One spread, affinity or anti-affinity as it binds one pod, and the domains that it leaves open.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet, HashMap},
     rc::Rc,
 };
 
-use karpenter_health_cluster::{Allowed, Labels, Member, PodGroup, Relation, Spread, TopologyTerm, labels};
+use karpenter_health_cluster::{Allowed, Labels, Member, Node, PodGroup, Relation, Spread, TopologyTerm, labels};
 
 use super::{Moves, NodeFilter, Stated};
 
@@ -18,7 +19,7 @@ pub(crate) struct Census<'a> {
     pub(super) namespaces: Option<&'a BTreeMap<String, Labels>>,
     /// None of either is not known. Hosts are not listed.
     pub(super) domains: Option<Rc<BTreeSet<String>>>,
-    pub(super) counts: Option<HashMap<&'a str, i64>>,
+    pub(super) counts: Option<RefCell<HashMap<&'a str, i64>>>,
 }
 
 #[derive(Clone)]
@@ -43,7 +44,20 @@ pub(crate) enum Openings {
     Unknown,
 }
 
-impl Census<'_> {
+impl<'a> Census<'a> {
+    fn counted_domains(&self) -> Vec<&'a str> {
+        self.counts.iter().flat_map(|counts| Vec::from_iter(counts.borrow().keys().copied())).collect()
+    }
+
+    /// A pod that it names has come to the node, or has left it.
+    pub(super) fn shift(&self, node: &'a Node, change: i64) {
+        if let Some((counts, domain)) = self.counts.as_ref().zip(node.label(&self.stated.0.key))
+            && self.filter.admits(node)
+        {
+            *counts.borrow_mut().entry(domain).or_default() += change;
+        }
+    }
+
     pub(super) fn names(&self, group: &PodGroup) -> bool {
         let (term, own) = self.stated;
         if self.is_of_owners {
@@ -61,8 +75,8 @@ impl<'a> Bond<'a> {
 
     /// The domains that hold a pod. None if that is not known.
     pub fn occupied(&self, moves: &Moves<'a>) -> Option<BTreeMap<String, i64>> {
-        let counts = self.census.counts.as_ref()?.iter().map(|(domain, count)| ((*domain).to_owned(), *count));
-        let mut counts = BTreeMap::from_iter(counts);
+        let known = self.census.counts.as_ref()?.borrow();
+        let mut counts = BTreeMap::from_iter(known.iter().map(|(domain, count)| ((*domain).to_owned(), *count)));
         moves
             .changes(&self.census)
             .iter()
@@ -75,7 +89,7 @@ impl<'a> Bond<'a> {
     pub fn openings(&self, wanted: Option<&Allowed>, offered: &dyn Fn(&str) -> bool, moves: &Moves<'a>) -> Openings {
         let Some(listed) = &self.census.domains else { return Openings::Unknown };
         let is_wanted = |domain: &str| wanted.is_none_or(|wanted| wanted.has(domain));
-        let counted = self.census.counts.iter().flat_map(HashMap::keys).copied();
+        let counted = self.census.counted_domains();
         let eligible =
             BTreeSet::from_iter(listed.iter().map(String::as_str).chain(counted).filter(|domain| is_wanted(domain)));
         let Some(occupied) = self.occupied(moves) else {
@@ -113,7 +127,7 @@ impl<'a> Bond<'a> {
 
     /// Whether Karpenter knows of any such domain for this term.
     pub fn lists_any(&self, offered: impl Fn(&str) -> bool) -> bool {
-        let counted = self.census.counts.iter().flat_map(HashMap::keys).copied();
+        let counted = self.census.counted_domains();
         self.census.domains.iter().flat_map(|all| all.iter().map(String::as_str)).chain(counted).any(offered)
     }
 
@@ -123,7 +137,7 @@ impl<'a> Bond<'a> {
 
     /// For a bond by host. None if that is not known, which it always is for a node that has no pod yet.
     pub fn admits_host(&self, host: &str, is_new: bool, moves: &Moves<'a>) -> Option<bool> {
-        let before = if is_new { 0 } else { self.census.counts.as_ref()?.get(host).copied().unwrap_or(0) };
+        let before = if is_new { 0 } else { self.census.counts.as_ref()?.borrow().get(host).copied().unwrap_or(0) };
         let count = before + moves.changes(&self.census).get(host).unwrap_or(&0);
         Some(match self.term().relation {
             Relation::Apart => count == 0,

@@ -17,7 +17,7 @@ use karpenter_health_cluster::{
     TopologyTerm, labels,
 };
 
-use crate::{Behaviour, tolerance::Tolerance};
+use crate::{Behaviour, Waiver, tolerance::Tolerance};
 
 pub(crate) use moves::{Arrival, Host, Moves};
 pub(crate) use offered::Offered;
@@ -58,6 +58,10 @@ pub(crate) struct Topology<'a> {
     contested: OnceCell<HashSet<Stated<'a>>>,
     domains: RefCell<HashMap<(&'a str, NodeFilter<'a>), Domains>>,
     censuses: RefCell<HashMap<(Stated<'a>, NodeFilter<'a>), Rc<Census<'a>>>>,
+    /// The censuses that count each group's pods.
+    counting: RefCell<HashMap<*const PodGroup, Vec<Rc<Census<'a>>>>>,
+    /// Where the pods are that a plan has moved for good.
+    relocated: RefCell<HashMap<*const Pod, &'a Node>>,
 }
 
 fn index<'a>(groups: impl Iterator<Item = &'a PodGroup>) -> LabelIndex<'a, &'a PodGroup> {
@@ -81,7 +85,7 @@ impl NodeFilter<'_> {
 
 impl<'a> Topology<'a> {
     pub fn new(cluster: &'a Kubernetes, offered: Offered<'a>, behaviour: &Behaviour) -> Self {
-        let (placed, waiting, repulsions, contested, domains, censuses) = Default::default();
+        let (placed, waiting, repulsions, contested, domains, censuses, counting, relocated) = Default::default();
         Self {
             cluster,
             offered,
@@ -92,7 +96,31 @@ impl<'a> Topology<'a> {
             contested,
             domains,
             censuses,
+            counting,
+            relocated,
         }
+    }
+
+    pub fn node_of(&self, pod: &Pod) -> Option<&'a Node> {
+        let moved = self.relocated.borrow().get(&std::ptr::from_ref(pod)).copied();
+        moved.or_else(|| self.cluster.every_node()?.node_named(pod.node()?))
+    }
+
+    pub fn relocate(&self, member: Member<'a>, to: &'a Node) {
+        let Some(from) = self.node_of(member.pod) else { return };
+        self.relocated.borrow_mut().insert(member.pod, to);
+        let counting = self.counting.borrow();
+        let censuses = counting.get(&std::ptr::from_ref(member.group)).into_iter().flatten();
+        for census in censuses.filter(|census| census.is_of_owners || member.pod.deleted.is_none()) {
+            census.shift(from, -1);
+            census.shift(to, 1);
+        }
+    }
+
+    fn following(&self, groups: &[&'a PodGroup], census: Census<'a>) -> Rc<Census<'a>> {
+        let (census, mut counting) = (Rc::new(census), self.counting.borrow_mut());
+        groups.iter().for_each(|group| counting.entry(*group).or_default().push(census.clone()));
+        census
     }
 
     /// `choices` are the terms of node affinity that the pod has left.
@@ -116,8 +144,7 @@ impl<'a> Topology<'a> {
             _ => self.filter_of_affinity(member.group),
         };
         let known = &mut self.censuses.borrow_mut();
-        let census =
-            known.entry((stated, filter.clone())).or_insert_with(|| Rc::new(self.census(stated, filter))).clone();
+        let census = known.entry((stated, filter.clone())).or_insert_with(|| self.census(stated, filter)).clone();
         let waiting = self.waiting.get_or_init(|| index(self.cluster.pending_pods.items().filter(is_waiting)));
         let is_another = |group: &&PodGroup| !std::ptr::eq(*group, member.group);
         Bond {
@@ -134,7 +161,7 @@ impl<'a> Topology<'a> {
     }
 
     /// One for each term of another pod's anti-affinity that names this pod.
-    pub fn repulsions_of(&self, member: Member<'a>) -> Vec<Bond<'a>> {
+    pub fn repulsions_of(&self, member: Member<'a>, waivers: &[Waiver]) -> Vec<Bond<'a>> {
         if member.pod.place == Place::Supposed {
             return Vec::new();
         }
@@ -143,8 +170,12 @@ impl<'a> Topology<'a> {
             .get_or_init(|| self.index_repulsions())
             .matching(&member.group.namespace, &member.group.labels);
         naming.retain(|it| it.stated.0.selects(it.stated.1, member.group, self.cluster.namespaces.peek()));
+        let is_dropped = |owner: &PodGroup, term| {
+            owner.members().take(1).any(|first| waivers.iter().any(|it| it.drops(first, term)))
+        };
+        naming.retain(|it| !it.owners.iter().all(|owner| is_dropped(owner, it.stated.0)));
         let bond = |it: &Repulsion<'a>| Bond {
-            census: it.census.get_or_init(|| Rc::new(self.census_of_owners(it))).clone(),
+            census: it.census.get_or_init(|| self.following(&it.owners, self.census_of_owners(it))).clone(),
             selects_itself: false,
             has_waiting_pods: false,
             repeller: it.owners[0].members().next(),
@@ -191,20 +222,25 @@ impl<'a> Topology<'a> {
         found.filter(|group| term.selects(own, group, self.cluster.namespaces.peek())).collect()
     }
 
-    fn census(&self, stated @ (term, _): Stated<'a>, filter: NodeFilter<'a>) -> Census<'a> {
+    fn census(&self, stated @ (term, _): Stated<'a>, filter: NodeFilter<'a>) -> Rc<Census<'a>> {
         let placed = self
             .placed
             .get_or_init(|| self.cluster.or_all_placed(&self.cluster.neighbours).peek().map(|all| index(all.0.iter())));
+        let named = placed.as_ref().map(|placed| self.named(placed, stated));
         let counts = match &term.counted {
             Some(counted) => Some(counted.iter().map(|(domain, count)| (domain.as_str(), i64::from(*count))).collect()),
-            None => placed.as_ref().and_then(|placed| {
-                let pods = self.named(placed, stated).into_iter().flat_map(|group| &group.pods);
+            None => named.as_ref().and_then(|named| {
+                let pods = named.iter().flat_map(|group| &group.pods);
                 self.count(term, pods.filter(|pod| pod.deleted.is_none()), &filter)
             }),
         };
         let is_contested = self.contested.get_or_init(|| self.find_contested()).contains(&stated);
         let domains = self.listed_domains(&term.key, &filter).filter(|_| !is_contested);
-        Census { stated, filter, is_of_owners: false, namespaces: self.cluster.namespaces.peek(), domains, counts }
+        let namespaces = self.cluster.namespaces.peek();
+        self.following(
+            &named.unwrap_or_default(),
+            Census { stated, filter, is_of_owners: false, namespaces, domains, counts: counts.map(RefCell::new) },
+        )
     }
 
     fn listed_domains(&self, key: &'a str, filter: &NodeFilter<'a>) -> Domains {
@@ -228,7 +264,7 @@ impl<'a> Topology<'a> {
 
     fn census_of_owners(&self, Repulsion { stated, owners, .. }: &Repulsion<'a>) -> Census<'a> {
         let filter = NodeFilter::default();
-        let counts = self.count(stated.0, owners.iter().flat_map(|group| &group.pods), &filter);
+        let counts = self.count(stated.0, owners.iter().flat_map(|group| &group.pods), &filter).map(RefCell::new);
         // Karpenter lists the domains for whichever owner it comes to first.
         let filters: HashSet<_> = owners.iter().map(|owner| self.filter_of_affinity(owner)).collect();
         let mut listed = filters.iter().map(|filter| self.domains_of(&stated.0.key, filter, false));
@@ -253,8 +289,9 @@ impl<'a> Topology<'a> {
             return None;
         }
         let mut counts = HashMap::new();
-        for name in pods.filter_map(Pod::node) {
-            let node = self.cluster.every_node()?.node_named(name).filter(|node| filter.admits(node));
+        for pod in pods.filter(|pod| pod.node().is_some()) {
+            self.cluster.every_node()?;
+            let node = self.node_of(pod).filter(|node| filter.admits(node));
             node.and_then(|node| node.label(&term.key))
                 .into_iter()
                 .for_each(|domain| *counts.entry(domain).or_default() += 1);

@@ -6,7 +6,7 @@ use crate::*;
 fn sites(plan: Plan) -> String {
     let site = |(_, site): &(Member, Site)| match site {
         Site::Existing { node, .. } => node.name.clone(),
-        Site::New(place) => format!("{}#{place}", plan.new_nodes[*place].pool.name),
+        Site::New(place) => format!("{}#{place}", plan.new_nodes[*place].pool.spec.name),
     };
     let ending = plan.unplaced.iter().map(|_| "none").chain(plan.doubt.as_ref().map(|_| "?")).map(String::from);
     Vec::from_iter(plan.placements.iter().map(site).chain(ending)).join(" ")
@@ -33,7 +33,11 @@ impl World {
             self.behaviour.clone(),
         ))
         .unwrap();
-        sites(scheduler.place_without(&[fleet.node_named(name).unwrap()], scheduler.pods_on(name), &|_, _| true))
+        sites(scheduler.simulate(karpenter_scheduling::Trial {
+            leaving: &[fleet.node_named(name).unwrap()],
+            batch: scheduler.pods_on(name),
+            ..Default::default()
+        }))
     }
 }
 

@@ -143,8 +143,11 @@ fn a_pool_is_held_to_the_zones_of_its_ids() {
 fn only_a_reserved_type_can_be_reserved_and_its_room_is_hidden() {
     let says = |types: &[&str]| {
         let mut world = world();
-        let reservations =
-            types.iter().map(|name| Reservation { instance_type: (*name).into(), availability_zone: Some("a".into()) });
+        let reservations = types.iter().map(|name| Reservation {
+            instance_type: (*name).into(),
+            availability_zone: Some("a".into()),
+            ..Reservation::default()
+        });
         (world.class.uses_reservations, world.class.resolved.reservations) = (true, Some(reservations.collect()));
         world.says(&pod(json!({"nodeSelector": {"karpenter.sh/capacity-type": "reserved"}}))).concat()
     };
