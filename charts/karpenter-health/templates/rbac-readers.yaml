@@ -82,7 +82,7 @@ rules:
     resources: [helmcharts, helmrepositories, ocirepositories]
     verbs: [get]
   - apiGroups: [karpenter.sh, karpenter.k8s.aws]
-    resources: [ec2nodeclasses, nodeclaims, nodepools]
+    resources: [ec2nodeclasses, nodeclaims, nodeoverlays, nodepools]
     verbs: [list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

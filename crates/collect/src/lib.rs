@@ -5,6 +5,7 @@ mod change;
 mod kubernetes;
 mod log_cursor;
 mod logs;
+mod market;
 mod past;
 mod watch;
 
@@ -16,7 +17,7 @@ use karpenter_health_cluster::{Origin, Question, Read, Replacement, Snapshot};
 use karpenter_health_symptoms::lasting_symptoms;
 use tokio::time::Instant;
 
-pub use aws::{PolicyScope, reader_policy};
+pub use aws::{PolicyScope, Progress, command_policy, reader_policy};
 pub use kubernetes::{
     DiscoveryError, any_object, innermost_cause,
     past::{HistoryObject, record as read_record, scan_history, traces as read_traces_in_events},
@@ -33,6 +34,7 @@ pub struct Collector {
     nodes: kubernetes::NodeMemory,
     logs: Arc<logs::Tails>,
     aws: aws::Account,
+    progress: Box<Progress>,
     /// None unless an operator records them.
     replacements: std::sync::Mutex<Option<Vec<Replacement>>>,
 }
@@ -45,14 +47,20 @@ impl Collector {
             claims: Default::default(),
             nodes: Default::default(),
             aws: Default::default(),
+            progress: Box::new(|_, _| ()),
             replacements: Default::default(),
         }
     }
 
-    /// For a command, which has no memory between runs. The instance types are kept in this folder for half a day.
+    /// For a command, which has no memory between runs. The instance types and the prices are kept in this folder for half a day.
     pub fn caching_in(mut self, folder: Option<PathBuf>) -> Self {
         self.aws.cache_folder = folder;
         self
+    }
+
+    /// Reading the prices takes some twenty pages.
+    pub fn reporting_to(self, progress: Box<Progress>) -> Self {
+        Self { progress, ..self }
     }
 
     /// AWS is read again if what is known of it is older than `max_age`, or a symptom is new.
@@ -85,6 +93,9 @@ impl Collector {
         aws.put_into(&mut snapshot);
         self.complete_sizes(&mut snapshot, spec).await;
         self.read_past(&mut snapshot, spec, question).await;
+        if market::is_wanted(&snapshot, question) {
+            self.read_market(&mut snapshot, spec, question).await;
+        }
         if matches!(question, Question::Change | Question::Everything) {
             snapshot.baseline.schemas = kubernetes::proposed::read_schemas(&self.client).await;
         }

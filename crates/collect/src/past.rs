@@ -21,7 +21,7 @@ impl Collector {
         let (cluster, client) = (&snapshot.kubernetes, &self.client);
         let is_going = match question {
             Question::Verdict => return self.add_recorded_replacements(snapshot).await,
-            Question::Change | Question::ChangeOfPods => return,
+            Question::Savings | Question::Change | Question::ChangeOfPods => return,
             Question::Everything => true,
             Question::Node(name) => {
                 cluster.fleet.peek().and_then(|it| it.managed_named(name)).is_none_or(|it| it.deleted().is_some())

@@ -17,7 +17,7 @@ use karpenter_health_cluster::{Fact, Gap, InstanceType, Resources};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
-    catalogue_cache::CacheFile,
+    cache_file::CacheFile,
     instances::filter,
     session::{Failure, Session, whole},
 };
@@ -61,6 +61,10 @@ impl Catalogue {
 }
 
 impl Session<'_> {
+    pub(super) async fn cache_file(&self, name: &str) -> Option<CacheFile> {
+        CacheFile::new(self.cache_folder?, name, self.caller().await.peek()?, &self.region)
+    }
+
     /// DaemonSets are read for exactly the pods whose size is to be judged.
     pub async fn catalogue_if_needed(&self) -> Fact<Arc<Vec<InstanceType>>> {
         if self.cluster.daemon_sets == Fact::NotRead { Fact::NotRead } else { self.catalogue().await }
@@ -70,10 +74,7 @@ impl Session<'_> {
         if self.spec.skips(Source::Ec2) {
             return Fact::Unreadable(Gap::skipped(Source::Ec2, "ec2 is in skipSources"));
         }
-        let file = match self.cache_folder {
-            Some(folder) => self.caller().await.peek().and_then(|caller| CacheFile::new(folder, caller, &self.region)),
-            None => None,
-        };
+        let file = self.cache_file("instance-types").await;
         if let Some(types) = file.as_ref().and_then(CacheFile::load) {
             return Fact::Present(Arc::new(types));
         }
@@ -83,11 +84,7 @@ impl Session<'_> {
                 file.inspect(|file| file.store(&types));
                 return Fact::Present(types);
             }
-            Ok(Err(Failure::Of(what))) => format!("{ACTIONS} {what}"),
-            Ok(Err(Failure::NoCredentials(message))) => message,
-            Ok(Err(Failure::Throttled)) => format!("{ACTIONS} was throttled"),
-            Ok(Err(Failure::TimedOut)) => format!("{ACTIONS} timed out"),
-            Ok(Err(Failure::Absent)) => format!("{ACTIONS} gave no answer"),
+            Ok(Err(failure)) => failure.words(ACTIONS),
             Err(_) => "The instance types are still being read".into(),
         };
         Fact::Unreadable(Gap::failed(Source::Ec2, message))

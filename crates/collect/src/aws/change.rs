@@ -11,7 +11,7 @@ use super::{Account, session::Session};
 use crate::CHECK_TIME;
 
 impl Account {
-    async fn further_session<'a>(
+    pub(super) async fn further_session<'a>(
         &'a self,
         cluster: &'a Kubernetes,
         spec: &'a KarpenterHealthSpec,

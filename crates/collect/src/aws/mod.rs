@@ -1,8 +1,8 @@
 //! The AWS half of a snapshot. Every read asks for what it depends on, and equal questions are asked once,
 //! so all of them start together and a check takes as long as its longest chain.
 
+mod cache_file;
 mod catalogue;
-mod catalogue_cache;
 mod change;
 mod consoles;
 mod eks;
@@ -14,6 +14,7 @@ mod memory;
 mod network;
 mod pacer;
 mod policy;
+mod prices;
 mod services;
 mod session;
 
@@ -26,7 +27,8 @@ use std::{
 
 use karpenter_health_api::{KarpenterHealthSpec, Source};
 use karpenter_health_cluster::{Aws, Fact, Gap, Kubernetes, Snapshot};
-pub use policy::{PolicyScope, reader_policy};
+pub use policy::{PolicyScope, command_policy, reader_policy};
+pub use prices::Progress;
 use session::{Clients, Session};
 use tokio::{
     sync::Mutex,

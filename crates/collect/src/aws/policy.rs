@@ -11,6 +11,16 @@ pub struct PolicyScope {
     pub account: Option<String>,
 }
 
+/// The operator's, and the prices, which only commands read.
+pub fn command_policy(scope: &PolicyScope) -> Value {
+    let actions = ["ec2:DescribeCapacityReservations", "ec2:DescribeSpotPriceHistory", "pricing:GetProducts"];
+    let mut policy = reader_policy(scope);
+    // The Pricing API lies in another region.
+    let prices = json!({"Sid": "PricesForCommands", "Effect": "Allow", "Action": actions, "Resource": ["*"]});
+    policy["Statement"].as_array_mut().into_iter().for_each(|statements| statements.push(prices.clone()));
+    policy
+}
+
 pub fn reader_policy(scope: &PolicyScope) -> Value {
     let [cluster, region, account] =
         [&scope.cluster, &scope.region, &scope.account].map(|part| part.as_deref().unwrap_or("*"));
@@ -102,7 +112,7 @@ mod tests {
             files.filter(|path| !path.ends_with("policy.rs")).map(|path| fs::read_to_string(path).unwrap()).collect();
         let source: String = source.split_whitespace().collect();
         let mut calls = BTreeSet::new();
-        for service in ["ec2", "eks", "events", "iam", "sqs", "ssm", "sts"] {
+        for service in ["ec2", "eks", "events", "iam", "pricing", "sqs", "ssm", "sts"] {
             let uses = [format!(".{service}."), format!("({service}.")];
             for after in uses.iter().flat_map(|client| source.split(client.as_str()).skip(1)) {
                 calls.insert(format!("{service}:{}", after.split('(').next().unwrap().replace('_', "")));
@@ -113,7 +123,7 @@ mod tests {
 
     #[test]
     fn it_holds_exactly_the_calls_that_the_collector_can_make() {
-        let policy = reader_policy(&PolicyScope::default());
+        let policy = command_policy(&PolicyScope::default());
         let actions = policy["Statement"]
             .as_array()
             .unwrap()

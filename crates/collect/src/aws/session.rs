@@ -34,6 +34,8 @@ pub struct Clients {
     pub ssm: aws_sdk_ssm::Client,
     pub sts: aws_sdk_sts::Client,
     pub catalogue: Catalogue,
+    /// For a client that only commands need.
+    pub config: aws_config::SdkConfig,
     pacers: BTreeMap<Source, Pacer>,
 }
 
@@ -56,6 +58,7 @@ impl Clients {
             sts: aws_sdk_sts::Client::new(&config),
             catalogue,
             pacers: Source::ALL.map(|source| (source, Pacer::default())).into(),
+            config,
         }
     }
 }
@@ -79,6 +82,18 @@ pub enum Failure {
     NoCredentials(String),
     Throttled,
     TimedOut,
+}
+
+impl Failure {
+    pub fn words(self, action: &str) -> String {
+        match self {
+            Self::Of(what) => format!("{action} {what}"),
+            Self::NoCredentials(message) => message,
+            Self::Throttled => format!("{action} was throttled"),
+            Self::TimedOut => format!("{action} timed out"),
+            Self::Absent => format!("{action} gave no answer"),
+        }
+    }
 }
 
 /// A reply without a part that AWS always sends was cut short, and proves no absence.

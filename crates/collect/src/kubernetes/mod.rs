@@ -14,6 +14,7 @@ mod further;
 mod item_stream;
 mod lease;
 mod nodes;
+mod overlays;
 pub mod past;
 mod pods;
 pub mod proposed;
@@ -37,6 +38,7 @@ pub use api::{failure, innermost_cause};
 pub use claim_memory::ClaimMemory;
 pub use controller::DiscoveryError;
 pub use fleet::NodeMemory;
+pub use overlays::read as overlays;
 
 /// What every snapshot has, with what a limit or a missing right kept out of it.
 pub async fn read(

@@ -37,7 +37,7 @@ pub async fn add_to(api: &Api<'_>, claims: Vec<&mut NodeClaim>) {
             latest.get(&(claim.name.clone(), reason.to_owned())).map(|(seen, words)| (*seen, quote(words.as_ref())))
         };
         let (blocked, unconsolidatable) = (said("DisruptionBlocked"), said("Unconsolidatable"));
-        claim.unconsolidatable = unconsolidatable.map(|(_, words)| words);
+        (claim.unconsolidatable_at, claim.unconsolidatable) = unconsolidatable.unzip();
         claim.unplaceable = blocked
             .clone()
             .map(|(_, words)| words)
