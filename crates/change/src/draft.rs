@@ -27,6 +27,9 @@ pub struct Draft<'a> {
     pub(crate) claims: Option<Vec<NodeClaim>>,
     /// The nodes that are not Karpenter's. None unless all were read.
     pub(crate) other_nodes: Option<Vec<Node>>,
+    /// Every Node. None unless all were read.
+    pub(crate) nodes: Option<Vec<Node>>,
+    pub(crate) pdbs: Vec<crate::consolidation::ProposedPdb>,
     /// What a proposed controller's pod asks of its node.
     pub(crate) controller_needs: Option<PodNeeds>,
     pub(crate) workloads: Vec<PodGroup>,
@@ -49,9 +52,12 @@ impl<'a> Draft<'a> {
         (before.kubernetes.refusals, before.kubernetes.nominations) = Default::default();
         let of_no_pool = |fleet: &Fleet| Vec::from_iter(fleet.nodes.iter().filter(|node| node.pool.is_none()).cloned());
         let other_nodes = before.kubernetes.every_node().map(of_no_pool);
+        let nodes = before.kubernetes.every_node().map(|fleet| fleet.nodes.clone());
         let (running, claims) = take_the_bulk(&mut before);
         let mut draft = Self {
             other_nodes,
+            nodes,
+            pdbs: Vec::new(),
             controller_needs: None,
             running,
             claims,
@@ -83,7 +89,7 @@ impl<'a> Draft<'a> {
         let Some(masked) = self.proposal.without_sensitive_values() else { return self.judge(policies) };
         let mut blind = Draft::new(self.before.clone(), &masked, self.spec, self.config_maps.clone());
         (blind.running, blind.claims) = (self.running.clone(), self.claims.clone());
-        blind.other_nodes = self.other_nodes.clone();
+        (blind.other_nodes, blind.nodes) = (self.other_nodes.clone(), self.nodes.clone());
         blind.take_reads_from(&self.after);
         let public = sensitive::public_names(&self.before, &masked);
         let blind = blind.judge(policies.clone());
@@ -97,6 +103,7 @@ impl<'a> Draft<'a> {
         self.place_the_controller();
         self.resolve_zones();
         self.predict_drift();
+        self.predict_consolidation();
         let mut difference = Difference::default();
         self.refusals.iter().for_each(|refusal| difference.add_refusal(&self.after, refusal, self.spec));
         let with_pods = self.with_every_pod_waiting();

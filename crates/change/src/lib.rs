@@ -3,6 +3,7 @@
 
 mod admission;
 mod concerns;
+mod consolidation;
 mod draft;
 mod drift;
 mod hosts;

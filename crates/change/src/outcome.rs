@@ -18,6 +18,10 @@ pub struct Outcome {
     pub added: Vec<Finding>,
     pub cleared: Vec<Finding>,
     pub replaced: Vec<Replaced>,
+    pub consolidation: Vec<karpenter_health_diagnosis::savings::Shift>,
+    /// Why the change's effect on consolidation is not known. That leaves the verdict as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consolidation_unknown: Option<String>,
     pub unjudged: Vec<Unjudged>,
     /// The objects and resources of the input that bear on Karpenter.
     pub judged: BTreeSet<String>,

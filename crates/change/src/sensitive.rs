@@ -58,6 +58,8 @@ pub fn withhold(mut outcome: Outcome, blind: &Outcome, mut public: BTreeSet<Stri
         replaced.why = shared(&replaced.why, twin.map(|twin| twin.why.as_str()));
         replaced.pace = shared(&replaced.pace, twin.map(|twin| twin.pace.as_str()));
     }
+    // Its figures could tell of a value that is sensitive.
+    outcome.consolidation.retain(|shift| blind.consolidation.contains(shift));
     for unjudged in &mut outcome.unjudged {
         let twins = blind.unjudged.iter().filter(|twin| twin.subject == unjudged.subject);
         unjudged.message =

@@ -30,6 +30,12 @@ impl Draft<'_> {
         let template = if object.is_deleted() { Some(PodSpec::default()) } else { self.typed(object, template) };
         let Some(template) = template else { return true };
         let mut group = pod::of_template(workload, &key, &template, Labels::new());
+        let annotations = ["/spec/jobTemplate/spec/template", "/spec/template", ""]
+            .into_iter()
+            .find_map(|path| object.0.pointer(path))
+            .map(|it| &it["metadata"]["annotations"]);
+        group.guards.do_not_disrupt =
+            annotations.and_then(|all| all["karpenter.sh/do-not-disrupt"].as_str()).map(Into::into);
         group.pods[0].others =
             spec["replicas"].as_u64().and_then(|count| count.saturating_sub(1).try_into().ok()).unwrap_or(0);
         // A deleted workload is kept with no pods, so that those that run are not judged.

@@ -26,6 +26,11 @@ pub enum Command {
     /// Say why a pod has no node or was evicted, or why a node stays or went
     #[command(after_help = "Exits with 0 for an answer, 3 for Unknown, and 2 for an object that is not there.")]
     Why(Why),
+    /// Rank what keeps nodes from being consolidated, by the money that lifting it would free
+    #[command(
+        after_help = "Exits with 0 for an answer, 3 if the nodes, their pods or the prices could not be read, and 2 for a wrong call."
+    )]
+    Savings(Savings),
     /// Judge manifests or a Terraform plan before they are applied. It applies nothing
     #[command(after_help = "Exits with 1 if the change adds a finding, else 3 if part of it is unjudged, else 0; \
                             and with 2 for a wrong call or unusable input.")]
@@ -65,6 +70,9 @@ pub enum Command {
         /// Limit it to this account
         #[arg(long, value_name = "ID")]
         account: Option<String>,
+        /// Leave out the prices, which only commands read
+        #[arg(long)]
+        operator: bool,
     },
     /// Print a completion script
     Completions { shell: Shell },
@@ -146,8 +154,8 @@ pub struct Check {
     /// Kubernetes YAML or JSON, the output of `terraform show -json` for a plan, or a folder as it lies in Git; - is standard input
     #[arg(short = 'f', long = "filename", required = true, num_args = 1.., value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    #[arg(short, long, value_enum, default_value_t = CheckFormat::Text, help = "The report's format. Markdown is for a pull request")]
-    pub output: CheckFormat,
+    #[arg(short, long, value_enum, default_value_t = ReportFormat::Text, help = "The report's format. Markdown is for a pull request")]
+    pub output: ReportFormat,
     /// Also show the whole proof, and each object that was judged
     #[arg(short, long)]
     pub verbose: bool,
@@ -173,7 +181,7 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum CheckFormat {
+pub enum ReportFormat {
     Text,
     Json,
     Markdown,
@@ -212,6 +220,27 @@ pub struct Why {
     pub namespace: Option<String>,
     #[arg(short, long, value_enum, default_value_t = Format::Text, help = "The answer's format")]
     pub output: Format,
+    #[command(flatten)]
+    pub source: SourceFlags,
+}
+
+#[derive(Args)]
+pub struct Savings {
+    /// Only these NodePools
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = name)]
+    pub node_pools: Vec<String>,
+    #[arg(short, long, value_enum, default_value_t = ReportFormat::Text, help = "The report's format")]
+    pub output: ReportFormat,
+    /// Show every holder
+    #[arg(short, long)]
+    pub verbose: bool,
+    #[command(flatten)]
+    pub source: SourceFlags,
+}
+
+/// Where `why` and `savings` read.
+#[derive(Args)]
+pub struct SourceFlags {
     /// Answer from this snapshot; - is standard input
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
@@ -224,12 +253,12 @@ pub struct Why {
     /// The cluster's region, in place of its nodes'
     #[arg(long)]
     region: Option<String>,
-    /// Sources that are out of reach. With ec2, a pod's size is not judged
+    /// Sources that are out of reach. With ec2, neither sizes nor prices are judged
     #[arg(long, value_name = "SOURCES", value_delimiter = ',')]
     skip_sources: Vec<String>,
 }
 
-impl Why {
+impl SourceFlags {
     pub fn spec(&self) -> anyhow::Result<KarpenterHealthSpec> {
         let (namespace, deployment) = (self.karpenter_namespace.clone(), self.deployment.clone());
         SpecFlags {

@@ -36,13 +36,18 @@ pub fn run(target: &Target, arguments: &Check) -> Result<Outcome> {
             draft.do_without_reads();
             Ok(draft.finish(Facts::default()))
         }
-        None => target.read(async |client| against_the_cluster(client, &spec, input).await),
+        None => target.read(async |client| against_the_cluster(target, client, &spec, input).await),
     }
 }
 
-async fn against_the_cluster(client: kube::Client, spec: &KarpenterHealthSpec, input: Input) -> Result<Outcome> {
+async fn against_the_cluster(
+    target: &Target,
+    client: kube::Client,
+    spec: &KarpenterHealthSpec,
+    input: Input,
+) -> Result<Outcome> {
     let (collector, objects) =
-        (cluster::collector(client.clone()), ClusterObjects { client, runtime: Handle::current() });
+        (target.collector(client.clone()), ClusterObjects { client, runtime: Handle::current() });
     let before = cluster::read_whole(&collector, spec, &Question::Change).await?;
     let (proposal, mut before) =
         tokio::task::spawn_blocking(move || (render(input, &before, &objects), before)).await?;
@@ -50,9 +55,14 @@ async fn against_the_cluster(client: kube::Client, spec: &KarpenterHealthSpec, i
     let (namespace, names) = proposal.config_maps().unwrap_or_default();
     let namespace = namespace.or(before.kubernetes.controller.peek().map(|running| running.namespace.clone()));
     let config_maps = collector.read_config_maps(namespace.as_deref().unwrap_or("kube-system"), names).await;
-    let wants_pods = |draft: Draft| draft.needs_workloads() || draft.may_replace_nodes();
+    let wants_pods =
+        |draft: Draft| draft.needs_workloads() || draft.may_replace_nodes() || draft.may_shift_consolidation();
     if wants_pods(Draft::new(before.clone(), proposal, spec, config_maps.clone())) {
         collector.read_for(&mut before, spec, &Question::ChangeOfPods).await;
+        if Draft::new(before.clone(), proposal, spec, config_maps.clone()).may_shift_consolidation() {
+            collector.read_for(&mut before, spec, &Question::Savings).await;
+            collector.read_market(&mut before, spec, &Question::ChangeOfPods).await;
+        }
     }
     let mut draft = Draft::new(before, proposal, spec, config_maps);
     let named = draft.newly_named();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_cluster::{Question, Snapshot};
 use karpenter_health_collect::{Collector, innermost_cause};
@@ -33,19 +33,31 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 pub struct Target {
     kubeconfig: Option<PathBuf>,
     context: Option<String>,
-    /// It is the only cluster that is read, so it may draw its progress, and wait for somebody to log in.
+    /// It is the only cluster that is read, so it may wait for somebody to log in.
     is_alone: bool,
+    /// It draws only on a terminal.
+    progress: ProgressBar,
 }
 
 impl Target {
     pub fn only(flags: &ClusterFlags) -> Result<Self> {
         ensure!(flags.context.len() < 2, "only status and diagnose take --context several times");
-        Ok(Self { kubeconfig: flags.kubeconfig.clone(), context: flags.context.first().cloned(), is_alone: true })
+        Ok(Self {
+            kubeconfig: flags.kubeconfig.clone(),
+            context: flags.context.first().cloned(),
+            is_alone: true,
+            progress: ProgressBar::new_spinner().with_message("Reading the cluster"),
+        })
     }
 
     /// None unless several contexts are asked for.
     pub fn several(flags: &ClusterFlags, all: bool) -> Result<Option<Vec<Self>>> {
-        let target = |context| Self { kubeconfig: flags.kubeconfig.clone(), context, is_alone: false };
+        let target = |context| Self {
+            kubeconfig: flags.kubeconfig.clone(),
+            context,
+            is_alone: false,
+            progress: ProgressBar::hidden(),
+        };
         let names = match flags.context.as_slice() {
             _ if all => {
                 target(None).file().map_err(unusable_file)?.contexts.into_iter().map(|context| context.name).collect()
@@ -86,12 +98,7 @@ impl Target {
 
     /// Runs `work` with a client that has had an answer from the cluster.
     pub fn read<T>(&self, work: impl AsyncFnOnce(kube::Client) -> Result<T>) -> Result<T> {
-        // It draws only on a terminal.
-        let progress = if self.is_alone {
-            ProgressBar::new_spinner().with_message("Reading the cluster")
-        } else {
-            ProgressBar::hidden()
-        };
+        let progress = &self.progress;
         let outcome = block_on(async {
             let config = self.config().await?;
             let address = config.cluster_url.to_string();
@@ -122,10 +129,24 @@ pub fn unusable_credentials(error: kube::Error) -> anyhow::Error {
     anyhow!("cannot use the kubeconfig's credentials: {}; check that kubectl works", innermost_cause(&error))
 }
 
-pub fn collector(client: kube::Client) -> Collector {
-    let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let caches = stated.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    Collector::new(client).caching_in(caches.map(|folder| folder.join("karpenter-health")))
+impl Target {
+    pub fn collector(&self, client: kube::Client) -> Collector {
+        let stated = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let (caches, bar) = (stated.or_else(|| Some(std::env::home_dir()?.join(".cache"))), self.progress.clone());
+        let of_prices = move |priced: usize, types: usize| {
+            if bar.length().is_none() {
+                bar.set_style(
+                    ProgressStyle::with_template("Reading the prices {bar:30} {percent}%")
+                        .expect("the template is valid"),
+                );
+            }
+            bar.inc(priced as u64);
+            bar.set_length(bar.position().max(types as u64));
+        };
+        Collector::new(client)
+            .caching_in(caches.map(|folder| folder.join("karpenter-health")))
+            .reporting_to(Box::new(of_prices))
+    }
 }
 
 /// `question` is given the context's namespace.
@@ -136,7 +157,7 @@ pub fn snapshot(
 ) -> Result<Snapshot> {
     target.read(async |client| {
         let question = question(client.default_namespace());
-        read_whole(&collector(client), spec, &question).await
+        read_whole(&target.collector(client), spec, &question).await
     })
 }
 

@@ -12,11 +12,7 @@ use karpenter_health_history::{Filter, Gap, Source, Timeline, endings_in};
 use karpenter_health_operator::parse_leniently;
 use kube::api::{Api, ApiResource, DynamicObject};
 
-use crate::{
-    arguments::History,
-    cluster::{self, Target},
-    status,
-};
+use crate::{arguments::History, cluster::Target, status};
 
 const READ_TIME: Duration = Duration::from_secs(10);
 
@@ -33,7 +29,7 @@ pub fn run(target: &Target, arguments: &History) -> Result<Timeline> {
             }
             unread => {
                 timeline.unchecked.extend(unread.gap().map(|gap| gap.message.clone()));
-                add_what_is_left(&client, &mut timeline, &filter).await;
+                add_what_is_left(target, &client, &mut timeline, &filter).await;
             }
         }
         add_findings(client, &mut timeline, &filter).await;
@@ -42,8 +38,8 @@ pub fn run(target: &Target, arguments: &History) -> Result<Timeline> {
     Ok(timeline)
 }
 
-async fn add_what_is_left(client: &kube::Client, timeline: &mut Timeline, filter: &Filter) {
-    let collector = cluster::collector(client.clone());
+async fn add_what_is_left(target: &Target, client: &kube::Client, timeline: &mut Timeline, filter: &Filter) {
+    let collector = target.collector(client.clone());
     let spec = KarpenterHealthSpec::default();
     collector.find_logs(&spec).await;
     match collector.read_traces(&spec).await {

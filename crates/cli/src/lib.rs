@@ -11,5 +11,6 @@ pub mod generated;
 pub mod history;
 pub mod operator;
 pub mod output;
+pub mod savings;
 pub mod status;
 pub mod why;

@@ -9,10 +9,10 @@ use karpenter_health::{
     cluster::{self, Target},
     diagnose, generated, history, operator,
     output::{self, print},
-    status, why,
+    savings, status, why,
 };
 use karpenter_health_cluster::{Question, text};
-use karpenter_health_collect::{PolicyScope, reader_policy};
+use karpenter_health_collect::{PolicyScope, command_policy, reader_policy};
 use karpenter_health_report::pages;
 
 /// A wrong call or unusable input. clap exits with it too.
@@ -34,7 +34,10 @@ fn run(Arguments { cluster, command }: Arguments) -> Result<u8> {
         Command::Status(asked) => return output::verdicts(status::run(&cluster, &asked)?, &asked.reporting),
         Command::Check(asked) => return output::change(check::run(&target()?, &asked)?, context(&asked.from)?, &asked),
         Command::Why(asked) => {
-            return output::answer(why::run(&target()?, &asked)?, context(&asked.from)?, asked.output);
+            return output::answer(why::run(&target()?, &asked)?, context(&asked.source.from)?, asked.output);
+        }
+        Command::Savings(asked) => {
+            return output::savings(savings::run(&target()?, &asked)?, context(&asked.source.from)?, &asked);
         }
         Command::History(asked) => return output::timeline(&history::run(&target()?, &asked)?, &asked),
         Command::Operator { listen } => operator::run(&target()?, listen)?,
@@ -51,8 +54,9 @@ fn run(Arguments { cluster, command }: Arguments) -> Result<u8> {
             print(&reason.map_or_else(|| Ok(pages::index()), |reason| pages::page(&reason))?)?
         }
         Command::Crd => print(&generated::crd()?)?,
-        Command::IamPolicy { cluster_name, region, account } => {
-            print(&format!("{:#}\n", reader_policy(&PolicyScope { cluster: cluster_name, region, account })))?;
+        Command::IamPolicy { cluster_name, region, account, operator } => {
+            let policy = if operator { reader_policy } else { command_policy };
+            print(&format!("{:#}\n", policy(&PolicyScope { cluster: cluster_name, region, account })))?;
         }
         Command::Completions { shell } => print(&Arguments::completions(shell))?,
     }

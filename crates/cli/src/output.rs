@@ -6,14 +6,17 @@ use std::io::{self, Write};
 use anyhow::Result;
 use karpenter_health_api::KarpenterHealthStatus;
 use karpenter_health_change::{self as change, Outcome};
-use karpenter_health_diagnosis::why::{Answer, Verdict};
+use karpenter_health_diagnosis::{
+    savings::Savings,
+    why::{Answer, Verdict},
+};
 use karpenter_health_fixes::Reader;
 use karpenter_health_history::{Source, Timeline};
 use karpenter_health_report as report;
 use serde::Serialize;
 
 use crate::{
-    arguments::{Check, CheckFormat, FailOn, FixAs, Format, History, Reporting},
+    arguments::{Check, FailOn, FixAs, Format, History, ReportFormat, Reporting},
     fleet::Verdicts,
 };
 
@@ -85,9 +88,9 @@ pub fn change(mut outcome: Outcome, context: Option<String>, asked: &Check) -> R
     let reader = Reader { context, wants_declarations: false };
     reader.rewrite(&mut outcome.added);
     print(&match asked.output {
-        CheckFormat::Text => report::render_change(&outcome, &reader, asked.verbose),
-        CheckFormat::Markdown => report::render_change_as_markdown(&outcome, &reader),
-        CheckFormat::Json => pretty(&WithVerdict { verdict: outcome.verdict(), outcome: &outcome })?,
+        ReportFormat::Text => report::render_change(&outcome, &reader, asked.verbose),
+        ReportFormat::Markdown => report::render_change_as_markdown(&outcome, &reader),
+        ReportFormat::Json => pretty(&WithVerdict { verdict: outcome.verdict(), outcome: &outcome })?,
     })?;
     Ok(match outcome.verdict() {
         change::Verdict::Refused => FAILED,
@@ -104,6 +107,17 @@ pub fn answer(mut answer: Answer, context: Option<String>, format: Format) -> Re
         Format::Json => pretty(&answer)?,
     })?;
     Ok(if answer.verdict == Verdict::Unknown { UNKNOWN } else { 0 })
+}
+
+pub fn savings(mut savings: Savings, context: Option<String>, asked: &crate::arguments::Savings) -> Result<u8> {
+    let reader = Reader { context, wants_declarations: false };
+    savings.holders.iter_mut().for_each(|holder| holder.fix = reader.text(&holder.steps));
+    print(&match asked.output {
+        ReportFormat::Text => report::render_savings(&savings, &reader, asked.verbose),
+        ReportFormat::Markdown => report::render_savings_as_markdown(&savings, &reader),
+        ReportFormat::Json => pretty(&savings)?,
+    })?;
+    Ok(if savings.saving.is_some() { 0 } else { UNKNOWN })
 }
 
 pub fn timeline(timeline: &Timeline, asked: &History) -> Result<u8> {

@@ -23,7 +23,7 @@ pub fn run(target: &Target, arguments: &Why) -> Result<Answer> {
         }
         question.clone()
     };
-    let snapshot = match &arguments.from {
+    let snapshot = match &arguments.source.from {
         Some(path) => {
             let mut snapshot = files::snapshot(path)?;
             // A snapshot has no context, so a bare name is sought in every namespace.
@@ -34,9 +34,9 @@ pub fn run(target: &Target, arguments: &Why) -> Result<Answer> {
             snapshot.report_wants_as_gaps(&question);
             snapshot
         }
-        None => cluster::snapshot(target, &arguments.spec()?, place)?,
+        None => cluster::snapshot(target, &arguments.source.spec()?, place)?,
     };
-    let place = if arguments.from.is_some() { " in this snapshot" } else { "" };
+    let place = if arguments.source.from.is_some() { " in this snapshot" } else { "" };
     match &question {
         Question::Pod(name) => {
             why_pod(&snapshot, name).ok_or_else(|| missing("pod", name, place, pod_names(&snapshot)))

@@ -6,6 +6,7 @@ mod correlate;
 mod model;
 mod rule;
 mod rules;
+pub mod savings;
 #[cfg(test)]
 mod testing;
 mod verdict;

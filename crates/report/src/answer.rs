@@ -1,7 +1,7 @@
 //! The answer of `why`.
 
-use karpenter_health_cluster::text::list;
-use karpenter_health_diagnosis::why::{Answer, Details, NodeDetails, PodDetails, PoolAnswer, Verdict};
+use karpenter_health_cluster::{dollars, text::list};
+use karpenter_health_diagnosis::why::{Answer, Details, NodeDetails, Placement, PodDetails, PoolAnswer, Verdict};
 use karpenter_health_fixes::Reader;
 
 use crate::{
@@ -23,7 +23,7 @@ pub fn render_answer(answer: &Answer, reader: &Reader) -> String {
     report.paragraph("", &first);
     match &answer.details {
         Some(Details::Pod(pod)) => report.pod(pod),
-        Some(Details::Node(node)) => report.node(node),
+        Some(Details::Node(node)) => report.node(node, &answer.message),
         None => report.lines.push(String::new()),
     }
     if let Some(ending) = &answer.ending {
@@ -56,11 +56,42 @@ impl Report {
         self.section("Said", of_karpenter.chain(of_scheduler));
     }
 
-    fn node(&mut self, node: &NodeDetails) {
+    fn node(&mut self, node: &NodeDetails, headline: &str) {
         self.table(
             ["BLOCKER", "WHY"],
             node.blockers.iter().map(|it| (it.subject.clone(), vec![it.message.clone()])).collect(),
         );
         self.lines.push(String::new());
+        if let Some(it) = &node.consolidation {
+            let because = if headline.contains(&it.because) {
+                String::new()
+            } else {
+                format!(", if nothing held it. {}", it.because)
+            };
+            self.section("Decision", [format!("{:?}{because}", it.decision)]);
+            let of_pod = |it: &Placement| format!("{} to {}", it.pod, it.node.as_deref().unwrap_or("the new node"));
+            self.section("Pods", (!it.placements.is_empty()).then(|| list(it.placements.iter().map(of_pod), 6)));
+            self.section(
+                "Together",
+                it.together.iter().map(|it| format!("{:?} of {} in one move", it.decision, list(&it.nodes, 6))),
+            );
+        }
+        if let Some(it) = &node.launch {
+            let price =
+                it.price.map(|price| format!(", at a list price of {} an hour", dollars(price))).unwrap_or_default();
+            let what = format!(
+                "{} {} in {}{price}. Pods request {}.",
+                it.capacity_type,
+                it.instance_type,
+                it.zone,
+                crate::savings::shares(it.requested)
+            );
+            self.section("Launch", [what, it.why_pool.clone(), it.why_size.clone(), it.why_capacity_type.clone()]);
+        }
+        let alike = node.windows.chunk_by(|a, b| a.message == b.message);
+        self.section(
+            "May go",
+            alike.map(|alike| format!("{}: {}", list(alike.iter().map(|it| &it.reason), 3), alike[0].message)),
+        );
     }
 }

@@ -18,6 +18,7 @@ pub fn render_change(outcome: &Outcome, reader: &Reader, is_verbose: bool) -> St
     outcome.added.iter().for_each(|finding| report.finding(finding, reader, is_verbose));
     let lists = [
         ("Replaces", Vec::from_iter(drifted.into_iter().map(replacement))),
+        ("Consolidation", consolidation(outcome)),
         (
             "Clears",
             outcome.cleared.iter().map(|finding| format!("{} of {}", finding.reason, finding.subject)).collect(),
@@ -63,6 +64,12 @@ fn replacement(Replaced { pool, nodes, why, pace, workloads, .. }: &Replaced) ->
     let moving =
         if workloads.is_empty() { String::new() } else { format!(" The pods of {} move.", list(workloads, 8)) };
     format!("{} of NodePool {pool}. {why}. {pace}{moving}", counted(*nodes as usize, "node"))
+}
+
+pub(crate) fn consolidation(outcome: &Outcome) -> Vec<String> {
+    let unknown =
+        outcome.consolidation_unknown.iter().map(|why| format!("What it does to consolidation is not known. {why}"));
+    outcome.consolidation.iter().map(|shift| shift.message.clone()).chain(unknown).collect()
 }
 
 pub(crate) fn tally(outcome: &Outcome) -> String {

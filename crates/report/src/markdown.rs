@@ -6,12 +6,12 @@ use karpenter_health_cluster::text::list;
 use karpenter_health_fixes::{Line, Reader};
 
 use crate::{
-    change::{headline, tally},
+    change::{consolidation, headline, tally},
     finding::{gist, short_proof},
 };
 
-/// GitHub takes a comment of 65,536 characters, which the four sections share.
-const BYTES_PER_SECTION: usize = 15_000;
+/// GitHub takes a comment of 65,536 characters, which the five sections share.
+const BYTES_PER_SECTION: usize = 12_000;
 const MAX_ITEMS: usize = 12;
 
 pub fn render_change_as_markdown(outcome: &Outcome, reader: &Reader) -> String {
@@ -30,6 +30,7 @@ pub fn render_change_as_markdown(outcome: &Outcome, reader: &Reader) -> String {
         Some(format!("### karpenter-health: {verdict}\n\n**{verdict}:** {}", escaped(&detail))),
         first,
         second,
+        section("#### Consolidation\n\n", consolidation(outcome).iter().map(|it| format!("- {}", escaped(it))), "\n"),
         section("#### Clears\n\n", cleared, "\n"),
         section("#### Not judged\n\n", outcome.unjudged.iter().map(|it| format!("- {}", escaped(&it.message))), "\n"),
         Some(tally(outcome)),
@@ -38,7 +39,7 @@ pub fn render_change_as_markdown(outcome: &Outcome, reader: &Reader) -> String {
 }
 
 /// As many whole items as there is room for. None if it has none.
-fn section(title: &str, items: impl ExactSizeIterator<Item = String>, joint: &str) -> Option<String> {
+pub(crate) fn section(title: &str, items: impl ExactSizeIterator<Item = String>, joint: &str) -> Option<String> {
     let (count, mut room) = (items.len(), BYTES_PER_SECTION);
     let fits = |item: &String| room.checked_sub(item.len()).map(|left| room = left).is_some();
     let shown = Vec::from_iter(items.take(MAX_ITEMS).filter(fits));
@@ -67,7 +68,7 @@ fn finding(finding: &Finding, reader: &Reader) -> String {
 }
 
 /// A name or a tag must not become markup, a link, or a mention of somebody.
-fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let safe = |c: char| match c {
         '@' => "@\u{2060}".into(),
         '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '&' | '~' | '$' | '!' => format!("\\{c}"),

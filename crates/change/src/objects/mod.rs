@@ -87,6 +87,9 @@ impl Draft<'_> {
         let has_controller = objects.iter().any(|object| !object.is_deleted() && self.as_controller(*object).is_some());
         let rights = Vec::from_iter(objects.extract_if(.., |object| object.group_and_version().0 == rbac::GROUP));
         for object in objects {
+            if object.kind() == "PodDisruptionBudget" && !object.is_unchanged() {
+                self.note_pdb(object);
+            }
             let bears = match (object.group_and_version().0, object.kind()) {
                 ("apiextensions.k8s.io", "CustomResourceDefinition") => self.apply_crd(object),
                 ("karpenter.sh", "NodePool") => self.apply_pool(object),

@@ -1,5 +1,6 @@
 //! The questions that several rules ask of a snapshot, answered once.
 
+mod consolidation;
 mod demand;
 mod effect;
 mod fleet;

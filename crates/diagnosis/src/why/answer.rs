@@ -31,7 +31,7 @@ pub struct Answer {
 #[serde(untagged)]
 pub enum Details {
     Pod(PodDetails),
-    Node(NodeDetails),
+    Node(Box<NodeDetails>),
 }
 
 #[derive(Debug, Serialize)]
@@ -56,6 +56,12 @@ pub struct NodeDetails {
     pub drifted: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<jiff::Timestamp>,
+    /// It is left out for a node that is being deleted or has not started, and in a static pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consolidation: Option<super::Consolidation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<super::Launch>,
+    pub windows: Vec<super::Window>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -134,6 +140,6 @@ impl Answer {
     }
 }
 
-pub(super) fn shown(words: impl ToString) -> String {
+pub(crate) fn shown(words: impl ToString) -> String {
     text::quote(&words.to_string(), 1500)
 }

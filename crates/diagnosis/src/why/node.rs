@@ -1,13 +1,16 @@
 //! Why a node does not go away.
 
-use karpenter_disruption::{Assessment, Blocker, Reason, Want};
+use karpenter_disruption::{Assessment, Blocker, Budgets, Reason, Want};
 use karpenter_health_api::Step;
 use karpenter_health_cluster::{
     Known, ManagedNode, NodeClaim, Snapshot, Subject, Word,
     time::{minutes, within},
 };
 
-use super::{Answer, BlockerAnswer, Verdict, answer::shown, obstacles::Obstacles, past};
+use super::{
+    Answer, BlockerAnswer, Consolidation, Decision, Launch, Verdict, answer::shown, consolidation, launch,
+    obstacles::Obstacles, past, windows,
+};
 use crate::{
     model::Context,
     rules::disruption::{self, remedy},
@@ -31,12 +34,18 @@ pub fn why_node(snapshot: &Snapshot, name: &str) -> Option<Answer> {
     Some(answer.unwrap_or_else(|unknown| Answer::unknown(&subject, unknown)))
 }
 
-fn answer(cx: &Context, node: ManagedNode) -> Known<Answer> {
+fn answer<'a>(cx: &Context<'a>, node: ManagedNode<'a>) -> Known<Answer> {
     let Assessment { want, blockers, expires } = cx.assess(node)?;
     let subject = node.claim.node.clone().map_or(Subject::Claim(node.claim.name.clone()), Subject::Node);
-    let wants = wants(cx, node, want);
+    let (wants, pool) = (wants(cx, node, want), cx.k8s.own_pools().find(|pool| pool.name == node.claim.pool));
+    let (consolidation, launch) =
+        economics(cx, node, want == Want::Disrupt(Reason::Underutilized) && blockers.is_empty());
+    let decision = consolidation.as_ref().map(|it| it.decision);
+    let is_kept = want == Want::Disrupt(Reason::Underutilized) && decision == Some(Decision::Keep);
+    let is_frozen = matches!(want, Want::Disrupt(reason) if pool.is_some_and(|it| it.disruption.next_opening(reason, cx.now).is_none()));
     let lasting = blockers.iter().find(|blocker| match blocker {
         Blocker::Starting => disruption::is_overdue_to_start(cx, node),
+        Blocker::Budget { .. } => is_frozen,
         other => !other.passes(),
     });
     let more = match blockers.len() {
@@ -48,30 +57,50 @@ fn answer(cx: &Context, node: ManagedNode) -> Known<Answer> {
         (_, Some(first)) if lasting.is_some() => {
             (Verdict::Blocked, format!("It cannot be disrupted, as {first}.{more}"))
         }
+        (_, Some(_)) if is_kept => (Verdict::Stays, "Karpenter would keep it even once its wait is over.".into()),
         (_, Some(first)) => (Verdict::Waiting, format!("It waits because {first}.{more}")),
-        (Want::Repair(_) | Want::Disrupt(Reason::Drifted | Reason::Empty), None) => {
-            (Verdict::Leaving, "Nothing holds it.".into())
-        }
-        (_, None) => {
-            let said = node
-                .claim
-                .unconsolidatable
-                .as_ref()
-                .map(|words| format!(" Karpenter last said: {words}."))
-                .unwrap_or_default();
-            (Verdict::Stays, format!("Nothing holds it.{said}"))
-        }
+        (Want::Keep, None) => (Verdict::Stays, "Its pool does not consolidate it.".into()),
+        (Want::Disrupt(Reason::Underutilized), None) => match decision {
+            Some(Decision::Delete | Decision::Replace) => (Verdict::Leaving, "Nothing holds it.".into()),
+            Some(Decision::Keep) => (Verdict::Stays, "Karpenter finds no move for it.".into()),
+            _ => {
+                let said = node.claim.unconsolidatable.as_ref().map(|words| format!(" Karpenter last said: {words}."));
+                (
+                    Verdict::Stays,
+                    format!(
+                        "It has no blocker, and whether a move saves money is not known.{}",
+                        said.unwrap_or_default()
+                    ),
+                )
+            }
+        },
+        (_, None) => (Verdict::Leaving, "Nothing holds it.".into()),
+    };
+    let is_about_money = matches!(want, Want::Keep | Want::Disrupt(Reason::Underutilized));
+    let outlook = match consolidation.as_ref().filter(|_| is_about_money && blockers.is_empty()) {
+        Some(it) if want != Want::Keep => it.because.clone(),
+        _ => wants.clone(),
     };
     let is_overdue = cx.termination_due(node)?.is_some_and(|due| !within(due, cx.now, minutes(30)));
     let reason = match lasting {
         _ if is_overdue => Some(&disruption::termination_stuck::RULE),
         Some(Blocker::NoNode) => Some(&disruption::orphaned::RULE),
         Some(Blocker::InvalidBudget { .. }) => Some(&disruption::budget_invalid::RULE),
+        Some(Blocker::Budget { .. }) => None,
         Some(_) if want == Want::Disrupt(Reason::Drifted) => Some(&disruption::drift_blocked::RULE),
         _ => None,
     };
     let remedies = blockers.iter().map(|blocker| remedy(cx, node, blocker));
-    let steps = remedies.flat_map(|(advice, command)| [Some(Step::say(advice)), command.map(Step::from)]);
+    let steps = remedies.flat_map(|(advice, command)| [Some(Step::say(advice)), command.map(Step::from)]).flatten();
+    let would_go = matches!(decision, Some(Decision::Delete | Decision::Replace));
+    let of_policy =
+        pool.filter(|_| want == Want::Keep && would_go).into_iter().flat_map(crate::savings::levers::policy_steps);
+    let of_keep = consolidation.iter().filter(|_| is_about_money).flat_map(|it| it.steps.clone());
+    let steps = karpenter_health_cluster::text::distinct(steps.chain(of_policy).chain(of_keep));
+    let confidence = consolidation
+        .as_ref()
+        .and_then(|it| it.confidence)
+        .filter(|_| want == Want::Disrupt(Reason::Underutilized) && lasting.is_none());
     let shown_blocker =
         |blocker: &Blocker| BlockerAnswer { subject: shown(subject_of(node, blocker)), message: shown(blocker) };
     let details = NodeDetails {
@@ -79,10 +108,20 @@ fn answer(cx: &Context, node: ManagedNode) -> Known<Answer> {
         wants: shown(&wants),
         drifted: node.claim.drift.as_ref().map(|(reason, _)| shown(reason)),
         expires: expires.filter(|_| node.deleted().is_none()),
+        windows: pool
+            .filter(|_| node.deleted().is_none())
+            .map(|pool| windows::of(cx, pool, &blockers))
+            .unwrap_or_default(),
+        consolidation,
+        launch,
     };
-    let answer = Answer::new(&subject, verdict, format!("{state} {wants}"))
-        .fixed_in(karpenter_health_cluster::text::distinct(steps.flatten()));
-    let answer = Answer { reason: reason.map(|rule| rule.reason), details: Some(Details::Node(details)), ..answer };
+    let answer = Answer::new(&subject, verdict, format!("{state} {outlook}")).fixed_in(steps);
+    let answer = Answer {
+        reason: reason.map(|rule| rule.reason),
+        confidence,
+        details: Some(Details::Node(Box::new(details))),
+        ..answer
+    };
     let (obstacles, is_starting) = (Obstacles::of(cx), blockers.contains(&Blocker::Starting));
     let is_promised = matches!(verdict, Verdict::Leaving | Verdict::Waiting);
     let needs_a_replacement =
@@ -100,6 +139,18 @@ fn answer(cx: &Context, node: ManagedNode) -> Known<Answer> {
     } else {
         answer
     })
+}
+
+/// Karpenter simulates only a node that `is_free`, so only then does its last word stand.
+fn economics<'a>(cx: &Context<'a>, node: ManagedNode<'a>, is_free: bool) -> (Option<Consolidation>, Option<Launch>) {
+    let model = match cx.consolidator() {
+        _ if node.deleted().is_some() || node.claim.initialized.is_none() => return (None, None),
+        Ok(model) => model,
+        Err(unknown) => return (Some(Consolidation::unknown(unknown)), None),
+    };
+    let Some(own) = model.candidates().into_iter().find(|it| it.node.name == node.name()) else { return (None, None) };
+    let said = cx.refusal_to_consolidate(node.claim).filter(|_| is_free);
+    ((!own.pool.is_static).then(|| consolidation::of(cx, &model, own, said)), launch::of(&model, &own, node.claim))
 }
 
 fn with_its_ending(cx: &Context, node: ManagedNode, answer: Answer) -> Answer {
@@ -123,10 +174,26 @@ fn wants(cx: &Context, node: ManagedNode, want: Want) -> String {
         (Want::Disrupt(_), _) => {
             "Karpenter would consolidate it only if its pods could run more cheaply elsewhere.".into()
         }
+        (Want::Keep, _) if cx.k8s.own_pools().all(|pool| pool.name != node.claim.pool) => {
+            "Without its pool, Karpenter does not consolidate it.".into()
+        }
         (Want::Keep, _) if cx.k8s.own_pools().any(|pool| pool.name == node.claim.pool && cx.is_static(pool)) => {
             "Its pool is static, and keeps as many nodes as its replicas say, empty or not.".into()
         }
-        (Want::Keep, _) => "Its pool's consolidationPolicy or consolidateAfter keeps it as it is.".into(),
+        (Want::Keep, _)
+            if cx.k8s.own_pools().any(|pool| {
+                pool.name == node.claim.pool && pool.disruption.consolidate_after.as_deref() == Some("Never")
+            }) =>
+        {
+            "Its pool has consolidateAfter: Never, which keeps every node as it is.".into()
+        }
+        (Want::Keep, _) => {
+            let pods = cx.pods_on(node).unwrap_or_default().iter().filter(|it| it.is_movable()).map(|it| &it.pod.name);
+            let held = Some(karpenter_health_cluster::text::list(pods, 3))
+                .filter(|names| !names.is_empty())
+                .unwrap_or("a buffer's pods".into());
+            format!("Its pool's consolidationPolicy is WhenEmpty, and it still has {held}.")
+        }
     }
 }
 

@@ -58,7 +58,7 @@ fn each_verdict_of_a_node() {
     assert_eq!(of_node(|_| {}).verdict, Stays);
     assert_eq!(of_node(|world| world.drift_for(5)).verdict, Leaving);
     assert_eq!(of_node(|world| world.claim().deleted = Some(ago(1))).verdict, Leaving);
-    assert_eq!(of_node(spend_budget).verdict, Waiting);
+    assert_eq!(of_node(spend_budget).verdict, Blocked);
     assert_eq!(of_node(|world| world.kubernetes.fleet.edit().claims.clear()).verdict, Unmanaged);
     assert_eq!(of_node(|world| world.kubernetes.fleet = Fact::NotRead).verdict, Unknown);
     let held = of_node(|world| {

@@ -1,6 +1,7 @@
 //! Nodes that do not leave, or leave too often. A finding is about a pool, however many of its nodes are held.
 
 pub mod budget_exhausted;
+pub mod budget_ineffective;
 pub mod budget_invalid;
 pub mod churn;
 pub mod drift_blocked;
@@ -96,6 +97,9 @@ pub fn remedy(cx: &Context, node: ManagedNode, blocker: &Blocker) -> (String, Op
         ),
         Blocker::PoolGone => ("Apply the NodePool again, or delete the claim.", None),
         Blocker::InvalidBudget { .. } => ("Correct the schedule: five cron fields, in UTC.", None),
+        Blocker::Budget { budget, allowed: 0, .. } if budget.schedule.is_none() => {
+            ("Raise the budget, or give it a schedule and a duration. As it is, it never ends.", None)
+        }
         Blocker::Budget { allowed: 0, .. } => ("Wait for the budget's window to end, or raise the budget.", None),
         Blocker::Budget { .. } => ("Repair or remove the nodes that use the budget up, or raise it.", None),
         Blocker::Starting if is_overdue_to_start(cx, node) => {

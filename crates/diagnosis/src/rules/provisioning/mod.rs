@@ -10,6 +10,7 @@ pub mod launch_refused;
 pub mod no_pool;
 pub mod no_security_groups;
 pub mod no_subnets;
+pub mod on_demand_fallback;
 pub mod pool_invalid;
 pub mod pool_limit;
 pub mod pool_unsatisfiable;

@@ -1,0 +1,141 @@
+use std::sync::Arc;
+
+use super::*;
+use crate::testing::*;
+
+fn of(change: impl FnOnce(&mut Snapshot)) -> Savings {
+    let mut world = priced(1);
+    change(&mut world);
+    savings(&world, &[])
+}
+
+fn ranking(savings: &Savings) -> Vec<(&str, usize, Option<f64>)> {
+    savings.holders.iter().map(|it| (it.subject.as_str(), it.nodes.len(), it.saving)).collect()
+}
+
+/// Each of the first three has one pod, and the last has room for just one of them.
+fn three_for_one_place(world: &mut Snapshot) {
+    ["a", "b", "c"].into_iter().for_each(|name| _ = world.add_node(name, 2));
+    world.add_node("d", 2).pool = None;
+    world.kubernetes.fleet.edit().claims.pop();
+    world.add_workload("web", 1500, &["a", "b", "c"]);
+}
+
+#[test]
+fn free_room_is_counted_once() {
+    let held = of(|world| {
+        three_for_one_place(world);
+        world.guard("web");
+    });
+    assert_eq!(ranking(&held), [("PodDisruptionBudget/apps/web", 1, Some(0.1))]);
+    assert_eq!(
+        (held.cost, held.saving, held.holders[0].owner.as_deref()),
+        (Some(0.3), Some(0.1), Some("Deployment/apps/web"))
+    );
+    let free = of(three_for_one_place);
+    assert_eq!((ranking(&free), free.under_way.saving), (vec![], Some(0.1)));
+}
+
+#[test]
+fn a_node_with_two_holders_counts_for_the_narrower_and_names_the_other() {
+    let savings = of(|world| {
+        world.pool().disruption.consolidation_policy = "WhenEmpty".into();
+        [("a", 8), ("b", 4)].into_iter().for_each(|(name, cpus)| _ = world.add_node(name, cpus));
+        world.add_workload("job", 1500, &["a"]).guards.do_not_disrupt = Some("true".into());
+        world.add_workload("web", 3500, &["b"]);
+    });
+    assert_eq!(savings.saving, Some(0.3));
+    assert!(
+        savings.holders.iter().any(|it| it.kind == Kind::Annotation && it.needs_also == ["NodePool/default"]),
+        "{savings:#?}"
+    );
+    assert!(savings.holders.iter().any(|it| it.kind == Kind::Policy && it.fix.contains("WhenEmptyOrUnderutilized")));
+}
+
+#[test]
+fn only_the_preference_that_matters_is_listed() {
+    let savings = of(|world| {
+        ["a", "b", "c"].into_iter().for_each(|name| _ = world.add_node(name, 2));
+        world.add_workload("alone", 100, &["a"]);
+        world.keep_apart(Some(1));
+        world.add_workload("web", 300, &["a", "b", "c"]);
+        world.keep_apart(Some(1));
+    });
+    assert_eq!(ranking(&savings), [("Deployment/apps/web", 2, Some(0.2))]);
+}
+
+#[test]
+fn a_pod_that_has_moved_repels_from_its_new_node() {
+    let savings = of(|world| {
+        three_for_one_place(world);
+        world.kubernetes.placed_pods.edit().0.clear();
+        world.add_workload("web", 100, &["a", "b", "c"]);
+        world.keep_apart(None);
+    });
+    assert_eq!(savings.under_way.nodes.len(), 1);
+}
+
+#[test]
+fn a_pod_with_resource_claims_leaves_only_its_own_node_undecided() {
+    let savings = of(|world| {
+        ["a", "b"].into_iter().for_each(|name| _ = world.add_node(name, 2));
+        Arc::make_mut(&mut world.add_workload("gpu", 100, &["a"]).needs).has_resource_claims = true;
+        world.add_workload("web", 100, &["b"]);
+    });
+    assert_eq!(
+        (&savings.under_way.nodes[..], &savings.unknown[0].nodes[..]),
+        (&["b".to_owned()][..], &["a".to_owned()][..])
+    );
+    assert!(savings.unknown[0].message.contains("apps/gpu-0"));
+}
+
+#[test]
+fn what_was_not_read_is_never_a_saving_of_nothing() {
+    let gap = Gap::failed(Source::Ec2, "pricing:GetProducts was denied");
+    let unpriced = of(|world| {
+        three_for_one_place(world);
+        world.guard("web");
+        world.baseline.prices = Fact::Unreadable(gap.clone());
+    });
+    assert_eq!((unpriced.saving, ranking(&unpriced)), (None, vec![("PodDisruptionBudget/apps/web", 1, None)]));
+    assert!(unpriced.unknown[0].message.contains("pricing:GetProducts"));
+    let without_pdbs = of(|world| {
+        three_for_one_place(world);
+        world.kubernetes.pdbs = Fact::Unreadable(gap);
+    });
+    assert_eq!((without_pdbs.judged, without_pdbs.saving), (false, None));
+}
+
+#[test]
+fn a_reservation_is_idle_only_if_a_pool_could_use_it() {
+    let in_zone = |zone: &str, available| {
+        let reservation = Reservation {
+            instance_type: "m5.large".into(),
+            availability_zone: Some(zone.into()),
+            id: Some("cr-1".into()),
+            available,
+        };
+        of(|world| world.baseline.reservations = Fact::Present(vec![reservation]))
+            .idle_reservations
+            .first()
+            .and_then(|it| it.cost)
+    };
+    assert_eq!(
+        [in_zone("us-west-2a", Some(4)), in_zone("us-west-2a", Some(0)), in_zone("us-west-2c", Some(4))],
+        [Some(0.4), None, None]
+    );
+}
+
+#[test]
+fn a_change_of_policy_stops_consolidation_or_lets_it_start() {
+    let mut open = priced(1);
+    three_for_one_place(&mut open);
+    let mut shut = open.clone();
+    shut.pool().disruption.consolidate_after = Some("Never".into());
+    let summary = |before, after| {
+        Vec::from_iter(shifts(before, after).unwrap().into_iter().map(|it| (it.starts, it.nodes, it.cost, it.saving)))
+    };
+    assert_eq!(summary(&open, &shut), [(false, 3, Some(0.3), Some(0.1))]);
+    assert_eq!(summary(&shut, &open), [(true, 3, Some(0.3), Some(0.1))]);
+    assert_eq!(summary(&open, &open), []);
+}
