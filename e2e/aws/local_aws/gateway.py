@@ -111,7 +111,8 @@ class Gateway:
     def _answer(self, call: Call, request: Request) -> Response:
         if self._live and (response := self._live.compute.answer(call)):
             return response
-        if not self._offers_every_type and (result := catalogue.answer(call)) is not None:
+        is_left_to_moto = self._offers_every_type and call.name.startswith("ec2:DescribeInstanceType")
+        if not is_left_to_moto and (result := catalogue.Catalogue(self._account.wanted).answer(call)) is not None:
             return call.reply(result)
         if call.name == "ec2:GetConsoleOutput" and self._console is not None:
             return call.reply({"Output": base64.b64encode(self._console.encode()).decode()})

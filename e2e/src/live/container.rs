@@ -20,6 +20,9 @@ const BACK_OFF: Duration = Duration::from_secs(10);
 /// Karpenter's probe port accepts connections long before it answers them.
 const PROBE_TIME: Duration = Duration::from_millis(300);
 
+/// It has the port of the Karpenter that started last.
+pub(super) const METRICS_PORT_FILE: &str = "karpenter-metrics-port";
+
 pub(super) struct Container {
     /// The pod, as `namespace/name`.
     name: String,
@@ -141,6 +144,8 @@ fn set_environment(command: &mut Command, pod: &Value, around: &Surroundings) ->
     // The rig's API server has this feature off.
     command.env("KUBE_FEATURE_WatchListClient", "false");
     // Pods share one network here.
-    command.env("METRICS_PORT", free_port().to_string()).env("WEBHOOK_METRICS_PORT", free_port().to_string());
+    let metrics = free_port().to_string();
+    fs::write(around.folder.join(METRICS_PORT_FILE), &metrics)?;
+    command.env("METRICS_PORT", metrics).env("WEBHOOK_METRICS_PORT", free_port().to_string());
     Ok(())
 }

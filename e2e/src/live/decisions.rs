@@ -22,6 +22,9 @@ pub struct Decisions {
     pub batch: BTreeMap<String, Option<String>>,
     /// Whether each node left.
     pub nodes: BTreeMap<String, bool>,
+    /// What Karpenter decided for each node, once nothing held it.
+    #[serde(default)]
+    pub consolidation: BTreeMap<String, why::Decision>,
     /// The pool, the instance type, a resource, and how many thousandths of it a claim called allocatable.
     pub sizes: Vec<(String, String, String, i64)>,
 }
@@ -54,6 +57,12 @@ pub fn prediction(answer: &why::Answer) -> Option<bool> {
     }
 }
 
+pub fn consolidation(snapshot: &Snapshot, node: &str) -> Result<why::Consolidation> {
+    let answer = why::why_node(snapshot, node).context("a node is not in the snapshot")?;
+    let Some(why::Details::Node(details)) = answer.details else { anyhow::bail!("{}", answer.message) };
+    details.consolidation.with_context(|| format!("{node} has no decision"))
+}
+
 impl Decisions {
     pub fn compare(&self, tally: &mut Tally) -> Result<()> {
         let of_pods = self.pods.iter().map(|(name, real)| (why::why_pod(&self.snapshot, name), real));
@@ -70,6 +79,20 @@ impl Decisions {
                 }
                 Some(true) => tally.yes += 1,
                 Some(false) => tally.no += 1,
+            }
+        }
+        for (name, real) in &self.consolidation {
+            let foretold = consolidation(&self.snapshot, name)?;
+            match foretold.decision {
+                why::Decision::Unknown => {
+                    tally.cannot_tell += 1;
+                    tally.doubts.push(format!("{name}: {}", foretold.because));
+                }
+                decision if decision != *real => {
+                    tally.wrong.push(format!("Karpenter decided {real:?} for {name}: {foretold:?}"))
+                }
+                why::Decision::Keep => tally.no += 1,
+                _ => tally.yes += 1,
             }
         }
         self.compare_batch(tally)?;
@@ -97,7 +120,7 @@ impl Decisions {
         }
         let placed = plan.placements.iter().map(|(member, site)| match site {
             Site::Existing { node, .. } => (member, Some(node.name.clone())),
-            Site::New(place) => (member, Some(format!("new:{}", plan.new_nodes[*place].pool.name))),
+            Site::New(place) => (member, Some(format!("new:{}", plan.new_nodes[*place].pool.spec.name))),
         });
         let certain = plan.certain_placements.unwrap_or(members.len());
         tally.after_chance += members.len() - certain;
@@ -114,7 +137,10 @@ impl Decisions {
     pub fn record(mut self, name: &str) -> Result<()> {
         let catalogue = std::mem::take(&mut self.snapshot.aws).catalogue;
         (self.snapshot.aws.catalogue, self.snapshot.logs) = (catalogue, Default::default());
-        self.snapshot.baseline = Default::default();
+        if self.consolidation.is_empty() {
+            self.snapshot.baseline = Default::default();
+        }
+        self.snapshot.baseline.schemas = Default::default();
         fs::create_dir_all(folder())?;
         Ok(fs::write(folder().join(format!("{name}.json")), serde_json::to_string(&self)? + "\n")?)
     }

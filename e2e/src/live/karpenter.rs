@@ -51,6 +51,15 @@ impl Live<'_> {
         lock(&self.transcript).clone()
     }
 
+    /// The sum of Karpenter's samples whose lines hold all of these.
+    pub fn metric(&self, parts: &[&str]) -> Result<f64> {
+        let port = std::fs::read_to_string(self.rig.folder().join(super::container::METRICS_PORT_FILE))?.parse()?;
+        let text = crate::http::Http::with_timeout(port, PATIENCE).text("GET", "/metrics", None)?;
+        let samples =
+            text.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        Ok(samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+    }
+
     pub fn wait_for_log(&mut self, words: &str) -> Result<()> {
         self.reach(&format!("the log to say `{words}`"), |live| Ok(live.log().contains(words)))
     }

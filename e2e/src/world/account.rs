@@ -25,6 +25,8 @@ pub struct Launches {
     pub volume_key_disabled: bool,
     /// Instances run, and never start their kubelet.
     pub boot_hangs: bool,
+    /// There are three times as many instance types, and their Spot prices differ by zone.
+    pub wide_catalogue: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -20,6 +20,7 @@ mod reconciler;
 mod reports;
 mod repository;
 mod rig;
+mod savings;
 mod secrets;
 mod serving;
 mod snapshots;

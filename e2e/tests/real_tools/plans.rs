@@ -105,7 +105,8 @@ fn the_module_plans_the_policy_that_the_binary_prints_and_passes_the_check() -> 
         let change = changes.iter().find(|change| change["type"] == kind);
         change.and_then(|change| change["change"]["after"][attribute].as_str()).unwrap_or_default()
     };
-    let printed = rig.run(&["iam-policy", "--cluster-name", CLUSTER, "--region", REGION, "--account", ACCOUNT])?;
+    let printed =
+        rig.run(&["iam-policy", "--operator", "--cluster-name", CLUSTER, "--region", REGION, "--account", ACCOUNT])?;
     let policy: Value = serde_json::from_str(planned("aws_iam_role_policy", "policy"))?;
     assert_eq!(policy, serde_json::from_str::<Value>(&printed.success()?)?);
     assert_eq!(planned("aws_eks_pod_identity_association", "service_account"), "karpenter-health");

@@ -9,7 +9,7 @@ from werkzeug.wrappers import Response
 
 from .. import ACCOUNT
 from ..account import Account
-from ..catalogue import price
+from ..catalogue import Catalogue
 from ..protocol import Call, Json
 
 KMS_FAILURE = "Client.InvalidKMSKey.InvalidState"
@@ -98,7 +98,13 @@ class Compute:
             for config in given["LaunchTemplateConfigs"]
             for override in config["Overrides"]
         ]
-        offer = min(offers, key=lambda each: price(each["Overrides"]["InstanceType"]))
+        catalogue = Catalogue(self._account.wanted)
+
+        def price(each: Json) -> float:
+            override = each["Overrides"]
+            return catalogue.price(override["InstanceType"], override["AvailabilityZone"] if is_spot(given) else None)
+
+        offer = min(offers, key=price)
         if not (template := self.template(offer["LaunchTemplateSpecification"])):
             return self._no_such_template(call)
         fleet: Json = {"FleetId": f"fleet-{next(self._numbers):08x}", "Errors": [], "Instances": []}

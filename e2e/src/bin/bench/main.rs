@@ -12,6 +12,7 @@ mod logs;
 mod objects;
 mod reaction;
 mod repository;
+mod savings;
 mod scale;
 mod sheet;
 mod silence;
@@ -27,7 +28,7 @@ use self::sheet::Sheet;
 
 type Measure = fn(&mut Sheet) -> Result<()>;
 
-const ROWS: [(&str, Measure); 15] = [
+const ROWS: [(&str, Measure); 16] = [
     ("cold", cold::measure),
     ("scale", scale::measure),
     ("waiting", waiting::measure),
@@ -39,6 +40,7 @@ const ROWS: [(&str, Measure); 15] = [
     ("logs", logs::measure),
     ("check", check::measure),
     ("repository", repository::measure),
+    ("savings", savings::measure),
     ("silence", silence::measure),
     ("objects", objects::measure),
     ("throttled", throttled::measure),

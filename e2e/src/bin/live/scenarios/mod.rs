@@ -2,6 +2,7 @@
 //! The comparisons take much CPU, so they are kept apart from each other and from the start.
 
 mod boot;
+mod compare_consolidation;
 mod compare_drift;
 mod compare_flux;
 mod compare_nodes;
@@ -34,6 +35,7 @@ use crate::scenario::Scenario;
 pub fn all(healthy: &World) -> Vec<Scenario> {
     let topics = [
         healthy::scenarios,
+        compare_consolidation::scenarios,
         flux::scenarios,
         endings::scenarios,
         network::scenarios,

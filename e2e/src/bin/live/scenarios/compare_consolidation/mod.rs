@@ -1,0 +1,301 @@
+//! `why node` and `savings` predict, and the real Karpenter then consolidates.
+
+mod seeded;
+mod speed;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    World,
+    live::{
+        CLAIMS, Live, POOLS, condition,
+        decisions::{Decisions, consolidation},
+        items, text,
+    },
+    process, wait,
+};
+use fastrand::Rng;
+use karpenter_health_cluster::Snapshot;
+use karpenter_health_diagnosis::{
+    savings::{Kind, savings},
+    why::{Change, Consolidation, Decision},
+};
+use seeded::{Cluster, OVERLAYS, PATIENCE, free_only, settle};
+use serde_json::{Value, json};
+
+use super::{one_of, set};
+use crate::{fault::start_healthy, scenario::Scenario};
+
+const PARTS: u64 = 5;
+const CLUSTERS: u64 = 3;
+const NODES_ASKED: usize = 8;
+const CHANGES: usize = 4;
+const MERGERS: usize = 2;
+/// Karpenter looks every 10 seconds and validates for 15. A node that has just been promised a pod waits 20 more.
+const QUIET_TIME: Duration = Duration::from_secs(55);
+
+#[derive(Debug, Default)]
+struct Figures {
+    /// What Karpenter decided, as it was foretold.
+    agreed: BTreeMap<Decision, usize>,
+    unknown: Vec<String>,
+    /// Nodes that were kept, and went after the change that was suggested.
+    freed: usize,
+    mergers: usize,
+    /// What `savings` promised, and what Karpenter freed.
+    money: Vec<(f64, f64)>,
+    wrong: Vec<String>,
+}
+
+pub fn scenarios(healthy: &World) -> Vec<Scenario> {
+    let wide = healthy.clone().with(|world| world.account.launches.wide_catalogue = true);
+    let part = |part| {
+        let gates = if part % 2 == 0 { "SpotToSpotConsolidation=true" } else { "NodeOverlay=true" };
+        Scenario::new(
+            &format!("compare-consolidation-{part}"),
+            wide.clone().with(set("FEATURE_GATES", gates)),
+            move |live| compare(live, part),
+        )
+    };
+    (0..PARTS)
+        .map(part)
+        .chain([Scenario { is_heavy: true, ..Scenario::new("consolidation-speed", wide.clone(), speed::compare) }])
+        .collect()
+}
+
+fn start(live: &mut Live) -> Result<()> {
+    start_healthy(live)?;
+    live.operator = None;
+    live.rig.cluster.delete(&format!("{POOLS}/default")).map(drop)
+}
+
+fn compare(live: &mut Live, part: u64) -> Result<()> {
+    start(live)?;
+    let (release, mut figures) = (live.rig.world().controller.version.clone(), Figures::default());
+    let mut random = Rng::with_seed(release.bytes().map(u64::from).sum::<u64>() * PARTS + part);
+    if part == 1 {
+        let spec =
+            json!({"requirements": [one_of("karpenter.k8s.aws/instance-category", &["c"])], "priceAdjustment": "+40%"});
+        live.rig.cluster.post(OVERLAYS, &json!({"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "dear"}, "spec": spec}))?;
+    }
+    let outcome = play(live, &mut random, &format!("{release}-consolidation-{part}"), &mut figures);
+    let folder = e2e::tools::target().join("live").join(&release);
+    std::fs::create_dir_all(&folder)?;
+    std::fs::write(folder.join(format!("compare-consolidation-{part}.txt")), format!("{figures:#?}\n"))?;
+    outcome?;
+    let is_near = |(promised, freed): &(f64, f64)| (promised - freed).abs() <= 0.15 * promised;
+    ensure!(
+        figures.wrong.is_empty()
+            && 20 * figures.unknown.len() <= figures.agreed.values().sum()
+            && figures.money.iter().all(is_near),
+        "{figures:#?}"
+    );
+    Ok(())
+}
+
+fn play(live: &mut Live, random: &mut Rng, name: &str, figures: &mut Figures) -> Result<()> {
+    for number in 0..CLUSTERS {
+        let mut cluster = Cluster::launch(live, random, &format!("c{number}"), 13)?;
+        one_by_one(live, &mut cluster, random, &format!("{name}-{number}"), figures)?;
+        merge(live, &cluster, random, figures)?;
+        cluster.remove(live)?;
+    }
+    let cluster = Cluster::launch(live, random, "whole", 16)?;
+    lift_everything(live, cluster, figures)
+}
+
+fn snapshot(live: &Live) -> Result<Snapshot> {
+    wait::until("a whole snapshot", || {
+        let snapshot = Snapshot::from_json(process::run(live.rig.product()?.arg("snapshot"))?.success()?.as_bytes())?;
+        ensure!(savings(&snapshot, &[]).cost.is_some(), "{:?}", savings(&snapshot, &[]).unknown);
+        Ok(snapshot)
+    })
+}
+
+fn node_names(snapshot: &Snapshot) -> Vec<String> {
+    snapshot
+        .kubernetes
+        .fleet
+        .peek()
+        .into_iter()
+        .flat_map(|fleet| &fleet.claims)
+        .filter_map(|claim| claim.node.clone())
+        .collect()
+}
+
+/// Draws a node at random. Unless that is Unknown, it asks in its place about one whose decision has been the rarest so far.
+fn one_by_one(
+    live: &mut Live,
+    cluster: &mut Cluster,
+    random: &mut Rng,
+    name: &str,
+    figures: &mut Figures,
+) -> Result<()> {
+    let mut asked = BTreeSet::new();
+    while asked.len() < NODES_ASKED || figures.freed < CHANGES {
+        free_only(live, |_| false)?;
+        let snapshot = snapshot(live)?;
+        let mut nodes = node_names(&snapshot);
+        nodes.retain(|node| !asked.contains(node));
+        random.shuffle(&mut nodes);
+        let foretold =
+            nodes.into_iter().map(|node| Ok((consolidation(&snapshot, &node)?, node))).collect::<Result<Vec<_>>>()?;
+        let drew_an_unknown = foretold.first().is_some_and(|(it, _)| it.decision == Decision::Unknown);
+        let rarity = |(it, _): &(Consolidation, String)| {
+            (
+                (it.decision == Decision::Unknown) != drew_an_unknown,
+                figures.agreed.get(&it.decision).copied(),
+                it.changes.is_empty(),
+            )
+        };
+        let can_change =
+            |it: &Consolidation| !it.changes.is_empty() && it.changes.iter().all(|it| it.kind != Kind::Gate);
+        let wanted = foretold.into_iter().filter(|(it, _)| asked.len() < NODES_ASKED || can_change(it));
+        let Some((foretold, node)) = wanted.min_by_key(rarity) else { break };
+        let (real, _) = let_karpenter_decide(live, cluster, &BTreeSet::from([node.clone()]), true)?;
+        let is_wrong = foretold.decision != real && foretold.decision != Decision::Unknown;
+        match foretold.decision {
+            Decision::Unknown => figures.unknown.push(foretold.because.clone()),
+            _ if is_wrong => figures.wrong.push(format!("Karpenter decided {real:?} for {node}: {foretold:?}")),
+            _ => *figures.agreed.entry(real).or_default() += 1,
+        }
+        if std::env::var_os("RECORD").is_some() && (is_wrong || (asked.len() < 3 && name.ends_with("-0"))) {
+            let decisions =
+                Decisions { snapshot, consolidation: [(node.clone(), real)].into(), ..Decisions::default() };
+            decisions.record(&format!("{name}-{}", asked.len()))?;
+        }
+
+        if real == Decision::Keep && can_change(&foretold) && figures.freed < CHANGES {
+            follow_the_advice(live, cluster, &node, &foretold, figures)?;
+        }
+        asked.insert(node);
+    }
+    Ok(())
+}
+
+fn follow_the_advice(
+    live: &mut Live,
+    cluster: &mut Cluster,
+    node: &str,
+    advice: &Consolidation,
+    figures: &mut Figures,
+) -> Result<()> {
+    for change in &advice.changes {
+        ensure!(cluster.make(live, change)?, "the rig cannot make {change:?}");
+    }
+    settle(live)?;
+    match let_karpenter_decide(live, cluster, &BTreeSet::from([node.to_owned()]), false)? {
+        (Decision::Keep, _) => figures.wrong.push(format!("{node} stayed after the change: {advice:?}")),
+        _ => figures.freed += 1,
+    }
+    Ok(())
+}
+
+/// Frees a few nodes of which a move of several is foretold.
+fn merge(live: &mut Live, cluster: &Cluster, random: &mut Rng, figures: &mut Figures) -> Result<()> {
+    while figures.mergers < MERGERS {
+        free_only(live, |_| false)?;
+        let pinned = snapshot(live)?;
+        let mut nodes = node_names(&pinned);
+        let mut attempt = || {
+            random.shuffle(&mut nodes);
+            let free = BTreeSet::from_iter(nodes.iter().take(random.usize(2..=5)).cloned());
+            let mut snapshot = pinned.clone();
+            karpenter_health_fixture::EditFact::edit(&mut snapshot.kubernetes.fleet)
+                .nodes
+                .iter_mut()
+                .for_each(|it| it.do_not_disrupt &= !free.contains(&it.name));
+            let answers = free.iter().map(|node| consolidation(&snapshot, node).ok()).collect::<Option<Vec<_>>>()?;
+            // An empty node would go first, and by itself.
+            let has_an_empty_one = answers.iter().any(|it| it.decision == Decision::Delete && it.placements.is_empty());
+            Some((answers.into_iter().find_map(|it| it.together).filter(|_| !has_an_empty_one)?, free))
+        };
+        let Some((foretold, free)) = (0..40).find_map(|_| attempt()) else { return Ok(()) };
+        let real = let_karpenter_decide(live, cluster, &free, false)?;
+        if real != (foretold.decision, foretold.nodes.iter().cloned().collect()) {
+            figures.wrong.push(format!("Of {free:?} Karpenter decided {real:?}, not {foretold:?}"));
+            return Ok(());
+        }
+        figures.mergers += 1;
+    }
+    Ok(())
+}
+
+/// Each of Karpenter's decisions after this place in its log, with the nodes that it takes.
+fn moves_since(live: &Live, place: usize) -> Vec<(Decision, BTreeSet<String>)> {
+    let log = live.log();
+    let lines = log[place..]
+        .lines()
+        .filter(|line| line.contains("disrupting node(s)"))
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let decision = |line: &Value| if line["decision"] == "replace" { Decision::Replace } else { Decision::Delete };
+    lines
+        .map(|line| {
+            (
+                decision(&line),
+                items(&line, "/disrupted-nodes").iter().map(|it| text(it, "/Node/name").to_owned()).collect(),
+            )
+        })
+        .collect()
+}
+
+/// With `trusts_events`, an Event says that a node is kept. Karpenter does not repeat one, so otherwise only silence does.
+fn let_karpenter_decide(
+    live: &mut Live,
+    cluster: &Cluster,
+    free: &BTreeSet<String>,
+    trusts_events: bool,
+) -> Result<(Decision, BTreeSet<String>)> {
+    let is_consolidatable = |claim: &Value| condition(claim, "Consolidatable")["status"] == "True";
+    live.reach("the timers to pass", |live| Ok(live.list(CLAIMS)?.iter().all(is_consolidatable)))?;
+    free_only(live, |node| free.contains(node))?;
+    // Karpenter leaves a node alone for 20 seconds after it has promised it a pod, which would change a set of several.
+    std::thread::sleep(Duration::from_secs(if free.len() > 1 { 22 } else { 0 }));
+    let (place, events) =
+        (live.log().len(), "/api/v1/namespaces/default/events?fieldSelector=reason%3DUnconsolidatable");
+    let is_refused = |live: &Live| {
+        anyhow::Ok(live.list(events)?.iter().any(|event| free.contains(text(event, "/involvedObject/name"))))
+    };
+    let trusts_events = trusts_events && !is_refused(live)?;
+    cluster.set_budgets(live, "100%")?;
+    live.comes_within(QUIET_TIME, |live| {
+        Ok(!moves_since(live, place).is_empty() || (trusts_events && is_refused(live)?))
+    })?;
+    cluster.set_budgets(live, "0")?;
+    let (decision, nodes) = moves_since(live, place).into_iter().next().unwrap_or((Decision::Keep, BTreeSet::new()));
+    live.reach_within(PATIENCE, "the nodes to go", |live| {
+        Ok(live.list(CLAIMS)?.iter().all(|claim| !nodes.contains(text(claim, "/status/nodeName"))))
+    })?;
+    settle(live).map(|()| (decision, nodes))
+}
+
+fn lift_everything(live: &mut Live, mut cluster: Cluster, figures: &mut Figures) -> Result<()> {
+    let before = savings(&snapshot(live)?, &[]);
+    for holder in before.holders.iter().filter(|it| it.kind != Kind::Budget) {
+        if holder.kind == Kind::Gate {
+            let (old, gates) = (live.controller_pods()?, live.rig.world().controller.env["FEATURE_GATES"].clone());
+            live.change(|world| {
+                _ = world.controller.env.insert("FEATURE_GATES".into(), gates + ",SpotToSpotConsolidation=true")
+            })?;
+            live.wait_for_rollout(&old)?;
+        } else {
+            let change =
+                Change { kind: holder.kind, subject: holder.subject.clone(), key: None, message: String::new() };
+            ensure!(cluster.make(live, &change)?, "the rig cannot lift {holder:?}");
+        }
+    }
+    settle(live)?;
+    cluster.set_budgets(live, "100%")?;
+    let mut place = live.log().len();
+    while live.comes_within(QUIET_TIME, |live| Ok(!moves_since(live, place).is_empty()))? {
+        place = live.log().len();
+    }
+    settle(live)?;
+    let costs = before.cost.zip(savings(&snapshot(live)?, &[]).cost).context("a cost is not known")?;
+    figures.money.push((before.saving.unwrap_or(0.0), costs.0 - costs.1));
+    Ok(())
+}

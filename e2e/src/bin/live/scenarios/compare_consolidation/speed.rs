@@ -1,0 +1,67 @@
+//! One pass over a cluster in which nothing can move, beside Karpenter's own.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use e2e::{
+    live::{CLAIMS, Live, POOLS, is_ready, text},
+    objects::merged,
+    process, product,
+};
+use serde_json::json;
+
+use super::{
+    seeded::{APPS, claim, pool, requesting, settle},
+    snapshot, start,
+};
+use crate::scenarios::one_of;
+
+const NODES: usize = 300;
+const EVALUATION: &str = "karpenter_voluntary_disruption_decision_evaluation_duration_seconds";
+
+pub fn compare(live: &mut Live) -> Result<()> {
+    start(live)?;
+    let on_demand = one_of("karpenter.sh/capacity-type", &["on-demand"]);
+    live.rig.cluster.apply(&pool("full", vec![on_demand.clone()]))?;
+    for number in 0..NODES {
+        let requirements = vec![on_demand.clone(), one_of("node.kubernetes.io/instance-type", &["c5a.xlarge"])];
+        live.rig.cluster.apply(&claim(&format!("full-{number}"), "full", requirements))?;
+        if number % 20 == 19 {
+            live.reach_within(Duration::from_mins(5), "some nodes", |live| {
+                Ok(live.list(CLAIMS)?.iter().all(is_ready))
+            })?;
+        }
+    }
+    for claim in live.list(CLAIMS)? {
+        let spec = merged(requesting(1800, 512), json!({"nodeName": text(&claim, "/status/nodeName")}));
+        (0..2).try_for_each(|_| {
+            live.rig.cluster.post(APPS, &json!({"metadata": {"generateName": "web-"}, "spec": spec})).map(drop)
+        })?;
+    }
+    settle(live)?;
+    let file = live.rig.folder().join("full.json");
+    std::fs::write(&file, snapshot(live)?.to_json())?;
+    let of_karpenter =
+        |live: &Live, part| live.metric(&[&format!("{EVALUATION}_{part}"), "consolidation_type=\"single\""]);
+    let before = of_karpenter(live, "sum")?;
+    live.rig
+        .cluster
+        .patch(&format!("{POOLS}/full"), &json!({"spec": {"disruption": {"budgets": [{"nodes": "100%"}]}}}))?;
+    // A pass that a budget stops takes a few milliseconds.
+    live.reach_within(Duration::from_mins(6), "a pass of Karpenter's", |live| {
+        Ok(of_karpenter(live, "sum")? > before + 1.0)
+    })?;
+    let theirs = of_karpenter(live, "sum")? - before;
+    let began = Instant::now();
+    let report = process::run(product::offline()?.args(["savings", "--from"]).arg(&file))?.success()?;
+    let ours = began.elapsed().as_secs_f64();
+    let (folder, figures) = (
+        e2e::tools::target().join("live").join(&live.rig.world().controller.version),
+        format!("Karpenter took {theirs:.2} s, and savings {ours:.3} s.\n"),
+    );
+    std::fs::create_dir_all(&folder)?;
+    std::fs::write(folder.join("consolidation-speed.txt"), &figures)?;
+    ensure!(report.starts_with("Nothing held") && live.list(CLAIMS)?.len() == NODES, "{report}");
+    ensure!(theirs >= 20.0 * ours, "{figures}");
+    Ok(())
+}
