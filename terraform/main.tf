@@ -14,14 +14,8 @@ locals {
   # A role's name has at most 64 characters, and a cluster's up to 100.
   full_name = "karpenter-health-${var.cluster_name}-${local.scope.region}"
   name      = length(local.full_name) <= 64 ? local.full_name : "${substr(local.full_name, 0, 55)}-${substr(sha256(local.full_name), 0, 8)}"
-}
 
-resource "aws_iam_role" "this" {
-  name                 = coalesce(var.role_name, local.name)
-  permissions_boundary = var.permissions_boundary
-  tags                 = var.tags
-
-  assume_role_policy = jsonencode({
+  trust_in_pod_identity = jsonencode({
     Version = "2012-10-17"
     Statement = [{
       Effect    = "Allow"
@@ -36,6 +30,30 @@ resource "aws_iam_role" "this" {
       }
     }]
   })
+
+  issuer = var.identity == "IRSA" ? trimprefix(data.aws_eks_cluster.this.identity[0].oidc[0].issuer, "https://") : ""
+  trust_in_irsa = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Principal = { Federated = "arn:${local.scope.partition}:iam::${local.scope.account}:oidc-provider/${local.issuer}" }
+      Action    = "sts:AssumeRoleWithWebIdentity"
+      Condition = {
+        StringEquals = {
+          "${local.issuer}:aud" = "sts.amazonaws.com"
+          "${local.issuer}:sub" = "system:serviceaccount:${var.namespace}:${var.service_account}"
+        }
+      }
+    }]
+  })
+}
+
+resource "aws_iam_role" "this" {
+  name                 = coalesce(var.role_name, local.name)
+  permissions_boundary = var.permissions_boundary
+  tags                 = var.tags
+
+  assume_role_policy = var.identity == "IRSA" ? local.trust_in_irsa : local.trust_in_pod_identity
 }
 
 resource "aws_iam_role_policy" "read" {
@@ -45,6 +63,8 @@ resource "aws_iam_role_policy" "read" {
 }
 
 resource "aws_eks_pod_identity_association" "this" {
+  count = var.identity == "IRSA" ? 0 : 1
+
   cluster_name    = var.cluster_name
   namespace       = var.namespace
   service_account = var.service_account

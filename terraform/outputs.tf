@@ -4,6 +4,6 @@ output "role_arn" {
 }
 
 output "association_id" {
-  description = "Refer to it in a helm_release, so that the pods are created after the association."
-  value       = aws_eks_pod_identity_association.this.association_id
+  description = "Refer to it in a helm_release, so that the pods are created after the association. It is null with IRSA."
+  value       = one(aws_eks_pod_identity_association.this[*].association_id)
 }

@@ -3,6 +3,17 @@ variable "cluster_name" {
   type        = string
 }
 
+variable "identity" {
+  description = "PodIdentity or IRSA. Fargate needs IRSA, and IRSA needs the cluster's OIDC provider to exist."
+  type        = string
+  default     = "PodIdentity"
+
+  validation {
+    condition     = contains(["PodIdentity", "IRSA"], var.identity)
+    error_message = "The identity must be PodIdentity or IRSA."
+  }
+}
+
 variable "namespace" {
   description = "The namespace of the operator's Helm release."
   type        = string

@@ -110,6 +110,14 @@ fn the_module_plans_the_policy_that_the_binary_prints_and_passes_the_check() -> 
     let policy: Value = serde_json::from_str(planned("aws_iam_role_policy", "policy"))?;
     assert_eq!(policy, serde_json::from_str::<Value>(&printed.success()?)?);
     assert_eq!(planned("aws_eks_pod_identity_association", "service_account"), "karpenter-health");
+    tofu.write(&format!(
+        "module \"health\" {{\n source = {source:?}\n cluster_name = \"{CLUSTER}\"\n identity = \"IRSA\"\n}}"
+    ))?;
+    let for_irsa = serde_json::from_str::<Value>(&tofu.plan()?)?["resource_changes"].to_string();
+    assert!(
+        for_irsa.contains(":oidc-provider/oidc.eks.") && !for_irsa.contains("pod_identity_association"),
+        "{for_irsa}"
+    );
     let (code, outcome) = check(&rig, &plan)?;
     assert_eq!(code, 0, "{outcome:#}");
     Ok(())
