@@ -6,7 +6,7 @@ VENV := $(TOOLS)/venv
 PYTHON ?= python3
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RELEASE := $(TARGET_DIR)/release/karpenter-health
-UPSTREAM_DATA ?= ../shared/data
+UPSTREAM_DATA ?= $(if $(UPSTREAM),$(TARGET_DIR)/upstream,../shared/data)
 
 export PATH := $(TOOLS)/bin:$(PATH)
 
@@ -40,7 +40,7 @@ lint: tools ## Check formatting, clippy, Python and the workflows
 	cargo clippy --locked --workspace --test e2e --test node --test real_tools -- -D warnings
 	$(VENV)/bin/ruff check --config e2e/ruff.toml .
 	$(VENV)/bin/ruff format --config e2e/ruff.toml --check --exclude '*.md' .
-	$(VENV)/bin/mypy --config-file e2e/mypy.ini e2e/aws e2e/git_server.py
+	$(VENV)/bin/mypy --config-file e2e/mypy.ini e2e/aws e2e/git_server.py conformance/extract_upstream.py
 ifneq ($(wildcard .github/workflows),)
 	$(TOOLS)/bin/actionlint
 endif
@@ -62,9 +62,12 @@ audit: .tools/bin/cargo-deny ## Check the dependencies' licences and sources
 advisories: .tools/bin/cargo-deny ## Check the dependencies against RustSec's database, which it downloads
 	cargo deny --locked check advisories
 
-conformance: ## Compare with iam-simulate and with Karpenter's published policies and CRDs
+conformance: .tools/venv/installed ## Compare with iam-simulate, and with the clone of Karpenter that UPSTREAM names
+ifdef UPSTREAM
+	$(VENV)/bin/python conformance/extract_upstream.py "$(UPSTREAM)" "$(TARGET_DIR)/upstream"
+endif
 	@test -d "$(UPSTREAM_DATA)" || { \
-	  echo "$(UPSTREAM_DATA) is missing: set UPSTREAM_DATA to a folder of Karpenter's policies and CRDs (see docs/development.md)" >&2; \
+	  echo "Set UPSTREAM to a clone of aws/karpenter-provider-aws (see docs/development.md)" >&2; \
 	  exit 2; }
 	conformance/iam-simulate/run
 	UPSTREAM_DATA="$(abspath $(UPSTREAM_DATA))" cargo run --locked -p karpenter-health-diagnosis --example conformance

@@ -28,7 +28,11 @@ pub fn failures(data: &Path) -> Result<Vec<String>, Box<dyn Error>> {
         pairs.push((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), path));
     }
     let official = pairs.len();
-    for (name, releases) in TERRAFORM {
+    let has_modules = data.join("terraform-policies").is_dir();
+    if !has_modules {
+        println!("There is no folder terraform-policies, so the Terraform module's policies are not compared.");
+    }
+    for (name, releases) in TERRAFORM.iter().filter(|_| has_modules) {
         pairs.extend(
             releases.iter().map(|release| (release.to_string(), data.join(format!("terraform-policies/{name}.json")))),
         );
