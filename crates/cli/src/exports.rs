@@ -1,6 +1,7 @@
 //! A log as another tool has exported it: a table, or a JSON array. Each record goes on as the line that it was.
 
 use std::{
+    cell::Cell,
     fmt,
     io::{self, BufReader, Read},
 };
@@ -14,6 +15,26 @@ const MESSAGE_COLUMNS: [&str; 5] = ["@message", "message", "line", "log", "conte
 /// As the AWS CLI prints what it has found in CloudWatch.
 const LISTS: [&str; 2] = ["{\"events\":[", "{\"results\":["];
 
+/// Of one record of a table or an array, which a parser holds whole. A line of a plain log is cut instead.
+const MAX_RECORD_BYTES: usize = 1 << 20;
+
+/// Fails once more than one record's worth has been read since `unended` was last set to zero.
+struct Bounded<'a, R> {
+    text: R,
+    unended: &'a Cell<usize>,
+}
+
+impl<R: Read> Read for Bounded<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unended.get() > MAX_RECORD_BYTES {
+            return Err(io::Error::other("a record is longer than 1 MiB; look for a quote that is never closed"));
+        }
+        let count = self.text.read(buffer)?;
+        self.unended.set(self.unended.get() + count);
+        Ok(count)
+    }
+}
+
 pub fn read(mut text: impl Read) -> io::Result<Vec<LogEntry>> {
     let mut head = Vec::new();
     text.by_ref().take(8192).read_to_end(&mut head)?;
@@ -24,13 +45,17 @@ pub fn read(mut text: impl Read) -> io::Result<Vec<LogEntry>> {
     let start = String::from_iter(
         head.iter().filter(|byte| !byte.is_ascii_whitespace()).take(16).map(|byte| char::from(*byte)),
     );
+    let unended = Cell::new(0);
+    let records = Bounded { text: &mut text, unended: &unended };
     if let Some(column) = message_column(&head) {
-        for record in csv::ReaderBuilder::new().flexible(true).from_reader(&mut text).byte_records() {
+        for record in csv::ReaderBuilder::new().flexible(true).from_reader(records).byte_records() {
+            unended.set(0);
             triage.push_record(record?.get(column).unwrap_or_default());
         }
     } else if ["[{\"", "[[{\"", "[\""].iter().chain(&LISTS).any(|opening| start.starts_with(opening)) {
         // An array that is cut or damaged keeps its records so far, and the rest is read as lines.
-        let error = Records(&mut triage).deserialize(&mut serde_json::Deserializer::from_reader(&mut text)).err();
+        let error =
+            Records(&mut triage, &unended).deserialize(&mut serde_json::Deserializer::from_reader(records)).err();
         error.filter(serde_json::Error::is_io).map_or(Ok(()), Err)?;
     }
     triage.read_to_end(text)
@@ -56,7 +81,7 @@ fn message_column(head: &[u8]) -> Option<usize> {
 }
 
 /// Hands over an array's records one by one, so that its length costs no memory.
-struct Records<'t>(&'t mut Triage);
+struct Records<'t>(&'t mut Triage, &'t Cell<usize>);
 
 impl<'de> DeserializeSeed<'de> for Records<'_> {
     type Value = ();
@@ -75,6 +100,7 @@ impl<'de> Visitor<'de> for Records<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<(), A::Error> {
         while let Some(record) = records.next_element::<Value>()? {
+            self.1.set(0);
             // A row of CloudWatch Logs Insights is a list of fields.
             let cell = record.as_array().into_iter().flatten().find(|cell| cell["field"] == "@message");
             match cell.map_or(&record, |cell| &cell["value"]) {
@@ -133,6 +159,15 @@ mod tests {
         for export in exports {
             assert_eq!(errors(&export), plain, "{export}");
         }
+    }
+
+    #[test]
+    fn one_record_is_limited_and_their_number_is_not() {
+        let long = "x".repeat(2 << 20);
+        for export in [format!("time,message\n1,\"{long}"), json!([{"message": long}]).to_string()] {
+            assert!(super::read(export.as_bytes()).unwrap_err().to_string().contains("longer than 1 MiB"));
+        }
+        assert_eq!(errors(json!([vec![QUIET; 20_000], vec![ERROR]].concat()).to_string()).len(), 1);
     }
 
     #[test]
