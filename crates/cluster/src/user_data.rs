@@ -101,6 +101,12 @@ impl UserData {
             Some(Os::AL2) => {}
             None => judged.read_custom(text),
         }
+        if family == Some(Os::AL2023) && runs_the_bootstrap_script(text) {
+            judged.note(
+                Harm::Ignored,
+                "calls /etc/eks/bootstrap.sh, which does nothing on AL2023, so its arguments are lost",
+            );
+        }
         judged.flaws.sort_by_key(|flaw| flaw.harm);
         judged.flaws.truncate(5);
         judged
@@ -133,6 +139,15 @@ impl UserData {
     fn note_cluster(&mut self, name: Option<&str>) {
         self.cluster = name.filter(|name| is_a_name(name)).map(Into::into).or(self.cluster.take());
     }
+}
+
+/// A call that is indented, or follows a test on its line, may be meant for another system.
+fn runs_the_bootstrap_script(text: &str) -> bool {
+    text.lines().filter(|line| !line.starts_with(char::is_whitespace)).any(|line| {
+        let mut words =
+            line.split_whitespace().skip_while(|word| ["sudo", "exec", "bash", "sh", "/bin/bash"].contains(word));
+        words.next() == Some("/etc/eks/bootstrap.sh")
+    })
 }
 
 /// Karpenter may drop an archive's headers and boundaries, and write its own.

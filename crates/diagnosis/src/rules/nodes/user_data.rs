@@ -161,6 +161,15 @@ pub mod tests {
     }
 
     #[test]
+    fn al2s_bootstrap_script_is_named_unless_the_script_chooses() {
+        let call = "/etc/eks/bootstrap.sh demo --use-max-pods false";
+        check(|world| give(world, &format!("#!/bin/bash\r\nsudo {call}\r\n")))
+            .warns(&RULE)
+            .mentions(&["arguments are lost"]);
+        check(|world| give(world, &format!("#!/bin/bash\n# {call}\nif is_al2; then\n  {call}\nfi\n"))).is_quiet();
+    }
+
+    #[test]
     fn another_clusters_name_stops_nodes_only_where_karpenter_does_not_override_it() {
         check(|world| give(world, CONFIG)).warns(&RULE).mentions(&["staging"]);
         check(|world| give(world, &CONFIG.replace("staging", "demo"))).is_quiet();
