@@ -43,12 +43,11 @@ spec:
           annotations:
             summary: "Karpenter is broken{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
             description: >-
-              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
-              `karpenter-health explain {{ $labels.reason }}` prints this reason's page.
+              {{ range printf "topk(5, max by (subject, pools) (karpenter_health_finding_info{reason=%q,cluster=%q}))" $labels.reason $labels.cluster | query | sortByLabel "subject" }}At fault: {{ .Labels.subject }}{{ with .Labels.pools }}, for NodePool {{ . }}{{ end }}. {{ end }}`karpenter-health status` prints the proof and the fix.
 
         - alert: KarpenterDegraded
           expr: |-
-            max by (cluster, reason) (karpenter_health_finding{severity="Warning",ignored="false",reason!~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|PodRefused|NodeRefusedByScheduler|DaemonSetPodHasNoRoom|DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn"}) > 0
+            max by (cluster, reason) (karpenter_health_finding{severity="Warning",ignored="false",reason!~"PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|PodRefused|NodeRefusedByScheduler|DaemonSetPodHasNoRoom|DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|DisruptionBudgetIneffective|NodeClaimOrphaned|NodeChurn"}) > 0
             unless on (cluster, reason) karpenter_health_finding{severity="Error",ignored="false"} > 0
           keep_firing_for: 5m
           for: 1h
@@ -57,8 +56,7 @@ spec:
           annotations:
             summary: "Karpenter is degraded{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
             description: >-
-              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
-              `karpenter-health explain {{ $labels.reason }}` prints this reason's page.
+              {{ range printf "topk(5, max by (subject, pools) (karpenter_health_finding_info{reason=%q,cluster=%q}))" $labels.reason $labels.cluster | query | sortByLabel "subject" }}At fault: {{ .Labels.subject }}{{ with .Labels.pools }}, for NodePool {{ . }}{{ end }}. {{ end }}`karpenter-health status` prints the proof and the fix.
 
         # These two are about one workload or one pool, and are meant for a ticket or a chat rather than a pager.
         - alert: KarpenterPodsUnschedulable
@@ -70,9 +68,9 @@ spec:
           annotations:
             summary: "Pods fit no NodePool{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
             description: >-
-              `kubectl get karpenterhealth -o yaml` names them, and `karpenter-health why pod` explains one.
+              {{ range printf "topk(5, max by (subject, pools) (karpenter_health_finding_info{reason=%q,cluster=%q}))" $labels.reason $labels.cluster | query | sortByLabel "subject" }}At fault: {{ .Labels.subject }}{{ with .Labels.pools }}, for NodePool {{ . }}{{ end }}. {{ end }}`karpenter-health status` prints the proof and the fix.
         - alert: KarpenterNodesHeld
-          expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn"}) > 0
+          expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|DisruptionBudgetIneffective|NodeClaimOrphaned|NodeChurn"}) > 0
           keep_firing_for: 5m
           for: 1h
           labels:
@@ -80,7 +78,7 @@ spec:
           annotations:
             summary: "Nodes do not leave as they should{{ with $labels.cluster }} in {{ . }}{{ end }}: {{ $labels.reason }}"
             description: >-
-              `kubectl get karpenterhealth -o yaml` names them, and `karpenter-health why node` explains one.
+              {{ range printf "topk(5, max by (subject, pools) (karpenter_health_finding_info{reason=%q,cluster=%q}))" $labels.reason $labels.cluster | query | sortByLabel "subject" }}At fault: {{ .Labels.subject }}{{ with .Labels.pools }}, for NodePool {{ . }}{{ end }}. {{ end }}`karpenter-health status` prints the proof and the fix.
 
         # One alert for all sources, as missing credentials take them all. Quiet during an Error, which
         # often cuts the operator off too.

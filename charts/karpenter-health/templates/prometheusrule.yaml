@@ -16,11 +16,13 @@ annotations:
 {{- $rule := .Values.prometheusRule }}
 {{- $errors := `karpenter_health_finding{severity="Error",ignored="false"}` }}
 {{- $ofPods := "PodMatchesNoNodePool|PodFitsNoInstanceType|PodIgnored|VolumeZoneUnavailable|TopologyUnsatisfiable|PodRefused|NodeRefusedByScheduler|DaemonSetPodHasNoRoom" }}
-{{- $ofNodes := "DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|NodeClaimOrphaned|NodeChurn" }}
+{{- $ofNodes := "DriftBlocked|NodeTerminationStuck|DisruptionBudgetExhausted|DisruptionBudgetInvalid|DisruptionBudgetIneffective|NodeClaimOrphaned|NodeChurn" }}
 {{- $warnings := printf `karpenter_health_finding{severity="Warning",ignored="false",reason!~"%s|%s"}` $ofPods $ofNodes }}
 {{- /* These are Prometheus's templates, which Helm must pass on untouched. */}}
 {{- $reason := "{{ $labels.reason }}" }}
 {{- $reasonPage := "reasons.md#{{ $labels.reason | toLower }}" }}
+{{- /* Subjects are looked up for the text, since as labels each would be an alert of its own. */}}
+{{- $subjects := `{{ range printf "topk(5, max by (subject, pools) (karpenter_health_finding_info{reason=%q,cluster=%q}))" $labels.reason $labels.cluster | query | sortByLabel "subject" }}At fault: {{ .Labels.subject }}{{ with .Labels.pools }}, for NodePool {{ . }}{{ end }}. {{ end }}` }}
 {{- $inCluster := "{{ with $labels.cluster }} in {{ . }}{{ end }}" }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -42,8 +44,7 @@ spec:
           {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.error "page" $reasonPage) | nindent 10 }}
             summary: "Karpenter is broken{{ $inCluster }}: {{ $reason }}"
             description: >-
-              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
-              `karpenter-health explain {{ $reason }}` prints this reason's page.
+              {{ $subjects }}`karpenter-health status` prints the proof and the fix.
         {{- end }}
         {{- if dig "enabled" true $rule.warning }}
 
@@ -55,13 +56,12 @@ spec:
           {{- include "karpenter-health.alert" (dict "rule" $rule "alert" $rule.warning "page" $reasonPage) | nindent 10 }}
             summary: "Karpenter is degraded{{ $inCluster }}: {{ $reason }}"
             description: >-
-              `kubectl get karpenterhealth -o yaml` has the proof and the fix.
-              `karpenter-health explain {{ $reason }}` prints this reason's page.
+              {{ $subjects }}`karpenter-health status` prints the proof and the fix.
         {{- end }}
 
         # These two are about one workload or one pool, and are meant for a ticket or a chat rather than a pager.
         {{- /* The defaults are repeated here for `helm upgrade --reuse-values`, which keeps the old release's. */}}
-        {{- range list (list "KarpenterPodsUnschedulable" $ofPods (mergeOverwrite (dict "for" "30m" "severity" "info") ($rule.scheduling | default dict)) "Pods fit no NodePool" "pod") (list "KarpenterNodesHeld" $ofNodes (mergeOverwrite (dict "for" "1h" "severity" "info") ($rule.disruption | default dict)) "Nodes do not leave as they should" "node") }}
+        {{- range list (list "KarpenterPodsUnschedulable" $ofPods (mergeOverwrite (dict "for" "30m" "severity" "info") ($rule.scheduling | default dict)) "Pods fit no NodePool") (list "KarpenterNodesHeld" $ofNodes (mergeOverwrite (dict "for" "1h" "severity" "info") ($rule.disruption | default dict)) "Nodes do not leave as they should") }}
         {{- if dig "enabled" true (index . 2) }}
         - alert: {{ index . 0 }}
           expr: max by (cluster, reason) (karpenter_health_finding{ignored="false",reason=~"{{ index . 1 }}"}) > 0
@@ -69,7 +69,7 @@ spec:
           {{- include "karpenter-health.alert" (dict "rule" $rule "alert" (index . 2) "page" $reasonPage) | nindent 10 }}
             summary: "{{ index . 3 }}{{ $inCluster }}: {{ $reason }}"
             description: >-
-              `kubectl get karpenterhealth -o yaml` names them, and `karpenter-health why {{ index . 4 }}` explains one.
+              {{ $subjects }}`karpenter-health status` prints the proof and the fix.
         {{- end }}
         {{- end }}
         {{- if dig "enabled" true $rule.sourceUnreadable }}

@@ -23,6 +23,9 @@ tests:
         values: 1x9 stale
       - series: karpenter_health_finding{cluster="a",pod="new",reason="VpcEndpointMissing",severity="Error",confidence="Confirmed",ignored="false"}
         values: _x12 2x28 stale
+      - {series: 'karpenter_health_finding_info{cluster="a",reason="VpcEndpointMissing",subject="VpcEndpoint/sts"}', values: 1x40}
+      - {series: 'karpenter_health_finding_info{cluster="a",reason="VpcEndpointMissing",subject="VpcEndpoint/ec2",pools="default,gpu"}', values: 1x40}
+      - {series: 'karpenter_health_finding_info{cluster="b",reason="VpcEndpointMissing",subject="VpcEndpoint/ssm"}', values: 1x40}
     alert_rule_test:
       - {alertname: KarpenterBroken, eval_time: 1m, exp_alerts: []}
       - alertname: KarpenterBroken
@@ -32,8 +35,8 @@ tests:
             exp_annotations:
               summary: "Karpenter is broken in a: VpcEndpointMissing"
               description: >-
-                `kubectl get karpenterhealth -o yaml` has the proof and the fix.
-                `karpenter-health explain VpcEndpointMissing` prints this reason's page.
+                At fault: VpcEndpoint/ec2, for NodePool default,gpu. At fault: VpcEndpoint/sts.
+                `karpenter-health status` prints the proof and the fix.
               runbook_url: https://docs.test/reasons.md#vpcendpointmissing
       - {alertname: KarpenterBroken, eval_time: 47m, exp_alerts: []}
     promql_expr_test:
@@ -78,8 +81,7 @@ tests:
             exp_annotations:
               summary: "Karpenter is degraded: PricingUnavailable"
               description: >-
-                `kubectl get karpenterhealth -o yaml` has the proof and the fix.
-                `karpenter-health explain PricingUnavailable` prints this reason's page.
+                `karpenter-health status` prints the proof and the fix.
               runbook_url: https://docs.test/reasons.md#pricingunavailable
 
   - name: lost credentials are one alert, not one for each source
