@@ -17,6 +17,7 @@ LIVE_PROGRAMS := $(LIVE_RELEASES:%=karpenter-%) \
     flux-fails-at-once-with-the-documented-expressions flux-passes-only-a-verdict-on-the-present-spec \
     flux-holds-only-the-team-whose-pool-is-broken)), \
     karpenter-1.8.2 karpenter-1.15.0 source-controller kustomize-controller) \
+  $(if $(strip $(call chooses,upgrade-by-the-printed-steps)),karpenter-1.8.2 karpenter-1.15.0) \
   $(if $(strip $(call chooses,compare-flux)),karpenter-1.15.0 source-controller kustomize-controller helm-controller)
 
 live: live-tools ## Play scenarios against the real Karpenter; ONLY=word and KARPENTER=1.8.2 pick some

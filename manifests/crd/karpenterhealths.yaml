@@ -34,6 +34,10 @@ spec:
       name: Identity
       priority: 1
       type: string
+    - jsonPath: .status.advice
+      name: Fix
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -151,6 +155,14 @@ spec:
               suspend:
                 description: Stops checking. Every condition becomes Unknown, with the reason Suspended.
                 type: boolean
+              upgradeKubernetesTo:
+                description: >-
+                  The same for this Kubernetes version, such as "1.35". With either,
+                  status.upgradeSteps has the steps.
+                maxLength: 64
+                nullable: true
+                pattern: ^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+].*)?$
+                type: string
               upgradeTo:
                 description: >-
                   Also reports what would break on this Karpenter version, such as "1.14", in the
@@ -171,10 +183,16 @@ spec:
             description: The verdict of the last check.
             nullable: true
             properties:
+              advice:
+                description: >-
+                  The fix of the first finding that counts. It is repeated under this name so
+                  that kubectl describe shows it first.
+                nullable: true
+                type: string
               conditions:
                 description: |-
                   Ready, and one condition for each area: Controller, CRDs, Identity, Permissions, Network, Nodes,
-                  Provisioning and Interruption. UpgradeReady is present with spec.upgradeTo.
+                  Provisioning and Interruption. UpgradeReady is present with spec.upgradeTo or spec.upgradeKubernetesTo.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -372,7 +390,7 @@ spec:
                       description: The thing at fault, as Kind/name or Kind/namespace/name.
                       type: string
                     targetVersion:
-                      description: Set when this would break on spec.upgradeTo, rather than today.
+                      description: "Set when this would break after an upgrade, rather than today: spec.upgradeTo, or \"Kubernetes\" and that version."
                       nullable: true
                       type: string
                     waitingPods:
@@ -571,6 +589,38 @@ spec:
                   required:
                   - message
                   - source
+                  type: object
+                type: array
+              upgradeSteps:
+                description: The steps to spec.upgradeTo and spec.upgradeKubernetesTo, in their order.
+                items:
+                  description: One step of an upgrade.
+                  properties:
+                    fix:
+                      default: ""
+                      description: How to do it. Lines indented by two spaces are commands to paste.
+                      type: string
+                    pace:
+                      description: For the pools whose nodes it replaces, what sets the pace or holds them.
+                      items:
+                        type: string
+                      type: array
+                    replacedNodes:
+                      description: How many nodes it replaces. It is left out where that is not known.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    steps:
+                      default: []
+                      description: The same as data, in the form of a finding's steps.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    title:
+                      default: ""
+                      description: What to do.
+                      type: string
                   type: object
                 type: array
             type: object

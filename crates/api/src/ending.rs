@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Confidence;
 
 /// The end of one node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ending {
     pub cause: EndingCause,
@@ -31,7 +31,7 @@ pub struct Ending {
 }
 
 /// What is known of a node that has ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct EndedNode {
     /// A claim that never registered has no Node.
@@ -49,7 +49,7 @@ pub struct EndedNode {
     pub age_seconds: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum EndingCause {
     Empty,
     Underutilized,

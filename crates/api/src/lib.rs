@@ -7,6 +7,7 @@ mod source;
 mod spec;
 mod status;
 mod step;
+mod upgrade;
 mod version;
 
 pub use crd::{definition, history_definition};
@@ -18,6 +19,7 @@ pub use status::{
     OperatorInfo, PoolStatus, Resolved, Severity, Unchecked,
 };
 pub use step::{Argument, AwsCall, Command, Step, Target};
+pub use upgrade::{Upgrade, UpgradeStep};
 pub use version::Version;
 
 /// The `reportingController` of the operator's Events.

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{KarpenterHealthStatus, Source, Version};
+use crate::{KarpenterHealthStatus, Source, Upgrade, Version};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(300);
 const INTERVALS: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
@@ -26,7 +26,8 @@ const VERSION: &str = r"^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+].*)?$";
     printcolumn(name = "Message", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].message"),
     printcolumn(name = "Checked", type_ = "date", json_path = ".status.lastCheckTime"),
     printcolumn(name = "Karpenter", type_ = "string", json_path = ".status.karpenter.version", priority = "1"),
-    printcolumn(name = "Identity", type_ = "string", json_path = ".status.karpenter.identity", priority = "1")
+    printcolumn(name = "Identity", type_ = "string", json_path = ".status.karpenter.identity", priority = "1"),
+    printcolumn(name = "Fix", type_ = "string", json_path = ".status.advice", priority = "1")
 )]
 #[serde(rename_all = "camelCase", default)]
 pub struct KarpenterHealthSpec {
@@ -67,6 +68,10 @@ pub struct KarpenterHealthSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = VERSION), length(max = 64))]
     pub upgrade_to: Option<String>,
+    /// The same for this Kubernetes version, such as "1.35". With either, status.upgradeSteps has the steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = VERSION), length(max = 64))]
+    pub upgrade_kubernetes_to: Option<String>,
 }
 
 /// Which Karpenter to check, and which version to wait for.
@@ -132,7 +137,11 @@ impl KarpenterHealthSpec {
                 return Err(invalid("skipSources", "kubernetes cannot be skipped".into()));
             }
         }
-        for (field, version) in [("upgradeTo", self.upgrade_to.as_deref()), ("expectVersion", self.expect_text())] {
+        for (field, version) in [
+            ("upgradeTo", self.upgrade_to.as_deref()),
+            ("upgradeKubernetesTo", self.upgrade_kubernetes_to.as_deref()),
+            ("expectVersion", self.expect_text()),
+        ] {
             version.map(str::parse::<Version>).transpose().map_err(|why| invalid(field, why))?;
         }
         Ok(())
@@ -146,8 +155,10 @@ impl KarpenterHealthSpec {
         self.skip_sources.iter().any(|name| name.parse() == Ok(source))
     }
 
-    pub fn upgrade_target(&self) -> Option<Version> {
-        self.upgrade_to.as_ref()?.parse().ok()
+    pub fn upgrade(&self) -> Option<Upgrade> {
+        let [karpenter, kubernetes] =
+            [&self.upgrade_to, &self.upgrade_kubernetes_to].map(|text| text.as_ref()?.parse().ok());
+        karpenter.or(kubernetes).map(|_| Upgrade { karpenter, kubernetes: kubernetes.map(Version::without_patch) })
     }
 
     pub fn expected_version(&self) -> Option<Version> {

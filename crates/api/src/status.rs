@@ -2,12 +2,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Step;
+use crate::{Step, UpgradeStep};
 
 /// The verdict of the last check.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct KarpenterHealthStatus {
+    /// The fix of the first finding that counts. It is repeated under this name so that kubectl describe shows it first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     /// The generation that this verdict is for. It is -1 until the first one, so that Flux waits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
@@ -24,7 +27,7 @@ pub struct KarpenterHealthStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operator: Option<OperatorInfo>,
     /// Ready, and one condition for each area: Controller, CRDs, Identity, Permissions, Network, Nodes,
-    /// Provisioning and Interruption. UpgradeReady is present with spec.upgradeTo.
+    /// Provisioning and Interruption. UpgradeReady is present with spec.upgradeTo or spec.upgradeKubernetesTo.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// Root causes: errors first, and the one to fix first on top. At most 50.
@@ -41,11 +44,18 @@ pub struct KarpenterHealthStatus {
     /// The last 20 findings that cleared, the latest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resolved: Vec<Resolved>,
+    /// The steps to spec.upgradeTo and spec.upgradeKubernetesTo, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub upgrade_steps: Vec<UpgradeStep>,
     /// What could not be read, and what to do about it. Nothing is concluded from these reads.
     pub unchecked: Vec<Unchecked>,
 }
 
 impl KarpenterHealthStatus {
+    pub fn repeat_the_first_fix(&mut self) {
+        self.advice = self.findings.iter().find(|finding| !finding.ignored).map(|finding| finding.fix.clone());
+    }
+
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == type_)
     }
@@ -211,7 +221,7 @@ pub struct Finding {
     /// The last check did not see it, but could not clear it: a source was unreadable, or it keeps coming back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stale: bool,
-    /// Set when this would break on spec.upgradeTo, rather than today.
+    /// Set when this would break after an upgrade, rather than today: spec.upgradeTo, or "Kubernetes" and that version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_version: Option<String>,
 }
@@ -281,6 +291,6 @@ pub struct Unchecked {
 }
 
 /// A CRD's schema cannot hold a choice between shapes.
-fn open_objects(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(crate) fn open_objects(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}})
 }

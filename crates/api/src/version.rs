@@ -32,6 +32,10 @@ impl Version {
         Self::minor(self.major, self.minor.saturating_sub(count))
     }
 
+    pub const fn next_minor(self) -> Self {
+        Self::minor(self.major, self.minor.saturating_add(1))
+    }
+
     /// Whether `running` is this release: `1.14` accepts every 1.14 patch.
     pub fn accepts(self, running: Self) -> bool {
         self == running || self == running.without_patch()

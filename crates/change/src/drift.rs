@@ -6,16 +6,15 @@ use karpenter_health_cluster::{
     Fact, Labels, NodeClaim, NodeClass, NodePool, PodNeeds, Snapshot, Subnet,
     text::{self, list},
 };
+use karpenter_health_diagnosis::pace::{Tenancy, pace};
 use karpenter_health_objects::fingerprint::EMPTY_KUBELET;
 use karpenter_health_releases::behaviour;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{
-    Draft,
-    pace::{Tenancy, pace},
-};
+use crate::Draft;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replaced {
     pub pool: String,

@@ -13,7 +13,6 @@ mod manifest;
 mod objects;
 mod offline;
 mod outcome;
-mod pace;
 mod parser;
 mod plan;
 mod sensitive;

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use karpenter_health_api::Finding;
 use karpenter_health_cluster::text;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Replaced;
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     /// The cluster that it was judged against.
@@ -30,14 +31,14 @@ pub struct Outcome {
 }
 
 /// Something that bears on Karpenter, and could not be judged.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Unjudged {
     /// An object, a resource's address, or the source that could not be read.
     pub subject: String,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub enum Verdict {
     Refused,
     Unknown,

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use karpenter_health_api::{ControllerRef, Ignore, KarpenterHealthSpec};
 use karpenter_health_diagnosis::Rule;
@@ -50,7 +50,11 @@ pub enum Command {
         output: Option<PathBuf>,
     },
     /// Print a reason's page, or list the reasons
-    Explain { reason: Option<String> },
+    Explain {
+        reason: Option<String>,
+        #[arg(short, long, value_enum, default_value_t = Format::Text, help = "The page's format")]
+        output: Format,
+    },
     /// Run the reconciler
     Operator {
         /// Where to serve /metrics, /healthz and /readyz
@@ -58,7 +62,12 @@ pub enum Command {
         listen: SocketAddr,
     },
     /// Print the CustomResourceDefinitions
-    Crd,
+    Crd {
+        #[arg(short, long, value_enum, default_value_t = ManifestFormat::Yaml, help = "The format. JSON is one List")]
+        output: ManifestFormat,
+    },
+    /// Print the JSON Schema of what a command prints with -o json
+    Schema { output: crate::schemas::Output },
     /// Print the least IAM policy that these checks need
     IamPolicy {
         /// Limit it to this cluster
@@ -73,6 +82,9 @@ pub enum Command {
         /// Leave out the prices, which only commands read
         #[arg(long)]
         operator: bool,
+        /// A policy is always JSON
+        #[arg(short, long, value_parser = ["json"])]
+        output: Option<String>,
     },
     /// Print a completion script
     Completions { shell: Shell },
@@ -187,6 +199,12 @@ pub enum ReportFormat {
     Markdown,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ManifestFormat {
+    Yaml,
+    Json,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum FixAs {
     /// Commands to paste
@@ -196,12 +214,13 @@ pub enum FixAs {
 }
 
 #[derive(Args)]
-#[command(mut_arg("fail_on", |flag| flag.requires_if("upgrade", "upgrade_to")))]
+#[command(group(ArgGroup::new("target").args(["upgrade_to", "upgrade_kubernetes_to"]).multiple(true)))]
+#[command(mut_arg("fail_on", |flag| flag.requires_if("upgrade", "target")))]
 pub struct Diagnose {
     #[command(flatten)]
     pub reporting: Reporting,
     /// Triage this log or error text alone, with no cluster and no AWS; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "upgrade_to", "all_contexts"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "target", "all_contexts"])]
     pub logs: Option<PathBuf>,
     /// Diagnose this snapshot; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "all_contexts")]
@@ -311,9 +330,12 @@ pub struct SpecFlags {
     /// Findings that do not count, as REASON or REASON=SUBJECT
     #[arg(long, value_name = "REASONS", value_delimiter = ',', value_parser = ignore)]
     ignore: Vec<Ignore>,
-    /// Also report what would break on this Karpenter version
+    /// Also report what would break on this Karpenter version, and the steps to it
     #[arg(long, value_name = "VERSION")]
     upgrade_to: Option<String>,
+    /// Also report what would break on this Kubernetes version, and the steps to it
+    #[arg(long, value_name = "VERSION")]
+    upgrade_kubernetes_to: Option<String>,
 }
 
 fn ignore(text: &str) -> Result<Ignore, String> {
@@ -342,6 +364,7 @@ impl SpecFlags {
             node_pools: self.node_pools,
             ignore: self.ignore,
             upgrade_to: self.upgrade_to,
+            upgrade_kubernetes_to: self.upgrade_kubernetes_to,
             ..KarpenterHealthSpec::default()
         };
         spec.validate()?;
@@ -350,11 +373,19 @@ impl SpecFlags {
 }
 
 impl Arguments {
-    pub fn read() -> Self {
+    pub fn read() -> Result<Self, clap::Error> {
         let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
         let is_plugin = program.file_stem().is_some_and(|name| name == "kubectl-karpenter_health");
         let command = Self::command().bin_name(if is_plugin { "kubectl karpenter-health" } else { "karpenter-health" });
-        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+        Self::from_arg_matches(&command.try_get_matches()?)
+    }
+
+    /// It is read from the bare words, since the error to report may be that they do not parse.
+    pub fn ask_for_json() -> bool {
+        let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+        let is_joined = |word: &String| ["-ojson", "-o=json", "--output=json"].contains(&word.as_str());
+        words.iter().any(is_joined)
+            || words.windows(2).any(|pair| ["-o", "--output"].contains(&pair[0].as_str()) && pair[1] == "json")
     }
 
     pub fn completions(shell: Shell) -> String {

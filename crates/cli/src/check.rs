@@ -17,7 +17,10 @@ use crate::{
 
 pub fn run(target: &Target, arguments: &Check) -> Result<Outcome> {
     let spec = arguments.spec.clone().into_spec()?;
-    ensure!(spec.upgrade_to.is_none(), "check takes an upgrade from the Deployment's image, and not from --upgrade-to");
+    ensure!(
+        spec.upgrade().is_none(),
+        "check takes an upgrade from the Deployment's image; --upgrade-to and --upgrade-kubernetes-to are for diagnose"
+    );
     let from_standard_input =
         arguments.files.iter().chain(&arguments.base).chain(&arguments.from).filter(|path| *path == "-");
     ensure!(from_standard_input.count() < 2, "standard input can be read only once");

@@ -1,7 +1,7 @@
 //! `karpenter-health diagnose`.
 
-use anyhow::Result;
-use karpenter_health_api::Source;
+use anyhow::{Result, bail};
+use karpenter_health_api::{Source, Upgrade};
 use karpenter_health_cluster::{Gap, Question};
 use karpenter_health_diagnosis::{History, diagnose};
 use karpenter_health_report::Checked;
@@ -13,6 +13,17 @@ use crate::{
 };
 
 pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<Verdicts> {
+    let verdicts = verdicts(flags, arguments)?;
+    // Among several clusters, one that is past the version keeps its verdict.
+    if let Verdicts::One { checked, .. } = &verdicts
+        && let Some(misfit) = checked.status.conditions.iter().find(|it| it.reason == Upgrade::INVALID_TARGET)
+    {
+        bail!("{}", misfit.message);
+    }
+    Ok(verdicts)
+}
+
+fn verdicts(flags: &ClusterFlags, arguments: &Diagnose) -> Result<Verdicts> {
     let spec = arguments.spec.clone().into_spec()?;
     let judge = |snapshot| Checked { status: diagnose(&snapshot, &spec, &History::default()), age: None };
     let snapshot = match (&arguments.logs, &arguments.from) {
@@ -27,7 +38,8 @@ pub fn run(flags: &ClusterFlags, arguments: &Diagnose) -> Result<Verdicts> {
         }
         _ => {
             return fleet::of_clusters(flags, arguments.reporting.all_contexts, |target| {
-                Ok(judge(cluster::snapshot(target, &spec, |_| Question::Verdict)?))
+                let question = if spec.upgrade_kubernetes_to.is_some() { Question::Upgrade } else { Question::Verdict };
+                Ok(judge(cluster::snapshot(target, &spec, |_| question)?))
             });
         }
     };

@@ -2,7 +2,14 @@
 
 use karpenter_health_api::{definition, history_definition};
 
-pub fn crd() -> anyhow::Result<String> {
+use crate::arguments::ManifestFormat;
+
+pub fn crd(format: ManifestFormat) -> anyhow::Result<String> {
+    if let ManifestFormat::Json = format {
+        let list =
+            serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [definition(), history_definition()]});
+        return Ok(format!("{list:#}\n"));
+    }
     let [health, history] = [definition(), history_definition()].map(|crd| serde_saphyr::to_string(&crd));
     Ok(format!("{}---\n{}", health?, history?))
 }
@@ -35,13 +42,17 @@ fn the_chart_knows_each_field_of_the_spec() {
 fn generated_files_are_up_to_date() {
     use std::{env, fs, path::Path};
 
-    let crd = format!("# Generated from crates/api by `make generate`.\n{}", crd().unwrap());
+    let crd = format!("# Generated from crates/api by `make generate`.\n{}", crd(ManifestFormat::Yaml).unwrap());
+    let schemas = Vec::from_iter(crate::schemas::files());
     for (name, wanted) in [
         ("charts/karpenter-health/crds/karpenterhealths.yaml", &crd),
         ("manifests/crd/karpenterhealths.yaml", &crd),
         ("docs/reasons.md", &karpenter_health_report::pages::manual()),
         ("terraform/policy.json.tftpl", &policy_template()),
-    ] {
+    ]
+    .into_iter()
+    .chain(schemas.iter().map(|(name, schema)| (name.as_str(), schema)))
+    {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name);
         if env::var_os("UPDATE_GENERATED").is_some() {
             fs::write(&path, wanted).unwrap();

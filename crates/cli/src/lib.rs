@@ -12,5 +12,6 @@ pub mod history;
 pub mod operator;
 pub mod output;
 pub mod savings;
+pub mod schemas;
 pub mod status;
 pub mod why;

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use karpenter_health::{
     arguments::{Arguments, Command},
     check,
@@ -11,18 +11,19 @@ use karpenter_health::{
     output::{self, print},
     savings, status, why,
 };
-use karpenter_health_cluster::{Question, text};
+use karpenter_health_cluster::Question;
 use karpenter_health_collect::{PolicyScope, command_policy, reader_policy};
-use karpenter_health_report::pages;
-
-/// A wrong call or unusable input. clap exits with it too.
-const UNUSABLE: u8 = 2;
 
 fn main() -> ExitCode {
-    ExitCode::from(run(Arguments::read()).unwrap_or_else(|error| {
-        anstream::eprintln!("error: {}", text::quote(&format!("{error:#}"), 1000));
-        UNUSABLE
-    }))
+    let outcome = match Arguments::read() {
+        Ok(arguments) => run(arguments),
+        Err(wrong) if wrong.use_stderr() && Arguments::ask_for_json() => {
+            let explained = wrong.to_string();
+            Err(anyhow!("{}", explained.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default()))
+        }
+        Err(wrong) => wrong.exit(),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| output::failure(&error, Arguments::ask_for_json())))
 }
 
 fn run(Arguments { cluster, command }: Arguments) -> Result<u8> {
@@ -50,11 +51,10 @@ fn run(Arguments { cluster, command }: Arguments) -> Result<u8> {
                 None => print(&json)?,
             }
         }
-        Command::Explain { reason } => {
-            print(&reason.map_or_else(|| Ok(pages::index()), |reason| pages::page(&reason))?)?
-        }
-        Command::Crd => print(&generated::crd()?)?,
-        Command::IamPolicy { cluster_name, region, account, operator } => {
+        Command::Explain { reason, output } => output::explanation(reason.as_deref(), output)?,
+        Command::Crd { output } => print(&generated::crd(output)?)?,
+        Command::Schema { output } => print(&output.schema())?,
+        Command::IamPolicy { cluster_name, region, account, operator, .. } => {
             let policy = if operator { reader_policy } else { command_policy };
             print(&format!("{:#}\n", policy(&PolicyScope { cluster: cluster_name, region, account })))?;
         }

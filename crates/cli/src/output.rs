@@ -1,11 +1,11 @@
 //! Prints each command's answer, and gives its exit code.
 
-use serde_json::json;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use karpenter_health_api::KarpenterHealthStatus;
 use karpenter_health_change::{self as change, Outcome};
+use karpenter_health_cluster::text;
 use karpenter_health_diagnosis::{
     savings::Savings,
     why::{Answer, Verdict},
@@ -13,6 +13,7 @@ use karpenter_health_diagnosis::{
 use karpenter_health_fixes::Reader;
 use karpenter_health_history::{Source, Timeline};
 use karpenter_health_report as report;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -21,6 +22,8 @@ use crate::{
 };
 
 const FAILED: u8 = 1;
+/// A wrong call or unusable input. clap exits with it too.
+const UNUSABLE: u8 = 2;
 const UNKNOWN: u8 = 3;
 
 /// A reader that has seen enough, such as `head`, is no error and leaves the exit code as it is.
@@ -35,12 +38,47 @@ fn pretty(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
+/// Why a command gave no answer.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Failure {
+    error: String,
+}
+
+/// The words go to standard error in either case, so that a job's log has them.
+pub fn failure(error: &anyhow::Error, as_json: bool) -> u8 {
+    let error = text::quote(&format!("{error:#}"), 1000);
+    anstream::eprintln!("error: {error}");
+    if as_json {
+        // There is nowhere left to report that this failed.
+        let _ = pretty(&Failure { error }).map(|json| print(&json));
+    }
+    UNUSABLE
+}
+
+pub fn explanation(reason: Option<&str>, format: Format) -> Result<()> {
+    Ok(print(&match (format, reason) {
+        (Format::Json, _) => pretty(&report::pages::explanation(reason)?)?,
+        (Format::Text, Some(reason)) => report::pages::page(reason)?,
+        (Format::Text, None) => report::pages::index(),
+    })?)
+}
+
+/// One of several clusters, with its verdict or with why it has none.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct OfContext {
+    context: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<KarpenterHealthStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
 pub fn verdicts(verdicts: Verdicts, reporting: &Reporting) -> Result<u8> {
     let reader = |context| Reader { context, wants_declarations: reporting.fix_as == FixAs::Terraform };
     match verdicts {
         Verdicts::One { mut checked, context } => {
             let reader = reader(context);
-            reader.rewrite(&mut checked.status.findings);
+            reader.rewrite_status(&mut checked.status);
             print(&match reporting.output {
                 Format::Text => report::render_verdict(&checked, &reader, reporting.verbose),
                 Format::Json => pretty(&checked.status)?,
@@ -50,12 +88,11 @@ pub fn verdicts(verdicts: Verdicts, reporting: &Reporting) -> Result<u8> {
         Verdicts::Several(mut rows) => {
             let (mut entries, mut codes) = (Vec::new(), Vec::new());
             for (context, outcome) in &mut rows {
-                outcome.iter_mut().for_each(|it| reader(Some(context.clone())).rewrite(&mut it.status.findings));
+                outcome.iter_mut().for_each(|it| reader(Some(context.clone())).rewrite_status(&mut it.status));
                 codes.push(outcome.as_ref().map_or(UNKNOWN, |it| exit_code(&it.status, &reporting.fail_on)));
-                entries.push(match outcome {
-                    Ok(checked) => json!({"context": context, "status": checked.status}),
-                    Err(error) => json!({"context": context, "error": error}),
-                });
+                let (status, error) =
+                    (outcome.as_ref().ok().map(|it| it.status.clone()), outcome.as_ref().err().cloned());
+                entries.push(OfContext { context: context.clone(), status, error });
             }
             print(&match reporting.output {
                 Format::Text => report::render_fleet(&rows),
@@ -77,8 +114,9 @@ fn exit_code(status: &KarpenterHealthStatus, fail_on: &[FailOn]) -> u8 {
     }
 }
 
-#[derive(Serialize)]
-struct WithVerdict<'a> {
+/// What a change would do.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Judgement<'a> {
     verdict: change::Verdict,
     #[serde(flatten)]
     outcome: &'a Outcome,
@@ -90,7 +128,7 @@ pub fn change(mut outcome: Outcome, context: Option<String>, asked: &Check) -> R
     print(&match asked.output {
         ReportFormat::Text => report::render_change(&outcome, &reader, asked.verbose),
         ReportFormat::Markdown => report::render_change_as_markdown(&outcome, &reader),
-        ReportFormat::Json => pretty(&WithVerdict { verdict: outcome.verdict(), outcome: &outcome })?,
+        ReportFormat::Json => pretty(&Judgement { verdict: outcome.verdict(), outcome: &outcome })?,
     })?;
     Ok(match outcome.verdict() {
         change::Verdict::Refused => FAILED,

@@ -9,6 +9,8 @@ use crate::{Fact, Fleet, Gap, Member, Place, PodGroup, Relation, Snapshot, label
 #[derive(Clone, Debug, PartialEq)]
 pub enum Question {
     Verdict,
+    /// The verdict, and what would hold the nodes that an upgrade replaces.
+    Upgrade,
     /// Why this pod, which is named `namespace/name`, has no node.
     Pod(String),
     /// Why this Node or NodeClaim stays.
@@ -102,6 +104,7 @@ impl Snapshot {
         let is_missing = asked.filter(|name| {
             cluster.pod_named(name).is_none() && cluster.asked_pods.is_unread() && cluster.placed_pods.is_unread()
         });
+        let is_upgrade = *question == Question::Upgrade;
         let reads = [
             (!judged.is_empty() && cluster.daemon_sets.is_unread(), Read::Sizes),
             (is_whole && judged.is_empty() && self.daemon_sets().is_unread(), Read::BaselineSizes),
@@ -109,10 +112,10 @@ impl Snapshot {
             (!claims.is_empty(), Read::Volumes(claims)),
             (counts_pods && lacks(&cluster.neighbours), Read::Neighbours),
             (wants_repellers, Read::Repellers),
-            (!held.is_empty() && cluster.pdbs.is_unread(), Read::Pdbs),
+            ((!held.is_empty() || is_upgrade) && cluster.pdbs.is_unread(), Read::Pdbs),
             (!held.is_empty() && !cluster.pdbs.is_unread() && lacks(&cluster.tenants), Read::Tenants),
             (held.iter().any(|node| node.deleted().is_some()) && cluster.attachments.is_unread(), Read::Attachments),
-            (is_whole && cluster.placed_pods.is_unread(), Read::PlacedPods),
+            ((is_whole || is_upgrade) && cluster.placed_pods.is_unread(), Read::PlacedPods),
             (wants_nodes && fleet.is_some_and(|fleet| !fleet.has_every_node), Read::EveryNode),
             (cluster.namespaces.is_unread() && terms.iter().any(|term| term.needs_namespaces()), Read::Namespaces),
             (

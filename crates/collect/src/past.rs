@@ -20,7 +20,7 @@ impl Collector {
     pub(crate) async fn read_past(&self, snapshot: &mut Snapshot, spec: &KarpenterHealthSpec, question: &Question) {
         let (cluster, client) = (&snapshot.kubernetes, &self.client);
         let is_going = match question {
-            Question::Verdict => return self.add_recorded_replacements(snapshot).await,
+            Question::Verdict | Question::Upgrade => return self.add_recorded_replacements(snapshot).await,
             Question::Savings | Question::Change | Question::ChangeOfPods => return,
             Question::Everything => true,
             Question::Node(name) => {

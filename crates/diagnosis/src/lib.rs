@@ -4,11 +4,13 @@ mod cause;
 mod command;
 mod correlate;
 mod model;
+pub mod pace;
 mod rule;
 mod rules;
 pub mod savings;
 #[cfg(test)]
 mod testing;
+mod upgrade;
 mod verdict;
 pub mod why;
 

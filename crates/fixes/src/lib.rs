@@ -7,7 +7,7 @@ mod shell;
 mod tests;
 mod yaml;
 
-use karpenter_health_api::{Finding, Step};
+use karpenter_health_api::{Finding, KarpenterHealthStatus, Step};
 use karpenter_health_cluster::text::printable;
 
 #[derive(Clone, Debug, Default)]
@@ -49,6 +49,12 @@ impl Reader {
 
     pub fn rewrite(&self, findings: &mut [Finding]) {
         findings.iter_mut().filter(|it| !it.steps.is_empty()).for_each(|it| it.fix = self.text(&it.steps));
+    }
+
+    pub fn rewrite_status(&self, status: &mut KarpenterHealthStatus) {
+        self.rewrite(&mut status.findings);
+        status.upgrade_steps.iter_mut().for_each(|it| it.fix = self.text(&it.steps));
+        status.repeat_the_first_fix();
     }
 
     fn line(&self, step: &Step, spreads_policies: bool) -> Option<Line> {

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use karpenter_health_api::{Ending, KarpenterHistorySpec};
 use karpenter_health_cluster::text;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
@@ -27,7 +28,7 @@ pub struct Page {
 }
 
 /// A span of which the record may lack endings, or their causes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gap {
     pub from: Timestamp,
     pub to: Timestamp,

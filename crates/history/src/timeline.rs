@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use karpenter_health_api::{Ending, EndingCause, KarpenterHealthStatus, Severity};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::Gap;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Timeline {
     pub since: Timestamp,
@@ -25,7 +26,7 @@ pub struct Timeline {
     pub findings: Vec<Change>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub enum Source {
     /// The operator's.
     Record,
@@ -36,7 +37,7 @@ pub enum Source {
 }
 
 /// A finding that opened or cleared.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
     pub reason: String,

@@ -8,6 +8,11 @@ pub fn parameters(class: &NodeClass, kubernetes: Version) -> Vec<String> {
     parameters_of(class, kubernetes, &[("x86_64", "standard"), ("arm64", "standard")])
 }
 
+/// Whether its alias names one release, which AWS built only for the Kubernetes versions of its day.
+pub fn is_pinned(class: &NodeClass) -> bool {
+    class.alias().is_some_and(|(_, release)| release != "latest")
+}
+
 /// The parameters that Karpenter tries besides, for the AL2023 images that drive accelerators.
 pub fn accelerated_parameters(class: &NodeClass, kubernetes: Version) -> Vec<String> {
     let variants = [("x86_64", "nvidia"), ("x86_64", "neuron"), ("arm64", "nvidia")];

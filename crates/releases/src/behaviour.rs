@@ -65,6 +65,12 @@ pub fn oldest_kubernetes(karpenter: Version) -> Option<Version> {
     (karpenter >= since(1, 16)).then_some(Version::minor(1, 32))
 }
 
+/// Whether the cluster is new enough for this release.
+pub fn starts_on(karpenter: Version, kubernetes: Version) -> bool {
+    let listed = supported_kubernetes(karpenter.min(LAST_WITH_A_MATRIX)).map(|(oldest, _)| oldest);
+    oldest_kubernetes(karpenter).or(listed) <= Some(kubernetes.without_patch())
+}
+
 /// The release that an image runs, by its digest or else by its tag. A mirror may retag by date or build number.
 pub fn of_image(image: &str) -> Option<Version> {
     digests::release_of(image).or_else(|| image_version(image).filter(|version| *version < since(3, 0)))

@@ -8,6 +8,7 @@ pub mod commits;
 pub mod crds;
 pub mod defects;
 mod digests;
+pub mod upgrades;
 
 use karpenter_health_api::Version;
 

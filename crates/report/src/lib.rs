@@ -8,6 +8,7 @@ mod markdown;
 pub mod pages;
 mod savings;
 mod timeline;
+mod upgrade;
 mod verdict;
 
 pub use answer::render_answer;

@@ -3,6 +3,8 @@
 use anyhow::{Context, Result};
 use karpenter_health_diagnosis::{RULES, Rule};
 use karpenter_health_symptoms::Area;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::layout::wrapping;
 
@@ -12,6 +14,45 @@ fn sections(rule: &Rule) -> [(&str, &str); 2] {
 
 fn rules_of(area: Area) -> impl Iterator<Item = &'static Rule> {
     RULES.iter().copied().filter(move |rule| rule.area == area)
+}
+
+/// One reason's page, or a list of them all.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Explanation {
+    One(Page),
+    All { reasons: Vec<Page> },
+}
+
+/// The texts are Markdown, and the example is plain.
+#[derive(Serialize, JsonSchema)]
+pub struct Page {
+    reason: &'static str,
+    condition: String,
+    meaning: &'static str,
+    proof: &'static str,
+    fix: &'static str,
+    example: &'static str,
+}
+
+fn named(reason: &str) -> Result<&'static Rule> {
+    Rule::named(reason.trim())
+        .with_context(|| format!("there is no reason {reason}; `karpenter-health explain` lists them"))
+}
+
+pub fn explanation(reason: Option<&str>) -> Result<Explanation> {
+    let page = |&Rule { reason, area, ref page, .. }: &Rule| Page {
+        reason,
+        condition: area.condition(),
+        meaning: page.meaning,
+        proof: page.proof,
+        fix: page.fix,
+        example: page.example,
+    };
+    Ok(match reason {
+        Some(reason) => Explanation::One(page(named(reason)?)),
+        None => Explanation::All { reasons: RULES.iter().copied().map(page).collect() },
+    })
 }
 
 pub fn index() -> String {
@@ -26,8 +67,7 @@ pub fn index() -> String {
 }
 
 pub fn page(reason: &str) -> Result<String> {
-    let rule = Rule::named(reason.trim())
-        .with_context(|| format!("there is no reason {reason}; `karpenter-health explain` lists them"))?;
+    let rule = named(reason)?;
     let fill = |text| {
         textwrap::fill(
             text,

@@ -29,12 +29,13 @@ pub fn render_verdict(Checked { status, age }: &Checked, reader: &Reader, is_ver
             .push(format!("{DIM}It runs as {}/{}{identity}{newer}.{DIM:#}", karpenter.namespace, karpenter.name));
     }
     report.lines.extend(status.condition("UpgradeReady").map(|upgrade| match upgrade.status.as_str() {
-        "True" => format!("{GREEN}Ready to upgrade.{GREEN:#}"),
+        "True" => format!("{GREEN}Ready to upgrade.{GREEN:#} {}", upgrade.message),
         "False" => format!("{YELLOW}Not ready to upgrade:{YELLOW:#} {}", upgrade.reason),
         _ => format!("{YELLOW}The upgrade could not be judged:{YELLOW:#} {}", upgrade.message),
     }));
     status.findings.iter().for_each(|finding| report.finding(finding, reader, is_verbose));
     report.lines.extend(status.omitted_findings.map(|count| format!("\n{count} more findings are left out.")));
+    report.upgrade_steps(&status.upgrade_steps, reader);
     if is_verbose {
         report.pools_and_resolved(status);
     }

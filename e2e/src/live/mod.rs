@@ -152,6 +152,12 @@ impl<'a> Live<'a> {
         self.apply(&self.rig.world().clone().with(edit))
     }
 
+    /// Installs another release's CRDs under the controller that runs.
+    pub fn install_crds_of(&self, release: &str) -> Result<()> {
+        crds::of(&world_of(release))?.iter().try_for_each(|crd| self.rig.cluster.apply(crd))?;
+        self.rig.cluster.wait_for_crds()
+    }
+
     fn apply_objects(&mut self, objects: Vec<Value>) -> Result<()> {
         let wanted = BTreeMap::from_iter(objects.iter().map(|object| (api_path(object), object.clone())));
         let before = std::mem::replace(&mut self.applied, wanted);

@@ -16,6 +16,7 @@ mod identity;
 mod install;
 mod look_alikes;
 mod permissions;
+mod programs;
 mod reconciler;
 mod reports;
 mod repository;

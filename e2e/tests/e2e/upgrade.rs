@@ -62,3 +62,20 @@ fn the_move_to_v1_needs_its_crds() -> Result<()> {
     assert_eq!(status.finding("CrdVersionSkew")?.target_version.as_deref(), Some("1.1"));
     Ok(())
 }
+
+#[test]
+fn a_kubernetes_upgrade_has_its_steps_in_the_status_and_in_the_report() -> Result<()> {
+    let rig = Rig::shared(&before_the_upgrade())?;
+    let _operator = rig.watch(json!({"upgradeKubernetesTo": "1.36"}))?;
+    let status = rig.wait_for_ready("True")?;
+    expect::condition(&status, "UpgradeReady", "False", "KubernetesVersionUnsupported");
+    assert_eq!(status.json["upgradeSteps"][0]["title"], "Grant the controller's role what Karpenter 1.13 calls");
+    assert_eq!(status.json["advice"], status.findings[0].fix);
+
+    let report = rig.run(&["diagnose", "--upgrade-kubernetes-to", "1.36", "--fail-on", "upgrade"])?;
+    assert!(report.code == 1 && report.stdout.contains("Kubernetes 1.36 (replaces 1 node)"), "{report:#?}");
+    assert!(!report.stdout.contains("was not read"), "{report:#?}");
+    let misplaced = rig.run(&["diagnose", "--upgrade-to", "1.36"])?;
+    assert!(misplaced.code == 2 && misplaced.stderr.contains("--upgrade-kubernetes-to"), "{misplaced:#?}");
+    Ok(())
+}

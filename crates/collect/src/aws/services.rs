@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use aws_sdk_sqs::types::QueueAttributeName;
 use futures::future::join_all;
 use karpenter_health_cluster::{Fact, Facts, Queue};
-use karpenter_health_releases::ami;
+use karpenter_health_releases::{ami, upgrades};
 
 use super::session::{Session, present, whole};
 
@@ -17,8 +17,12 @@ impl Session<'_> {
 
     pub async fn parameters(&self) -> Facts<()> {
         let Some(version) = self.cluster.version.peek() else { return Facts::default() };
-        let paths: BTreeSet<String> =
-            self.cluster.classes_in_use().into_iter().flat_map(|class| ami::parameters(class, *version)).collect();
+        let later = upgrades::kubernetes_minors(*version, self.spec.upgrade().and_then(|upgrade| upgrade.kubernetes));
+        let mut paths = BTreeSet::new();
+        for class in self.cluster.classes_in_use() {
+            let versions = later.iter().filter(|_| ami::is_pinned(class)).chain([version]);
+            paths.extend(versions.flat_map(|version| ami::parameters(class, *version)));
+        }
         join_all(paths.into_iter().map(|path| self.parameter(path))).await.into_iter().collect()
     }
 

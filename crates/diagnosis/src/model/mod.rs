@@ -17,7 +17,7 @@ use std::cell::OnceCell;
 pub use effect::Effect;
 use iam_policy::Arn;
 use jiff::Timestamp;
-use karpenter_health_api::{Source, Version};
+use karpenter_health_api::{Source, Upgrade, Version};
 use karpenter_health_cluster::{
     Aws, Cluster, Controller, Gap, Known, Kubernetes, NodeClass, NodePool, Origin, Snapshot, Subject, SystemPod,
     Unknown, aws_names, principal_pod,
@@ -37,6 +37,10 @@ pub struct Context<'a> {
     pub other_symptoms: Vec<Symptom>,
     /// The release to judge in place of the running one.
     pub target: Option<Version>,
+    /// The Kubernetes version to judge in place of the running one.
+    pub kubernetes_target: Option<Version>,
+    /// The `targetVersion` of what is found, if that is foretold and not present.
+    pub foretold_for: Option<String>,
     /// The pools that are judged. None is all of them.
     pub judged: &'a [String],
     /// Stands in for a version that the image does not state.
@@ -95,9 +99,16 @@ impl<'a> Context<'a> {
         self.pods().is_ok_and(|pods| pods.iter().any(|pod| Some(pod.name.as_str()) == name))
     }
 
-    /// The same cluster under another release, of which no symptom has been seen yet.
-    pub fn upgraded(snapshot: &'a Snapshot, target: Version) -> Self {
-        Self { target: Some(target), ..Self::bare(snapshot) }
+    /// The same cluster under other releases, of which no symptom has been seen yet.
+    pub fn upgraded(&self, to: Upgrade, label: Option<String>) -> Self {
+        Self {
+            target: to.karpenter,
+            kubernetes_target: to.kubernetes,
+            foretold_for: label,
+            expected: self.expected,
+            judged: self.judged,
+            ..Self::bare(self.snapshot)
+        }
     }
 
     fn bare(snapshot: &'a Snapshot) -> Self {
@@ -109,6 +120,8 @@ impl<'a> Context<'a> {
             symptoms: Vec::new(),
             other_symptoms: Vec::new(),
             target: None,
+            kubernetes_target: None,
+            foretold_for: None,
             judged: &[],
             expected: None,
             audit: OnceCell::new(),
@@ -135,6 +148,10 @@ impl<'a> Context<'a> {
             }
             None => Err(unjudged("Karpenter's image and labels state no version; set controller.expectVersion".into())),
         }
+    }
+
+    pub fn kubernetes_version(&self) -> Known<Version> {
+        Ok(self.kubernetes_target.unwrap_or(*self.k8s.version.require()?).without_patch())
     }
 
     pub fn pods(&self) -> Known<&'a [SystemPod]> {

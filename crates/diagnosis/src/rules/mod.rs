@@ -135,9 +135,11 @@ impl Rule {
     }
 }
 
-/// The rules whose answer depends on the release.
+/// The rules whose answer depends on the control plane's version alone.
+pub(crate) const OF_IMAGES: &[&Rule] = &[&provisioning::ami_not_found::RULE, &nodes::ami_version::RULE];
+
+/// The rules whose answer depends on Karpenter's release alone.
 pub(crate) const BEFORE_AN_UPGRADE: &[&Rule] = &[
-    &controller::kubernetes_version::RULE,
     &controller::known_bad::RULE,
     &crds::missing::RULE,
     &crds::version_skew::RULE,

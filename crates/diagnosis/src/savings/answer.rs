@@ -1,12 +1,13 @@
 //! What `savings` says. Every amount is in dollars an hour at list prices, and null where a price is not known.
 
 use karpenter_health_api::{Confidence, Step};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Kind;
 use crate::why::Requested;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Savings {
     /// It is false if the nodes or their pods could not be read. `unknown` then says why.
@@ -26,7 +27,7 @@ pub struct Savings {
     pub unknown: Vec<NotKnown>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Freed {
     pub nodes: Vec<String>,
     pub saving: Option<f64>,
@@ -38,7 +39,7 @@ impl Default for Freed {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PoolCost {
     pub name: String,
     pub nodes: usize,
@@ -46,7 +47,7 @@ pub struct PoolCost {
     pub requested: Requested,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Holder {
     pub kind: Kind,
@@ -63,7 +64,7 @@ pub struct Holder {
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IdleReservation {
     pub id: String,
@@ -77,7 +78,7 @@ pub struct IdleReservation {
     pub fix: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct NotKnown {
     pub message: String,
     /// Those that it leaves undecided, if it is about particular ones.

@@ -4,13 +4,14 @@ use karpenter_consolidation::Lever;
 use karpenter_health_api::{Step, Target};
 use karpenter_health_cluster::{NodePool, Relation, Subject, labels};
 use karpenter_scheduling::Waiver;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{command::sh, model::Context, why::shown};
 
 /// The most particular come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 pub enum Kind {
     Annotation,
     PodDisruptionBudget,

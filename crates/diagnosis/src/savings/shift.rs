@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use karpenter_consolidation::{Forecast, Launched};
 use karpenter_health_cluster::{Known, Snapshot, dollars};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{holds, total, words};
 use crate::{model::Context, why::shown};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Shift {
     pub pool: String,

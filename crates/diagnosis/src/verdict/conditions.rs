@@ -1,9 +1,9 @@
 //! The one place where conditions are derived. Where several rows fit, the first wins.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use karpenter_health_api::{Finding, KarpenterHealthSpec, Source};
+use karpenter_health_api::{Finding, KarpenterHealthSpec, Source, Upgrade};
 use karpenter_health_cluster::{Gap, Unknown, text};
-use karpenter_health_releases::behaviour::{self, NEWEST};
+use karpenter_health_releases::behaviour;
 use karpenter_health_symptoms::Area;
 
 use super::{History, findings::Findings, starting::is_starting};
@@ -11,6 +11,7 @@ use crate::{
     Rule,
     correlate::{Correlation, Outcome},
     model::Context,
+    upgrade::{self, Foresight},
 };
 
 const READY: &str = "Ready";
@@ -38,7 +39,7 @@ impl Row {
 
 pub fn all_unknown(spec: &KarpenterHealthSpec, reason: &str, message: &str) -> Vec<Condition> {
     let names = [READY.to_owned()].into_iter().chain(Area::every().map(Area::condition));
-    let names = names.chain(spec.upgrade_to.as_ref().map(|_| UPGRADE_READY.to_owned()));
+    let names = names.chain(spec.upgrade().map(|_| UPGRADE_READY.to_owned()));
     names.map(|name| row("Unknown", reason, message).of(&name)).collect()
 }
 
@@ -54,12 +55,12 @@ pub fn derive(
     spec: &KarpenterHealthSpec,
     found: &Findings,
     today: &Correlation,
-    upgraded: Option<&Correlation>,
+    foresight: Option<&Foresight>,
     history: &History,
 ) -> Vec<Condition> {
     let mut conditions = vec![ready(cx, spec, found, today, is_starting(cx, today, history)).of(READY)];
     conditions.extend(Area::every().map(|area| of_area(cx, area, found, today).of(&area.condition())));
-    conditions.extend(upgraded.map(|run| upgrade(cx, spec, found, run).of(UPGRADE_READY)));
+    conditions.extend(foresight.map(|it| upgrade(cx, found, it).of(UPGRADE_READY)));
     conditions
 }
 
@@ -78,8 +79,8 @@ fn ready(cx: &Context, spec: &KarpenterHealthSpec, found: &Findings, today: &Cor
         .or_else(|| unavailable(&gaps))
         .or_else(|| partly_checked(&gaps, &warned))
         .unwrap_or_else(|| match warned.as_str() {
-            "" => row("True", "Healthy", "Karpenter is healthy."),
-            _ => row("True", "Healthy", format!("No error found.{warned}")),
+            "" => row("True", "Healthy", format!("Karpenter is healthy.{}", upgrade::last_call(cx))),
+            _ => row("True", "Healthy", format!("No error found.{warned}{}", upgrade::last_call(cx))),
         })
 }
 
@@ -105,23 +106,23 @@ fn of_area(cx: &Context, area: Area, found: &Findings, today: &Correlation) -> R
         .unwrap_or_else(|| row("True", "Healthy", format!("No error found.{warned}")))
 }
 
-fn upgrade(cx: &Context, spec: &KarpenterHealthSpec, found: &Findings, run: &Correlation) -> Row {
-    let gaps = gaps(run, None);
-    let unknown_release = |target| {
-        let message =
-            format!("Nothing was found, but the needs of Karpenter {target} are not known; {NEWEST} is the newest.");
-        row("Unknown", "UnknownRelease", message)
-    };
+fn upgrade(cx: &Context, found: &Findings, foresight: &Foresight) -> Row {
+    if let Some(why) = &foresight.misfit {
+        return row("Unknown", Upgrade::INVALID_TARGET, why);
+    }
+    let (run, gaps) = (&foresight.unknowns, gaps(&foresight.unknowns, None));
     failed(found.list.iter().filter(|finding| finding.target_version.is_some() && !finding.ignored))
         .or_else(|| not_applicable(cx))
-        .or_else(|| spec.upgrade_target().filter(|target| *target > NEWEST).map(unknown_release))
+        .or_else(|| foresight.past_the_tables.as_ref().map(|why| row("Unknown", "UnknownRelease", why)))
         .or_else(|| unavailable(&gaps))
         .or_else(|| gaps.first().map(|gap| row("Unknown", "SourceSkipped", &gap.message)))
         .or_else(|| {
             let is_blocked = run.unknowns.iter().any(|(_, unknown)| *unknown == Unknown::Blocked);
             is_blocked.then(|| row("Unknown", "Blocked", "A present fault hides what the upgrade needs."))
         })
-        .unwrap_or_else(|| row("True", "Healthy", "Nothing was found that the upgrade would break."))
+        .unwrap_or_else(|| {
+            row("True", "Healthy", format!("Nothing was found that the upgrade would break.{}", foresight.remark))
+        })
 }
 
 /// A sentence that names the first Warning, to follow another. It is empty if there is none.

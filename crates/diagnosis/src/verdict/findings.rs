@@ -98,7 +98,7 @@ pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Fin
     let steps = Vec::from_iter(cause.steps.iter().cloned().chain(ownership::warning(cx, cause)));
     Finding {
         reason: cause.reason.into(),
-        severity: if cx.target.is_some() { Severity::Warning } else { cause.severity },
+        severity: if cx.foretold_for.is_some() { Severity::Warning } else { cause.severity },
         confidence: cause.confidence,
         subject: text::plain(&cause.subject.to_string(), 400),
         message: if cause.is_idle { format!("{} {IDLE}", cause.message) } else { cause.message.clone() },
@@ -116,14 +116,14 @@ pub(super) fn finding(cx: &Context, cause: &Cause, symptoms: &[&Symptom]) -> Fin
         occurrences: occurrences(cx, symptoms),
         pools: pools.filter(|pool| cx.is_judged(pool)).map(|pool| text::plain(&pool.name, 253)).collect(),
         count: cause.count.and_then(|count| count.try_into().ok()),
-        changed: changed::last_change(cx, cause, symptoms).filter(|_| cx.target.is_none()),
+        changed: changed::last_change(cx, cause, symptoms).filter(|_| cx.foretold_for.is_none()),
         fix: Reader::default().text(&steps),
         steps,
         help: format!("karpenter-health explain {}", cause.reason),
         since: Time(cx.now),
         ignored: false,
         stale: false,
-        target_version: cx.target.map(String::from),
+        target_version: cx.foretold_for.clone(),
     }
 }
 

@@ -135,7 +135,7 @@ impl History {
     pub(super) fn paused(&self, conditions: Vec<Condition>, now: Timestamp) -> Verdict {
         let mut status = KarpenterHealthStatus { conditions: self.dated(conditions, now), ..self.previous.clone() };
         status.findings.iter_mut().for_each(|finding| finding.stale = true);
-        (status.pools, status.omitted_pools) = Default::default();
+        (status.pools, status.omitted_pools, status.upgrade_steps, status.advice) = Default::default();
         Verdict {
             findings: status.findings.clone(),
             status,
@@ -155,7 +155,7 @@ pub(super) fn run_behind<'r>(
 ) -> Option<&'r Correlation> {
     match &old.target_version {
         None => Some(today),
-        version => upgraded.filter(|_| *version == spec.upgrade_target().map(String::from)),
+        version => upgraded.filter(|_| spec.upgrade().is_some_and(|upgrade| upgrade.labels().contains(version))),
     }
 }
 

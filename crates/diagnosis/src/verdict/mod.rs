@@ -35,7 +35,8 @@ pub use shown::make_fit_to_show;
 use crate::{
     correlate::{self, Correlation},
     model::Context,
-    rules::{BEFORE_AN_UPGRADE, RULES},
+    rules::RULES,
+    upgrade::Foresight,
 };
 
 /// A status, and what its limits of size must not change.
@@ -58,29 +59,30 @@ pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &Histo
 pub fn judge(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> Verdict {
     let cx = Context::new(snapshot, spec.expected_version()).judging(&spec.node_pools);
     let today = correlate::correlate(&cx, RULES);
-    let target = spec.upgrade_target().filter(|_| !cx.is_pasted()).map(|target| Context::upgraded(snapshot, target));
-    let upgraded = target.as_ref().map(|target| correlate::prove(target, BEFORE_AN_UPGRADE));
+    let foresight = spec.upgrade().filter(|_| !cx.is_pasted()).map(|asked| Foresight::of(&cx, asked));
+    let upgraded = foresight.as_ref().map(|foresight| &foresight.unknowns);
 
     let mut found = findings::Findings::default();
     found.add_all(&cx, &today);
-    target.iter().zip(&upgraded).for_each(|(target, causes)| found.add_all(target, causes));
-    history.carry_over(&mut found, &cx, spec, &today, upgraded.as_ref());
+    foresight.iter().flat_map(|it| &it.runs).for_each(|(target, causes)| found.add_all(target, causes));
+    history.carry_over(&mut found, &cx, spec, &today, upgraded);
     found.arrange(spec, cx.now);
 
-    let conditions = conditions::derive(&cx, spec, &found, &today, upgraded.as_ref(), history);
+    let conditions = conditions::derive(&cx, spec, &found, &today, foresight.as_ref(), history);
     let mut status = KarpenterHealthStatus {
         last_check_time: Some(Time(cx.now)),
         karpenter: karpenter(&cx),
         operator: operator(&cx),
         conditions: history.dated(conditions, cx.now),
-        unchecked: unchecked(snapshot, [Some(&today), upgraded.as_ref()]),
+        unchecked: unchecked(snapshot, [Some(&today), upgraded]),
+        upgrade_steps: foresight.as_ref().map(|it| it.steps.clone()).unwrap_or_default(),
         ..KarpenterHealthStatus::default()
     };
     limits::apply(&mut status, &found.list);
+    status.repeat_the_first_fix();
     pools::add(&mut status, &cx, &found);
     let left_the_status = history.earlier().filter(|old| !status.findings.iter().any(|new| new.key() == old.key()));
-    let asked =
-        left_the_status.filter_map(|old| Some((old, history::run_behind(old, spec, &today, upgraded.as_ref())?)));
+    let asked = left_the_status.filter_map(|old| Some((old, history::run_behind(old, spec, &today, upgraded)?)));
     let (mut cleared, mut unlisted) = (Vec::new(), Vec::new());
     for (old, run) in asked {
         let is_gone = !found.has(old) && history::could_be_seen(old, &cx, run);

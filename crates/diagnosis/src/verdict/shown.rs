@@ -12,6 +12,11 @@ fn as_prose(prose: &mut String) {
     *prose = text::quote(prose, 2000);
 }
 
+/// A command must stay as it is to work. Its arguments are names, which were quoted for the shell.
+fn as_commands(fix: &mut String) {
+    *fix = Vec::from_iter(fix.lines().map(text::printable)).join("\n");
+}
+
 pub(super) fn clean(finding: &mut Finding) {
     let Finding {
         reason,
@@ -37,13 +42,17 @@ pub(super) fn clean(finding: &mut Finding) {
         as_name(&mut seen.source);
         as_prose(&mut seen.detail);
     }
-    // A command must stay as it is to work. Its arguments are names, which were quoted for the shell.
-    *fix = Vec::from_iter(fix.lines().map(text::printable)).join("\n");
+    as_commands(fix);
 }
 
 /// For a status that was read back from a cluster, where anybody may have written it.
 pub fn make_fit_to_show(status: &mut KarpenterHealthStatus) {
     status.findings.iter_mut().for_each(clean);
+    status.repeat_the_first_fix();
+    for step in &mut status.upgrade_steps {
+        step.pace.iter_mut().chain([&mut step.title]).for_each(as_prose);
+        as_commands(&mut step.fix);
+    }
     status.conditions.iter_mut().flat_map(|it| [&mut it.reason, &mut it.message]).for_each(as_prose);
     status.unchecked.iter_mut().flat_map(|it| [&mut it.source, &mut it.message]).for_each(as_prose);
     status.operator.iter_mut().flat_map(|it| &mut it.warning).for_each(as_prose);

@@ -3,9 +3,10 @@
 use karpenter_health_api::Step;
 use karpenter_health_cluster::{Subject, Unknown, text};
 use karpenter_health_fixes::Reader;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
     pub subject: String,
@@ -27,14 +28,14 @@ pub struct Answer {
     pub details: Option<Details>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Details {
     Pod(PodDetails),
     Node(Box<NodeDetails>),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodDetails {
     /// Karpenter's last refusal of it, whether or not that still holds.
@@ -46,7 +47,7 @@ pub struct PodDetails {
     pub pools: Vec<PoolAnswer>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeDetails {
     pub blockers: Vec<BlockerAnswer>,
@@ -64,7 +65,7 @@ pub struct NodeDetails {
     pub windows: Vec<super::Window>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub enum Verdict {
     Scheduled,
     Launching,
@@ -82,13 +83,13 @@ pub enum Verdict {
     Unknown,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Said {
     pub message: String,
     pub time: jiff::Timestamp,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PoolAnswer {
     pub name: String,
     /// Null if the model cannot tell, and then `doubt` says why.
@@ -98,7 +99,7 @@ pub struct PoolAnswer {
     pub doubt: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct BlockerAnswer {
     pub subject: String,
     pub message: String,

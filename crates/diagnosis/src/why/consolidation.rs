@@ -8,6 +8,7 @@ use karpenter_health_cluster::{
     text::{distinct, list},
 };
 use karpenter_scheduling::{Hindrance, Site};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::shown;
@@ -18,7 +19,7 @@ use crate::{
 
 const SHOWN_TYPES: usize = 15;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Consolidation {
     pub decision: Decision,
@@ -40,7 +41,7 @@ pub struct Consolidation {
     pub steps: Vec<Step>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize, JsonSchema)]
 pub enum Decision {
     Delete,
     Replace,
@@ -49,14 +50,14 @@ pub enum Decision {
     Unknown,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Placement {
     pub pod: String,
     /// Null is the new node.
     pub node: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replacement {
     pub pool: String,
@@ -66,7 +67,7 @@ pub struct Replacement {
     pub price: f64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Change {
     pub kind: levers::Kind,
     pub subject: String,
@@ -76,7 +77,7 @@ pub struct Change {
     pub message: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Together {
     pub nodes: Vec<String>,
     pub decision: Decision,

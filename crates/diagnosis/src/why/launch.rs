@@ -8,11 +8,12 @@ use karpenter_health_cluster::{
     text::list,
 };
 use karpenter_scheduling::{Applicant, Judge};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::shown;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
     pub instance_type: String,
@@ -27,7 +28,7 @@ pub struct Launch {
 }
 
 /// The shares of what is allocatable that pods request, from 0 to 1.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
 pub struct Requested {
     pub cpu: f64,
     pub memory: f64,

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use karpenter_disruption::{Blocker, Budgets, Reason};
 use karpenter_health_cluster::NodePool;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer::shown;
 use crate::model::Context;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Window {
     /// `Empty`, `Underutilized` or `Drifted`.
     pub reason: String,

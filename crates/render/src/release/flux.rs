@@ -190,7 +190,9 @@ impl Reader<'_> {
             None => values::typed(&values::unescaped(data)?),
         };
         // `values` comes last and wins, except within a list of its own, which Flux edits in place.
- if values::leads_into_a_list(inline, path) { values::set(inline, path, value.clone())?; }
- values::set(merged, path, value)
+        if values::leads_into_a_list(inline, path) {
+            values::set(inline, path, value.clone())?;
+        }
+        values::set(merged, path, value)
     }
 }

@@ -35,8 +35,8 @@ pub struct Rendered {
     /// Those of the chart's `crds` folder that would be applied. They are never deleted.
     pub crds: Vec<Value>,
     pub objects: Vec<Value>,
- /// Those that state no namespace, and get the release's.
- pub homeless: Vec<Id>,
+    /// Those that state no namespace, and get the release's.
+    pub homeless: Vec<Id>,
 }
 
 pub fn render(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> Attempt<Rendered> {
@@ -58,12 +58,13 @@ pub fn render(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> At
         objects = Stage::new(renderer)?.transform(&objects, &patches, &images)?;
     }
     let mut homeless = Vec::new();
-for object in &mut objects {
+    for object in &mut objects {
         add_metadata(object, &release.common_metadata);
         let id = Id::of(object);
         if id.namespace.is_empty() && NAMESPACED.contains(&id.kind.as_str()) && object["metadata"].is_object() {
             object["metadata"]["namespace"] = json!(release.namespace);
- homeless.push(Id::of(object)); }
+            homeless.push(Id::of(object));
+        }
     }
     let is_applied = |crd: &Value| match if is_an_upgrade { release.crds_on_upgrade } else { release.crds_on_install } {
         _ if crd["kind"] != "CustomResourceDefinition" => false,

@@ -252,8 +252,8 @@ fn effects(renderer: &Renderer, Change { old, new, .. }: &Change) -> Attempt<(Ve
     let goes = |object: &&Value| match (is_an_upgrade, old, new) {
         _ if object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep" => false,
         // helm-controller uninstalls the old release as if it were in the new namespace, and so misses these.
- (_, Some(old), Some(new)) if old.namespace != new.namespace && homeless.contains(&Id::of(object)) => false,
-(true, _, Some(new)) => new.prunes && !is.has(&Id::of(object)),
+        (_, Some(old), Some(new)) if old.namespace != new.namespace && homeless.contains(&Id::of(object)) => false,
+        (true, _, Some(new)) => new.prunes && !is.has(&Id::of(object)),
         (_, Some(old), None) => old.uninstalls,
         (_, old, _) => old.as_ref().is_some_and(|old| old.prunes),
     };

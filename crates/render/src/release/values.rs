@@ -88,9 +88,9 @@ pub fn set(values: &mut Value, path: &str, value: Value) -> Attempt<()> {
 
 /// Whether the path's first index is that of an item which is there.
 pub fn leads_into_a_list(values: &Value, path: &str) -> bool {
- let Some((list, rest)) = path.split_once('[') else { return false };
- let list = split(list, Some('.')).iter().fold(values, |place, step| &place[step]);
- rest.split(']').next().and_then(|index| list.get(index.parse::<usize>().ok()?)).is_some()
+    let Some((list, rest)) = path.split_once('[') else { return false };
+    let list = split(list, Some('.')).iter().fold(values, |place, step| &place[step]);
+    rest.split(']').next().and_then(|index| list.get(index.parse::<usize>().ok()?)).is_some()
 }
 
 /// A backslash makes the next character plain.

@@ -18,14 +18,16 @@ pub const RULE: Rule = Rule {
 };
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
-    let (karpenter, kubernetes) = (cx.version()?, cx.k8s.version.require()?.without_patch());
+    let (karpenter, kubernetes) = (cx.version()?, cx.kubernetes_version()?);
+    let runs = if cx.kubernetes_target.is_some() { "would run" } else { "runs" };
+    let present = format!("The API server is at {}", cx.k8s.version.require()?.without_patch());
     if let Some(oldest) = behaviour::oldest_kubernetes(karpenter).filter(|oldest| kubernetes < *oldest) {
         let message =
-            format!("Karpenter {karpenter} needs Kubernetes {oldest} or later, and this cluster runs {kubernetes}.");
+            format!("Karpenter {karpenter} needs Kubernetes {oldest} or later, and this cluster {runs} {kubernetes}.");
         proof.add(
             Cause::confirmed(cx.deployment_subject(), message)
                 .warning()
-                .seen(Kubernetes, format!("The API server is at {kubernetes}"))
+                .seen(Kubernetes, &present)
                 .fix(format!("Upgrade the cluster to Kubernetes {oldest} or later first."))
                 .causing([Effect::Shows(Sign::KubernetesVersion)]),
         );
@@ -47,11 +49,11 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
         Cause::confirmed(
             cx.deployment_subject(),
             format!(
-                "Karpenter {karpenter} supports Kubernetes {oldest} to {newest}, and this cluster runs {kubernetes}."
+                "Karpenter {karpenter} supports Kubernetes {oldest} to {newest}, and this cluster {runs} {kubernetes}."
             ),
         )
         .warning_if(!behaviour::panics_on_unsupported_kubernetes(karpenter))
-        .seen(Kubernetes, format!("The API server is at {kubernetes}"))
+        .seen(Kubernetes, &present)
         .fix(fix)
         .causing([Effect::Shows(Sign::KubernetesVersion), Effect::CannotStart]),
     );

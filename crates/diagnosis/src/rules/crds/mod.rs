@@ -9,7 +9,7 @@ use karpenter_health_releases::behaviour;
 
 use super::prelude::*;
 
-fn install_crds(cx: &Context, version: Version) -> Command {
+pub(crate) fn install_crds(cx: &Context, version: Version) -> Command {
     sh!(
         "helm upgrade --install karpenter-crd oci://public.ecr.aws/karpenter/karpenter-crd --version {} -n {} \
          --take-ownership",

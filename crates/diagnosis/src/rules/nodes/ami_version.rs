@@ -26,7 +26,7 @@ fn skew(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
     if class.alias().is_some() || class.resolved.images.is_empty() {
         return Ok(None);
     }
-    let (names, own) = (cx.aws.images.require()?, cx.k8s.version.require()?.without_patch());
+    let (names, own) = (cx.aws.images.require()?, cx.kubernetes_version()?);
     let mut images =
         class.resolved.images.iter().filter_map(|id| Some((id, names.get(id)?, ami::kubernetes_of(names.get(id)?)?)));
     Ok(images.find(|(.., version)| !ami::is_supported_skew(*version, own)).map(|(id, name, version)| {

@@ -28,7 +28,7 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
 }
 
 fn of_alias(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
-    let (Some((family, release)), kubernetes) = (class.alias(), cx.k8s.version.require()?.without_patch()) else {
+    let (Some((family, release)), kubernetes) = (class.alias(), cx.kubernetes_version()?) else {
         return Ok(None);
     };
     let absent =
@@ -41,6 +41,17 @@ fn of_alias(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
         ));
     }
     let paths = ami::parameters(class, kubernetes);
+    if cx.kubernetes_target.is_some() {
+        if !ami::is_pinned(class) {
+            return Ok(None);
+        }
+        if paths.iter().any(|path| !cx.aws.parameters.0.contains_key(path)) {
+            let why = format!(
+                "The images for Kubernetes {kubernetes} are not in this snapshot; take it with --upgrade-kubernetes-to"
+            );
+            return Err(Unknown::Gap(karpenter_health_cluster::Gap::skipped(Ssm, why)));
+        }
+    }
     if paths.is_empty() || paths.iter().any(|path| cx.aws.parameters.peek(path).is_some()) {
         return Ok(None);
     }
@@ -53,7 +64,7 @@ fn of_alias(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
 }
 
 fn of_terms(cx: &Context, class: &NodeClass) -> Known<Option<Cause>> {
-    if class.ami_terms.is_empty() || !class.resolved.images.is_empty() {
+    if cx.kubernetes_target.is_some() || class.ami_terms.is_empty() || !class.resolved.images.is_empty() {
         return Ok(None);
     }
     // A parameter of the account's own is not read.

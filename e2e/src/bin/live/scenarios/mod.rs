@@ -20,6 +20,7 @@ mod permissions;
 mod provisioning;
 mod refutation;
 mod reports;
+mod upgrade;
 mod workloads;
 
 use anyhow::{Result, ensure};
@@ -37,6 +38,7 @@ pub fn all(healthy: &World) -> Vec<Scenario> {
         healthy::scenarios,
         compare_consolidation::scenarios,
         flux::scenarios,
+        upgrade::scenarios,
         endings::scenarios,
         network::scenarios,
         reports::scenarios,
