@@ -11,6 +11,8 @@ use crate::{Fact, Snapshot, migration};
 const FORMAT: &str = "karpenter-health-snapshot";
 pub const FORMAT_VERSION: u64 = 2;
 pub const MAX_SNAPSHOT_BYTES: usize = 512 << 20;
+/// Ten times 2,000 workloads that wait beside 100 pools.
+const MAX_PAIRS: usize = 2_000_000;
 /// Three times as many as Kubernetes supports in one cluster.
 const MAX_PODS: usize = 450_000;
 const MAX_NODES: usize = 15_000;
@@ -29,7 +31,7 @@ pub enum SnapshotError {
     Newer(u64),
     #[error("it has more than {0} {1}, which no snapshot does")]
     TooMany(usize, &'static str),
-    #[error("it is damaged: {0}")]
+    #[error("it is damaged")]
     Damaged(#[from] serde_json::Error),
 }
 
@@ -140,9 +142,20 @@ impl Snapshot {
         if header.format_version < FORMAT_VERSION {
             // Format 1 is parsed untyped, so its pods earn it no further room.
             ensure_within_limits::<IgnoredAny>(bytes, |_| 0)?;
-            return Ok(migration::from_format_1(serde_json::from_slice::<File<Value>>(bytes)?.snapshot)?);
+            return migration::from_format_1(serde_json::from_slice::<File<Value>>(bytes)?.snapshot)?
+                .if_it_can_be_judged();
         }
         ensure_within_limits::<Groups>(bytes, |pods| pods.groups.iter().map(|(_, group)| group.pods.len()).sum())?;
-        Ok(serde_json::from_slice::<File<Self>>(bytes)?.snapshot)
+        serde_json::from_slice::<File<Self>>(bytes)?.snapshot.if_it_can_be_judged()
+    }
+
+    /// Each waiting workload is held against each pool, so the two are limited together.
+    fn if_it_can_be_judged(self) -> Result<Self, SnapshotError> {
+        let pairs = self.kubernetes.waiting_pods().count() * self.kubernetes.pools.items().count();
+        if pairs > MAX_PAIRS {
+            Err(SnapshotError::TooMany(MAX_PAIRS, "pairs of a waiting workload and a NodePool"))
+        } else {
+            Ok(self)
+        }
     }
 }

@@ -27,3 +27,15 @@ fn bad_files_are_told_apart() {
     let newer = r#"{"format": "karpenter-health-snapshot", "formatVersion": 3, "snapshot": [1]}"#;
     assert!(matches!(open(newer), SnapshotError::Newer(3)));
 }
+
+#[test]
+fn waiting_workloads_and_pools_are_limited_together() {
+    let with = |waiting: usize| {
+        let pods = Vec::from_iter((0..waiting).map(|number| serde_json::json!({"name": format!("apps/web-{number}")})));
+        let cluster = serde_json::json!({"pools": {"present": vec![serde_json::json!({}); 2_000]}, "pendingPods": {"present": pods}});
+        let file = serde_json::json!({"format": "karpenter-health-snapshot", "formatVersion": 1, "snapshot": {"kubernetes": cluster}});
+        Snapshot::from_json(file.to_string().as_bytes())
+    };
+    assert!(with(1_000).is_ok());
+    assert!(matches!(with(1_001), Err(SnapshotError::TooMany(2_000_000, _))));
+}
