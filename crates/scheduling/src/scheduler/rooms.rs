@@ -17,14 +17,39 @@ type Selection<'a> = (Tolerance<'a>, Constraints);
 /// A bit for each room that admits a selection, and how many rooms have been asked.
 type Admitting = (Rc<Vec<u64>>, usize);
 
+/// What is free in each room, and the most that is in any of each block. A simulation works on a copy.
+#[derive(Clone, Default)]
+pub(super) struct Vacancies {
+    free: Vec<[i64; 3]>,
+    most_free: Vec<[i64; 3]>,
+}
+
+impl Vacancies {
+    pub fn set(&mut self, place: usize, free: [i64; 3]) {
+        self.free[place] = free;
+        let block = self.free[place / BLOCK * BLOCK..].iter().take(BLOCK);
+        self.most_free[place / BLOCK] =
+            block.fold(CLOSED, |most, free| std::array::from_fn(|at| most[at].max(free[at])));
+    }
+
+    pub fn open_places(&self) -> impl Iterator<Item = usize> {
+        (0..self.free.len()).filter(|place| self.free[*place] != CLOSED)
+    }
+
+    fn push(&mut self, free: [i64; 3]) {
+        let place = self.free.len();
+        self.free.push(free);
+        self.most_free.resize(place / BLOCK + 1, CLOSED);
+        self.set(place, free);
+    }
+}
+
 pub(super) struct Rooms<'a> {
     /// In the order in which Karpenter tries them.
     pub all: Vec<Room<'a>>,
     places: HashMap<&'a str, usize>,
     daemons: Vec<Daemon<'a>>,
-    /// What is free in each room, and the most that is in any of each block.
-    free: Vec<[i64; 3]>,
-    most_free: Vec<[i64; 3]>,
+    vacancies: Vacancies,
     selected: RefCell<HashMap<Selection<'a>, Admitting>>,
 }
 
@@ -34,8 +59,8 @@ impl<'a> Rooms<'a> {
         let claims: HashMap<&str, ManagedNode> = fleet.managed().map(|managed| (managed.name(), managed)).collect();
         let daemons =
             around.daemons.into_iter().flatten().map(|group| (&*group.needs, group.needs.choices().swap_remove(0)));
-        let (all, places, free, most_free, selected) = Default::default();
-        let mut rooms = Self { all, places, daemons: daemons.collect(), free, most_free, selected };
+        let (all, places, vacancies, selected) = Default::default();
+        let mut rooms = Self { all, places, daemons: daemons.collect(), vacancies, selected };
         let claim_of = |node: &Node| claims.get(node.name.as_str());
         let staying =
             fleet.nodes.iter().filter(|node| claim_of(node).map_or(node.deleted, |it| it.deleted()).is_none());
@@ -55,33 +80,43 @@ impl<'a> Rooms<'a> {
 
     pub fn close(&mut self, node: &Node) {
         if let Some(place) = self.places.remove(node.name.as_str()) {
-            self.set_free(place, CLOSED);
+            self.vacancies.set(place, CLOSED);
         }
     }
 
     pub fn give(&mut self, node: &Node, member: Member<'a>, around: &Surroundings<'a>) {
         if let Some(&place) = self.places.get(node.name.as_str()) {
             self.all[place].take(member, &member.needs().requests, around);
-            self.set_free(place, self.all[place].outline());
+            self.vacancies.set(place, self.all[place].outline());
         }
     }
 
-    pub fn open_places(&self) -> impl Iterator<Item = usize> {
-        (0..self.all.len()).filter(|place| self.free[*place] != CLOSED)
+    pub fn vacancies_without(&self, leaving: &[&Node]) -> Vacancies {
+        let mut vacancies = self.vacancies.clone();
+        leaving
+            .iter()
+            .filter_map(|node| self.places.get(node.name.as_str()))
+            .for_each(|place| vacancies.set(*place, CLOSED));
+        vacancies
     }
 
     /// The places of those whose taints and labels admit the pod, and that are not plainly too full.
-    pub fn worth_trying(&self, pod: &Applicant<'a>, attempt: &Attempt) -> impl Iterator<Item = usize> {
+    pub fn worth_trying(
+        &self,
+        among: &Vacancies,
+        pod: &Applicant<'a>,
+        attempt: &Attempt,
+    ) -> impl Iterator<Item = usize> {
         let (admitting, asked) = (self.admitting(pod.tolerance(attempt), &attempt.demand), outline(pod.requests));
         let holds = move |free: &[i64; 3]| asked.iter().zip(free).all(|(asked, free)| asked <= free);
-        let blocks = (0..self.most_free.len()).filter(move |block| holds(&self.most_free[*block]));
+        let blocks = (0..among.most_free.len()).filter(move |block| holds(&among.most_free[*block]));
         blocks
             .flat_map(move |block| {
                 let lowest_cleared = |bits: &u64| Some(bits & (bits - 1)).filter(|rest| *rest != 0);
                 let bits = std::iter::successors(Some(admitting[block]).filter(|bits| *bits != 0), lowest_cleared);
                 bits.map(move |bits| block * BLOCK + bits.trailing_zeros() as usize)
             })
-            .filter(move |place| holds(&self.free[*place]))
+            .filter(move |place| holds(&among.free[*place]))
     }
 
     fn admitting(&self, tolerance: Tolerance<'a>, demand: &Constraints) -> Rc<Vec<u64>> {
@@ -97,18 +132,8 @@ impl<'a> Rooms<'a> {
     }
 
     fn add(&mut self, room: Room<'a>) {
-        let (place, free) = (self.all.len(), room.outline());
-        self.places.insert(&room.node.name, place);
+        self.places.insert(&room.node.name, self.all.len());
+        self.vacancies.push(room.outline());
         self.all.push(room);
-        self.free.push(free);
-        self.most_free.resize(place / BLOCK + 1, CLOSED);
-        self.set_free(place, free);
-    }
-
-    fn set_free(&mut self, place: usize, free: [i64; 3]) {
-        self.free[place] = free;
-        let block = self.free[place / BLOCK * BLOCK..].iter().take(BLOCK);
-        self.most_free[place / BLOCK] =
-            block.fold(CLOSED, |most, free| std::array::from_fn(|at| most[at].max(free[at])));
     }
 }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::HashMap, rc::Rc};
 
 use karpenter_health_cluster::{CPU, Constraints, MEMORY, Node, Resources};
 
-use super::{NewNode, Plan, Scheduler, Site, Trial, room::Room};
+use super::{NewNode, Plan, Scheduler, Site, Trial, room::Room, rooms::Vacancies};
 use crate::{
     Applicant, Hindrance, Judge,
     applicant::Attempt,
@@ -17,6 +17,7 @@ pub(super) struct Simulation<'s, 'a> {
     scheduler: &'s Scheduler<'a>,
     trial: Trial<'s, 'a>,
     judges: Vec<Rc<Judge<'a>>>,
+    vacancies: Vacancies,
     /// The rooms that have taken a pod, by their places.
     filled: HashMap<usize, Room<'a>>,
     /// Each with the place of its judge.
@@ -38,7 +39,18 @@ impl<'s, 'a> Simulation<'s, 'a> {
     ) -> Self {
         let departures = trial.batch.iter().filter_map(|it| Some((*it, scheduler.around.topology.node_of(it.pod)?)));
         let (filled, opened, plan) = Default::default();
-        Self { scheduler, trial, judges, filled, opened, usage, moves: Moves::after(departures.collect()), plan }
+        let vacancies = scheduler.rooms.vacancies_without(trial.leaving);
+        Self {
+            scheduler,
+            trial,
+            judges,
+            vacancies,
+            filled,
+            opened,
+            usage,
+            moves: Moves::after(departures.collect()),
+            plan,
+        }
     }
 
     /// The largest pods go first. One that fails is tried again for as long as any other finds a place.
@@ -136,18 +148,16 @@ impl<'s, 'a> Simulation<'s, 'a> {
                 other => is_unwished().or(other),
             }
         };
-        let others =
-            self.scheduler.rooms.open_places().map(|place| self.room(place)).filter(|room| !self.is_leaving(room.node));
+        let others = self.vacancies.open_places().map(|place| self.room(place));
         let nearest = others.filter_map(of_room).max_by_key(Hindrance::nearness);
         self.plan.hindrances.push((pod.member, nearest.unwrap_or(Hindrance::NoOtherNode)));
     }
 
     fn on_an_existing_node(&mut self, pod: &Applicant<'a>, attempt: &Attempt<'a>) -> Placed<'a> {
         let Scheduler { rooms, around, .. } = self.scheduler;
-        let (place, mut tally) = rooms.worth_trying(pod, attempt).find_map(|place| {
+        let (place, mut tally) = rooms.worth_trying(&self.vacancies, pod, attempt).find_map(|place| {
             let (room, mut tally) = (self.room(place), Tally::default());
-            (!self.is_leaving(room.node) && self.hindrance(room, pod, attempt, &mut tally).is_none())
-                .then_some((place, tally))
+            self.hindrance(room, pod, attempt, &mut tally).is_none().then_some((place, tally))
         })?;
         tally.doubt_if(pod.member.needs().has_resource_claims, "which nodes can serve its resource claims");
         if let Some((claim, _)) = pod.volumes.iter().find(|(_, terms)| terms.is_none()) {
@@ -155,6 +165,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
         }
         let room = self.filled.entry(place).or_insert_with(|| rooms.all[place].clone());
         room.take(pod.member, pod.requests, around);
+        self.vacancies.set(place, room.outline());
         Some((
             Site::Existing { node: room.node, is_initialized: room.is_initialized },
             Host::Existing(room.node),
