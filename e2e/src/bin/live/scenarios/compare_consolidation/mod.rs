@@ -89,7 +89,9 @@ fn compare(live: &mut Live, part: u64) -> Result<()> {
     outcome?;
     let is_near = |(promised, freed): &(f64, f64)| (promised - freed).abs() <= 0.15 * promised;
     // One part is too small a sample for the bound of 5%, which holds for a release's five together.
-    ensure!( figures.wrong.is_empty() && 10 * figures.unknown.len() <= figures.agreed.values().sum()
+    ensure!(
+        figures.wrong.is_empty()
+            && 10 * figures.unknown.len() <= figures.agreed.values().sum()
             && figures.money.iter().all(is_near),
         "{figures:#?}"
     );
@@ -197,7 +199,9 @@ fn follow_the_advice(
 /// Frees a few nodes of which a move of several is foretold.
 fn merge(live: &mut Live, cluster: &Cluster, random: &mut Rng, figures: &mut Figures) -> Result<()> {
     while figures.mergers < MERGERS {
-        free_only(live, |_| false)?;
+        wait_for_the_timers(live)?;
+        // Karpenter leaves a node alone for 20 seconds after it has promised it a pod, which would change a set of several.
+        std::thread::sleep(Duration::from_secs(22));
         let pinned = snapshot(live)?;
         let mut nodes = node_names(&pinned);
         let mut attempt = || {
@@ -242,6 +246,13 @@ fn moves_since(live: &Live, place: usize) -> Vec<(Decision, BTreeSet<String>)> {
         .collect()
 }
 
+/// Every node is pinned meanwhile, and stays so.
+fn wait_for_the_timers(live: &mut Live) -> Result<()> {
+    free_only(live, |_| false)?;
+    let is_consolidatable = |claim: &Value| condition(claim, "Consolidatable")["status"] == "True";
+    live.reach("the timers to pass", |live| Ok(live.list(CLAIMS)?.iter().all(is_consolidatable)))
+}
+
 /// With `trusts_events`, an Event says that a node is kept. Karpenter does not repeat one, so otherwise only silence does.
 fn let_karpenter_decide(
     live: &mut Live,
@@ -249,18 +260,20 @@ fn let_karpenter_decide(
     free: &BTreeSet<String>,
     trusts_events: bool,
 ) -> Result<(Decision, BTreeSet<String>)> {
-    let is_consolidatable = |claim: &Value| condition(claim, "Consolidatable")["status"] == "True";
-    live.reach("the timers to pass", |live| Ok(live.list(CLAIMS)?.iter().all(is_consolidatable)))?;
-    free_only(live, |node| free.contains(node))?;
-    // Karpenter leaves a node alone for 20 seconds after it has promised it a pod, which would change a set of several.
-    std::thread::sleep(Duration::from_secs(if free.len() > 1 { 22 } else { 0 }));
+    wait_for_the_timers(live)?;
     let (place, events) =
         (live.log().len(), "/api/v1/namespaces/default/events?fieldSelector=reason%3DUnconsolidatable");
     let is_refused = |live: &Live| {
         anyhow::Ok(live.list(events)?.iter().any(|event| free.contains(text(event, "/involvedObject/name"))))
     };
     let trusts_events = trusts_events && !is_refused(live)?;
+    // A pool is unready for a moment after an edit, and Karpenter would decide without it. So the nodes are freed last.
     cluster.set_budgets(live, "100%")?;
+    let is_current = |pool: &Value| {
+        e2e::live::is_ready(pool) && condition(pool, "Ready")["observedGeneration"] == pool["metadata"]["generation"]
+    };
+    live.reach("the pools to be ready", |live| Ok(live.list(POOLS)?.iter().all(is_current)))?;
+    free_only(live, |node| free.contains(node))?;
     live.comes_within(QUIET_TIME, |live| {
         Ok(!moves_since(live, place).is_empty() || (trusts_events && is_refused(live)?))
     })?;
