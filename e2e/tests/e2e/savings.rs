@@ -40,7 +40,7 @@ fn prices_are_read_once_and_again_if_their_cache_is_damaged() -> Result<()> {
 #[test]
 fn without_prices_a_deletion_is_still_foretold_and_the_answer_says_what_to_grant() -> Result<()> {
     let (rig, cache) = (held_rig()?, tempfile::tempdir()?);
-    rig.aws.set_faults(&[("pricing", Fault::Deny)])?;
+    rig.aws.set_faults(&[("pricing:*", Fault::Deny)])?;
     let answer = savings(&rig, cache.path(), 3)?;
     assert_eq!((answer["holders"][0]["nodes"].as_array().map(Vec::len), &answer["saving"]), (Some(1), &Value::Null));
     assert!(answer["unknown"].to_string().contains("pricing:GetProducts was denied"), "{answer:#}");

@@ -40,7 +40,13 @@ fn a_snapshot_gives_the_same_answers_as_the_cluster() -> Result<()> {
         assert_eq!((code, &live["verdict"]), (0, &json!(verdict)), "{live:#}");
         // A snapshot belongs to no context.
         let from_the_snapshot = answer(&rig, &[&object[..], &["--from", &file]].concat())?.1;
-        assert_eq!(from_the_snapshot.to_string(), live.to_string().replace(" --context rig", ""));
+        let [from_the_snapshot, live] = [from_the_snapshot, live].map(|mut answer| {
+            // An open window is next open at the moment of asking.
+            let windows = answer.get_mut("windows").and_then(Value::as_array_mut).into_iter().flatten();
+            windows.for_each(|window| window["next"] = window["next"].is_null().into());
+            answer.to_string()
+        });
+        assert_eq!(from_the_snapshot, live.replace(" --context rig", ""));
     }
     let text = rig.run(&["why", &format!("node/{node}")])?.success()?;
     assert!(

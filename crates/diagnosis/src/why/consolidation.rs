@@ -126,7 +126,13 @@ pub(super) fn of<'a>(
     let is_overruled = said.is_some() && !matches!(by_list_prices, model::Decision::Keep(_));
     let node = Candidate { is_refused_a_replacement: is_overruled, ..node };
     let decision = if is_overruled { model.explain(node) } else { by_list_prices };
-    let together = model.together(model.in_order(companions(cx, model, node)), &[]).filter(|it| it.includes(node.node));
+    let companions = companions(cx, model, node);
+    let joined =
+        |nodes: Vec<Candidate<'a>>| model.together(model.in_order(nodes), &[]).filter(|it| it.includes(node.node));
+    // Karpenter orders nodes of equal rank by chance.
+    let (in_reverse, together) = (joined(companions.iter().rev().copied().collect()), joined(companions));
+    let is_by_chance = together.is_some() != in_reverse.is_some();
+    let together = together.filter(|_| !is_by_chance);
     let turns_on_price = match (&decision, &together) {
         (model::Decision::Go(found), _) | (_, Some(found)) => found.replacement.is_some(),
         (model::Decision::Keep(it), _) => !matches!(
@@ -143,6 +149,10 @@ pub(super) fn of<'a>(
         (model::Decision::Go(found), _, Some(said)) => overruled(model, node, &found, said),
         (model::Decision::Go(found), ..) => Consolidation::of_move(&found),
         (_, Some(found), None) => Consolidation::of_move(found),
+        (model::Decision::Keep(_), _, None) if is_by_chance => Consolidation {
+            because: "Alone it would stay. Whether it goes with other nodes turns on their order, which Karpenter leaves to chance.".into(),
+            ..Consolidation::default()
+        },
         (model::Decision::Keep(keep), ..) => kept(cx, model, node, &keep, said),
         (model::Decision::Unknown(doubt), ..) => {
             Consolidation { because: shown(doubted(cx, &doubt)), ..Consolidation::default() }
