@@ -4,8 +4,8 @@ ARG ROOT=compiled
 FROM docker.io/library/rust:1.95-bookworm AS compiled
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release -p karpenter-health \
- && packaging/image-root target/release/karpenter-health /image-root
+RUN cargo build --locked --profile small -p karpenter-health \
+ && packaging/image-root target/small/karpenter-health /image-root
 
 FROM scratch AS prebuilt
 COPY dist/image-root /image-root

@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 VENV := $(TOOLS)/venv
 PYTHON ?= python3
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
-RELEASE := $(TARGET_DIR)/release/karpenter-health
+RELEASE := $(TARGET_DIR)/small/karpenter-health
 UPSTREAM_DATA ?= $(if $(UPSTREAM),$(TARGET_DIR)/upstream,../shared/data)
 
 export PATH := $(TOOLS)/bin:$(PATH)
@@ -74,11 +74,11 @@ endif
 	UPSTREAM_DATA="$(abspath $(UPSTREAM_DATA))" cargo run --locked -p karpenter-health-change --example admission
 
 bench: rig-tools .tools/bin/aws ## Measure a release build against docs/performance.md; ONLY=word picks a row
-	cargo build --locked --release -p karpenter-health
+	cargo build --locked --profile small -p karpenter-health
 	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin bench -- $(ONLY)
 
 soak: rig-tools ## Run a release build through random faults; MINUTES=20 and SEED=1 are the defaults
-	cargo build --locked --release -p karpenter-health
+	cargo build --locked --profile small -p karpenter-health
 	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin soak -- $(or $(MINUTES),20) $(SEED)
 
 generate: ## Rewrite the files that are generated from the code
