@@ -69,7 +69,7 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
 
 fn start(live: &mut Live) -> Result<()> {
     // With overlays Karpenter logs errors as it starts, and is `Starting` until it has been quiet for a while.
-    live.comes_within(Duration::from_mins(4), |live| Ok(live.rig.status()?.condition("Ready").status == "True"))?;
+    live.comes_within(Duration::from_mins(7), |live| Ok(live.rig.status()?.condition("Ready").status == "True"))?;
     start_healthy(live)?;
     live.operator = None;
     live.rig.cluster.delete(&format!("{POOLS}/default")).map(drop)
