@@ -116,11 +116,7 @@ impl Answer {
     }
 
     pub(super) fn unknown(subject: &Subject, unknown: Unknown) -> Self {
-        let why = match unknown {
-            Unknown::Gap(gap) => gap.message,
-            _ => "Karpenter or its resources were not found".into(),
-        };
-        Self::new(subject, Verdict::Unknown, format!("{why}."))
+        Self::new(subject, Verdict::Unknown, crate::savings::words::of_unknown(&unknown))
             .fixed_by("`karpenter-health diagnose` lists what could not be read.")
     }
 

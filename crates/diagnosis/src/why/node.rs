@@ -143,8 +143,10 @@ fn answer<'a>(cx: &Context<'a>, node: ManagedNode<'a>) -> Known<Answer> {
 
 /// Karpenter simulates only a node that `is_free`, so only then does its last word stand.
 fn economics<'a>(cx: &Context<'a>, node: ManagedNode<'a>, is_free: bool) -> (Option<Consolidation>, Option<Launch>) {
+    if node.deleted().is_some() || node.claim.initialized.is_none() {
+        return (None, None);
+    }
     let model = match cx.consolidator() {
-        _ if node.deleted().is_some() || node.claim.initialized.is_none() => return (None, None),
         Ok(model) => model,
         Err(unknown) => return (Some(Consolidation::unknown(unknown)), None),
     };
