@@ -50,24 +50,14 @@ fn describe(instance: types::Instance) -> Option<Instance> {
 impl Session<'_> {
     async fn describe_instances(&self, ids: &BTreeSet<&str>) -> Result<Vec<Instance>, Failure> {
         let mut instances = Vec::new();
-        if ids.is_empty() {
-            return Ok(instances);
-        }
-        let mut pages = self
-            .clients
-            .ec2
-            .describe_instances()
-            .filters(filter("instance-id", ids.iter().copied()))
-            .into_paginator()
-            .send();
-        while let Some(page) = pages.try_next().await? {
-            instances.extend(
-                whole(page.reservations)?
-                    .into_iter()
-                    .flat_map(|reservation| reservation.instances)
-                    .flatten()
-                    .filter_map(describe),
-            );
+        for ids in Vec::from_iter(ids.iter().copied()).chunks(MAX_FILTER_VALUES) {
+            let asked = self.clients.ec2.describe_instances().filters(filter("instance-id", ids.iter().copied()));
+            let mut pages = asked.into_paginator().send();
+            while let Some(page) = pages.try_next().await? {
+                let described =
+                    whole(page.reservations)?.into_iter().flat_map(|reservation| reservation.instances).flatten();
+                instances.extend(described.filter_map(describe));
+            }
         }
         Ok(instances)
     }
@@ -92,8 +82,7 @@ impl Session<'_> {
             .into_iter()
             .flat_map(|claims| &claims.unfinished)
             .filter_map(|claim| claim.instance_id.as_deref());
-        let sample: BTreeSet<&str> =
-            of_nodes.chain(of_claims).filter(|id| !own.contains(id)).take(MAX_FILTER_VALUES).collect();
+        let sample: BTreeSet<&str> = of_nodes.chain(of_claims).filter(|id| !own.contains(id)).collect();
         let (of_controller, sampled) = tokio::join!(
             self.controller_instances(),
             self.ask("ec2:DescribeInstances", "sample", self.describe_instances(&sample))

@@ -15,8 +15,6 @@ use super::{api::Api, resources::collection};
 
 const STAGES: [&str; 3] = ["Launched", "Registered", "Initialized"];
 const EXAMPLES: usize = 3;
-/// With the nodes, their instances fit into one EC2 filter.
-const MAX_UNFINISHED: usize = 120;
 
 /// With each claim. A verdict keeps them without their labels.
 pub async fn read(api: &Api<'_>, crds: &Facts<Crd>, question: &Question) -> (Fact<Claims>, Vec<NodeClaim>) {
@@ -34,9 +32,7 @@ pub async fn read(api: &Api<'_>, crds: &Facts<Crd>, question: &Question) -> (Fac
         kept.push(NodeClaim { conditions: Vec::new(), ..claim });
     };
     let scanned = api.scan(&all, ListParams::default().limit(250), each).await;
-    if !keep_examples(&mut claims) {
-        api.reach_limit(MAX_UNFINISHED, "kinds of unfinished NodeClaim");
-    }
+    keep_examples(&mut claims);
     (scanned.map(|()| claims), kept)
 }
 
@@ -67,27 +63,21 @@ fn add(claims: &mut Claims, claim: &NodeClaim) {
     claims.unfinished.extend(claim.initialized.is_none().then(|| NodeClaim { labels: Labels::new(), ..claim.clone() }));
 }
 
-/// Keeps the oldest few claims that are stuck in each way in each pool. It returns whether every way has one left.
-fn keep_examples(claims: &mut Claims) -> bool {
+/// Keeps the oldest few claims that are stuck in each way in each pool.
+fn keep_examples(claims: &mut Claims) {
     let mut unfinished = std::mem::take(&mut claims.unfinished);
     unfinished.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
     let mut seen = BTreeMap::new();
-    let with_rank = |claim: NodeClaim| {
+    let example = |claim: NodeClaim| {
         let stage = STAGES.into_iter().find(|stage| !claim.is(stage));
         let reason = stage.and_then(|stage| condition(&claim.conditions, stage)).map(|state| state.reason.clone());
         // A claim from before its pool's last success says less, and must not stand in for those that came after.
         let is_current = claims.last_registration.get(&claim.pool).is_none_or(|joined| *joined < claim.created);
         let rank: usize =
             *seen.entry((claim.pool.clone(), stage, reason, is_current)).and_modify(|rank| *rank += 1).or_default();
-        (rank < EXAMPLES).then_some((rank, claim))
+        (rank < EXAMPLES).then(|| NodeClaim { conditions: redacted(claim.conditions), ..claim })
     };
-    let mut kept: Vec<(usize, NodeClaim)> = unfinished.into_iter().filter_map(with_rank).collect();
-    kept.sort_by_key(|(rank, _)| *rank);
-    kept.truncate(MAX_UNFINISHED);
-    claims.unfinished =
-        kept.into_iter().map(|(_, claim)| NodeClaim { conditions: redacted(claim.conditions), ..claim }).collect();
-    claims.unfinished.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
-    seen.len() <= MAX_UNFINISHED
+    claims.unfinished = unfinished.into_iter().filter_map(example).collect();
 }
 
 #[cfg(test)]
@@ -112,17 +102,17 @@ mod tests {
         let mut claims = Claims::default();
         (100..600).for_each(|minutes| add(&mut claims, &claim::describe(unregistered("old", minutes)).unwrap()));
         add(&mut claims, &claim::describe(unregistered("new", 9)).unwrap());
-        assert!(keep_examples(&mut claims));
+        keep_examples(&mut claims);
         let names: Vec<&str> = claims.unfinished.iter().map(|claim| claim.name.as_str()).collect();
         assert_eq!(names, ["old-599", "old-598", "old-597", "new-9"]);
         assert_eq!((claims.by_pool.unwrap()["old"].count, claims.by_class["default"].count), (500, 501));
     }
 
     #[test]
-    fn more_pools_than_the_limit_are_reported() {
+    fn each_of_many_pools_keeps_its_claim() {
         let mut claims = Claims::default();
-        (0..=MAX_UNFINISHED)
-            .for_each(|pool| add(&mut claims, &claim::describe(unregistered(&format!("pool{pool}"), 9)).unwrap()));
-        assert!(!keep_examples(&mut claims));
+        (0..500).for_each(|pool| add(&mut claims, &claim::describe(unregistered(&format!("pool{pool}"), 9)).unwrap()));
+        keep_examples(&mut claims);
+        assert_eq!(claims.unfinished.len(), 500);
     }
 }

@@ -15,6 +15,7 @@ use kube::api::ListParams;
 
 use super::api::{Api, Collection};
 
+/// About one pool or class. Karpenter has a few dozen things to say, so only a flood of unknown texts reaches this.
 const MAX_KINDS: usize = 200;
 
 pub async fn read(api: &Api<'_>) -> Fact<Vec<Event>> {
@@ -54,7 +55,7 @@ async fn list(api: &Api<'_>, all: Collection, fields: &str) -> Fact<Vec<Event>> 
     let add = |event| describe(event, now).into_iter().for_each(|event| latest.add(event));
     let scanned = api.scan(&all, ListParams::default().fields(fields).limit(250), add).await;
     if latest.has_dropped_some {
-        api.reach_limit(MAX_KINDS, "kinds of Event");
+        api.reach_limit(MAX_KINDS, "kinds of Event about one object");
     }
     scanned.map(|()| latest.newest_first())
 }
@@ -81,7 +82,7 @@ fn describe(event: v1::Event, now: Timestamp) -> Option<Event> {
 /// The latest Event for each thing that is said about each pool or class.
 #[derive(Default)]
 struct Latest {
-    events: HashMap<(String, Subject, Vec<u64>), Event>,
+    events: HashMap<Subject, HashMap<(String, Vec<u64>), Event>>,
     has_dropped_some: bool,
 }
 
@@ -91,24 +92,24 @@ impl Latest {
         // No rule reads an Event without a symptom, so one of each reason is enough for whoever opens a snapshot.
         let is_about_all = symptoms.is_empty() || event.object.starts_with("Pod/");
         let about = if is_about_all { Subject::Unnamed } else { Subject::behind_event(&event.object) };
-        let known = self.events.entry((event.reason.clone(), about, symptoms)).or_insert_with(|| event.clone());
+        let events = self.events.entry(about).or_default();
+        let known = events.entry((event.reason.clone(), symptoms)).or_insert_with(|| event.clone());
         let count = known.count.max(event.count);
         if event.last_seen > known.last_seen {
             *known = event;
         }
         known.count = count;
-        if self.events.len() > MAX_KINDS {
-            let least =
-                self.events.iter().min_by_key(|((.., symptoms), event)| (!symptoms.is_empty(), event.last_seen));
+        if events.len() > MAX_KINDS {
+            let least = events.iter().min_by_key(|((.., symptoms), event)| (!symptoms.is_empty(), event.last_seen));
             if let Some(key) = least.map(|(key, _)| key.clone()) {
-                self.has_dropped_some |= !key.2.is_empty();
-                self.events.remove(&key);
+                self.has_dropped_some |= !key.1.is_empty();
+                events.remove(&key);
             }
         }
     }
 
     fn newest_first(self) -> Vec<Event> {
-        let mut events: Vec<Event> = self.events.into_values().collect();
+        let mut events: Vec<Event> = self.events.into_values().flat_map(HashMap::into_values).collect();
         events.sort_by(|a, b| (b.last_seen, &b.object, &b.message).cmp(&(a.last_seen, &a.object, &a.message)));
         events
     }
@@ -130,4 +131,14 @@ fn newer_events_do_not_push_out_one_that_says_something_else() {
     assert!(!latest.has_dropped_some);
     let events = latest.newest_first();
     assert!(events.len() == 2 && events[1].message.contains("VcpuLimitExceeded"), "{events:?}");
+}
+
+#[test]
+fn the_events_of_many_pools_push_none_out() {
+    let mut latest = Latest::default();
+    for pool in 0..3 * MAX_KINDS {
+        let (object, message) = (format!("NodeClaim/pool{pool}-x7k2p"), "VcpuLimitExceeded: no".into());
+        latest.add(Event { reason: "InsufficientCapacityError".into(), object, message, ..Event::default() });
+    }
+    assert_eq!((latest.has_dropped_some, latest.newest_first().len()), (false, 3 * MAX_KINDS));
 }

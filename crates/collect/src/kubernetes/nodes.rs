@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 use karpenter_health_cluster::{Claims, Daemons, Fact, Facts, Labels, Node, SystemPod};
 use karpenter_health_objects::node::{self, NodeObject};
@@ -13,8 +13,7 @@ use super::{
     system_pods::describe_first_container,
 };
 
-const MAX_GROUPS: usize = 40;
-const MAX_POOLS: usize = 20;
+const AT_ONCE: usize = 40;
 /// The first of these that a node has tells its group. A group without a name is told by its instance type.
 const GROUP_LABELS: [&str; 4] = [
     "eks.amazonaws.com/nodegroup",
@@ -40,11 +39,6 @@ pub async fn outside_karpenter(api: &Api<'_>) -> Fact<Vec<Node>> {
         if node.created < known.created {
             *known = node;
         }
-        // Unready groups sort first, and so are the last to go.
-        if groups.len() > MAX_GROUPS {
-            groups.pop_last();
-            api.reach_limit(MAX_GROUPS, "node groups");
-        }
     };
     api.scan_cache(&Collection::new("v1", "nodes", None), params, add).await.map(|()| groups.into_values().collect())
 }
@@ -60,10 +54,7 @@ pub async fn with_their_daemons(
     // The oldest claims come first, so in reverse each pool is left with its oldest.
     let unfinished = claims.peek().into_iter().flat_map(|claims| claims.unfinished.iter().rev());
     let stuck: BTreeMap<_, _> = unfinished.filter_map(|claim| Some((&claim.pool, claim.node.as_ref()?))).collect();
-    if stuck.len() > MAX_POOLS {
-        api.reach_limit(MAX_POOLS, "of the pools whose nodes do not initialize");
-    }
-    let mut lacking: Vec<&String> = hosts.iter().copied().chain(stuck.into_values().take(MAX_POOLS)).collect();
+    let mut lacking: Vec<&String> = hosts.iter().copied().chain(stuck.into_values()).collect();
     lacking.sort();
     lacking.dedup();
     lacking.retain(|name| !nodes.iter().any(|node| node.name == **name));
@@ -75,13 +66,17 @@ pub async fn with_their_daemons(
         let daemons = daemons_on(api, &name, hosts.contains(&&name)).await;
         (name, daemons)
     });
-    let (fetched, daemons) =
-        tokio::join!(join_all(lacking.iter().map(|name| api.get::<NodeObject>(&collection, name))), join_all(daemons));
+    let fetched = lacking.iter().map(|name| api.get::<NodeObject>(&collection, name));
+    let (fetched, daemons) = tokio::join!(in_turn(fetched.collect()), in_turn(daemons.collect()));
     if let Some(unread) = fetched.iter().find(|node| node.gap().is_some()) {
         return (unread.dependent(), Facts::default());
     }
     nodes.extend(fetched.into_iter().filter_map(|node| api.noting_gap(node)).map(describe));
     (Fact::Present(nodes), daemons.into_iter().collect())
+}
+
+async fn in_turn<T>(reads: Vec<impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(reads).buffered(AT_ONCE).collect().await
 }
 
 async fn daemons_on(api: &Api<'_>, node: &str, hosts_controller: bool) -> Fact<Daemons> {

@@ -46,14 +46,15 @@ async fn a_large_node_group_hides_no_other() {
 }
 
 #[tokio::test]
-async fn a_limit_and_a_malformed_item_are_reported() {
-    let client = listing((0..41).map(|number| node(number, &number.to_string())).chain([json!({"spec": 1})]).collect());
+async fn every_group_is_examined_and_a_malformed_item_is_reported() {
+    let client =
+        listing((0..300).map(|number| node(number, &number.to_string())).chain([json!({"spec": 1})]).collect());
     let api = Api::new(&client);
     let nodes = nodes::outside_karpenter(&api).await;
-    assert_eq!(nodes.peek().unwrap().len(), 40);
+    assert_eq!(nodes.peek().unwrap().len(), 300);
     let said = Vec::from_iter(api.into_left_out().into_iter().map(|gap| gap.message));
-    assert!(said.contains(&"One of the nodes is malformed, and was not examined".into()), "{said:?}");
-    assert!(said.contains(&"Only 40 node groups were examined".into()), "{said:?}");
+
+    assert_eq!(said, ["One of the nodes is malformed, and was not examined"]);
 }
 
 #[tokio::test]
