@@ -45,6 +45,19 @@ pub struct Policy {
     pub consolidate_after: Option<String>,
     /// None means Karpenter's default of ten percent.
     pub budgets: Option<Vec<Budget>>,
+    /// From 1.0 each claim has its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expire_after: Option<String>,
+}
+
+impl Policy {
+    pub fn never_consolidates(&self) -> bool {
+        self.consolidate_after.as_deref() == Some("Never")
+    }
+
+    pub fn removes_only_empty_nodes(&self) -> bool {
+        self.consolidation_policy == "WhenEmpty"
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

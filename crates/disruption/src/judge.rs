@@ -13,6 +13,8 @@ pub struct Behaviour {
     /// `do-not-evict` on a pod, and `do-not-consolidate` on a Node.
     pub honours_older_annotations: bool,
     pub has_budgets: bool,
+    /// A node expires by its pool's `expireAfter`, and whatever holds drift holds that too.
+    pub expires_gently: bool,
     /// A node is empty if its pods cost nothing to evict.
     pub overlooks_free_pods: bool,
     /// The feature gate `NodeRepair` is on.
@@ -61,7 +63,20 @@ pub enum Want {
     Repair(Timestamp),
     /// If it is underutilized, that is only if a cheaper arrangement exists.
     Disrupt(Reason),
+    /// Before 1.0, a node that expired at this time is replaced as gently as one that drifted.
+    Expire(Timestamp),
     Terminate(Stage),
+}
+
+impl Want {
+    /// The reason whose budgets apply, if any do. Where expiry is gentle, budgets name no reasons.
+    pub fn budgeted_as(self) -> Option<Reason> {
+        match self {
+            Self::Disrupt(reason) => Some(reason),
+            Self::Expire(_) => Some(Reason::Drifted),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,14 +115,20 @@ impl Judge<'_> {
         is_allowed.then(|| after(since, REPAIR_TIME))
     }
 
+    fn gentle_expiry(&self, node: ManagedNode) -> Option<Timestamp> {
+        let life = self.policy.filter(|_| self.behaviour.expires_gently)?.expire_after.as_deref().and_then(duration)?;
+        Some(after(node.claim.created, life))
+    }
+
     fn want(&self, node: ManagedNode) -> Want {
-        let consolidates = self.sizing == Sizing::ByPods
-            && self.policy.is_some_and(|policy| policy.consolidate_after.as_deref() != Some("Never"));
-        let only_if_empty = self.policy.is_some_and(|policy| policy.consolidation_policy == "WhenEmpty");
+        let consolidates =
+            self.sizing == Sizing::ByPods && self.policy.is_some_and(|policy| !policy.never_consolidates());
+        let only_if_empty = self.policy.is_some_and(Policy::removes_only_empty_nodes);
         let counts = |it: &Member| {
             it.is_movable() && (!self.behaviour.overlooks_free_pods || pod::eviction_cost(&it.group.guards) > 0.0)
         };
         match self.pods.iter().any(counts) {
+            _ if let Some(time) = self.gentle_expiry(node).filter(|time| *time <= self.now) => Want::Expire(time),
             _ if node.claim.drift.is_some() => Want::Disrupt(Reason::Drifted),
             false if consolidates && node.claim.hold != Some(Hold::Buffer) => Want::Disrupt(Reason::Empty),
             _ if consolidates && !only_if_empty => Want::Disrupt(Reason::Underutilized),
@@ -116,7 +137,8 @@ impl Judge<'_> {
     }
 
     fn blockers(&self, node: ManagedNode) -> Vec<Blocker> {
-        let mut blockers = Vec::new();
+        let (mut blockers, want) = (Vec::new(), self.want(node));
+        let is_replaced = want.budgeted_as() == Some(Reason::Drifted);
         match (node.node, node.claim.initialized) {
             (None, _) if node.claim.node.is_some() => blockers.push(Blocker::NoNode),
             (_, None) => blockers.push(Blocker::Starting),
@@ -124,7 +146,7 @@ impl Judge<'_> {
         }
         blockers.extend(node.node.filter(|node| node.do_not_disrupt).map(|_| Blocker::PinnedNode));
         let is_unconsolidated = node.node.is_some_and(|node| node.do_not_consolidate);
-        if is_unconsolidated && self.behaviour.honours_older_annotations && node.claim.drift.is_none() {
+        if is_unconsolidated && self.behaviour.honours_older_annotations && !is_replaced {
             blockers.push(Blocker::UnconsolidatedNode);
         }
         match node.claim.hold {
@@ -141,10 +163,11 @@ impl Judge<'_> {
                 self.pods.iter().flat_map(|member| pod::blockers(*member, self.pdbs, self.behaviour, self.now)),
             );
         }
-        blockers.extend(node.claim.drift.as_ref().and(node.claim.unplaceable.clone()).map(Blocker::NoReplacement));
-        match (self.policy, self.want(node)) {
+        blockers.extend(node.claim.unplaceable.clone().filter(|_| is_replaced).map(Blocker::NoReplacement));
+        match (self.policy, want.budgeted_as()) {
             (None, _) => blockers.push(Blocker::PoolGone),
-            (Some(policy), Want::Disrupt(reason)) => {
+
+            (Some(policy), Some(reason)) => {
                 blockers.extend(self.budget(policy, reason));
                 blockers.extend(self.timer(policy, node).filter(|_| reason != Reason::Drifted));
             }

@@ -44,6 +44,7 @@ fn assess(change: impl FnOnce(&mut Case)) -> (Want, String) {
         pins_for_a_duration: true,
         honours_older_annotations: case.is_before_1_0,
         has_budgets: true,
+        expires_gently: case.is_before_1_0,
         overlooks_free_pods: !case.is_before_1_0,
         repairs_nodes: case.repairs_nodes,
     };
@@ -218,4 +219,18 @@ fn newer_releases_take_a_node_for_empty_if_its_pods_cost_nothing_to_evict() {
         [want(-(1 << 27), false), want(-1000, false), want(i32::MIN, true)],
         [Reason::Empty, Reason::Underutilized, Reason::Underutilized].map(Want::Disrupt)
     );
+}
+
+#[test]
+fn before_1_0_a_node_expires_by_its_pool_and_is_held_as_a_drifted_one_is() {
+    let aged = |life: &str, is_before_1_0| {
+        assess(|case| {
+            block_in_every_way(case);
+            (case.claim.created, case.claim.drift, case.is_before_1_0) = (ago(120), None, is_before_1_0);
+            (case.policy.expire_after, case.policy.consolidate_after) = (Some(life.into()), Some("Never".into()));
+            case.node = Some(Node { do_not_consolidate: true, ..Node::default() });
+        })
+    };
+    assert_eq!(aged("1h", true), (Want::Expire(ago(60)), "PinnedPod Pdb Budget".into()));
+    assert_eq!([aged("3h", true).0, aged("Never", true).0, aged("1h", false).0], [Want::Keep; 3]);
 }

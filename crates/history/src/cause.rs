@@ -67,7 +67,9 @@ fn sentence(cause: EndingCause) -> &'static str {
             "Karpenter chose to consolidate it as underutilized: its pods could run more cheaply elsewhere."
         }
         Drifted => "Karpenter chose to replace it, as it had drifted.",
-        Expired => "It expired. Expiry ignores the pool's budgets, and does not wait for a replacement.",
+        Expired => {
+            "It expired. From Karpenter 1.0, expiry ignores the pool's budgets, and does not wait for a replacement."
+        }
         SpotInterrupted => "EC2 took the Spot instance back, with two minutes' warning.",
         Unhealthy => "AWS reported a health event or a failed status check for its instance.",
         InstanceLost => "Its instance was stopped or terminated outside Karpenter.",

@@ -204,6 +204,7 @@ pub fn disruption_behaviour(karpenter: Version, settings: &Settings) -> karpente
         honours_older_annotations: karpenter < since(1, 0),
         overlooks_free_pods: karpenter >= since(1, 14),
         has_budgets: karpenter >= since(0, 34),
+        expires_gently: karpenter < since(1, 0),
         repairs_nodes: karpenter >= since(1, 1) && settings.gate("NodeRepair") == Some(true),
     }
 }

@@ -59,9 +59,9 @@ pub fn of_node<'a>(cx: &Context<'a>, candidate: &Candidate<'a>) -> Known<Option<
     }
     let reason = if let Want::Disrupt(reason) = assessed.want { reason } else { Reason::Underutilized };
     if assessed.want == Want::Keep {
-        let setting = match pool.disruption.consolidate_after.as_deref() {
-            Some("Never") => "consolidateAfter is Never",
-            _ if pool.disruption.consolidation_policy == "WhenEmpty" => "consolidationPolicy is WhenEmpty",
+        let setting = match &pool.disruption {
+            policy if policy.never_consolidates() => "consolidateAfter is Never",
+            policy if policy.removes_only_empty_nodes() => "consolidationPolicy is WhenEmpty",
             _ => return Ok(None),
         };
         holds.push(of_pool(Kind::Policy, format!("the pool's {setting}"), levers::policy_steps(pool)));

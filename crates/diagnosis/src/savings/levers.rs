@@ -95,7 +95,7 @@ pub fn describe<'a>(cx: &Context, lever: &Lever<'a>) -> Advice<'a> {
 /// For a pool that consolidates only empty nodes, or none.
 pub fn policy_steps(pool: &NodePool) -> Vec<Step> {
     let mut patch = json!({"consolidationPolicy": "WhenEmptyOrUnderutilized"});
-    if pool.disruption.consolidate_after.as_deref() == Some("Never") {
+    if pool.disruption.never_consolidates() {
         patch["consolidateAfter"] = "5m".into();
     }
     vec![Step::say("If its pods may be moved, let the pool consolidate:"), patch_disruption(&pool.name, patch)]

@@ -3,7 +3,7 @@
 use karpenter_disruption::{Assessment, Blocker, Budgets, Reason, Want};
 use karpenter_health_api::Step;
 use karpenter_health_cluster::{
-    Known, ManagedNode, NodeClaim, Snapshot, Subject, Word,
+    Known, ManagedNode, NodeClaim, NodePool, Snapshot, Subject, Word,
     time::{minutes, within},
 };
 
@@ -37,12 +37,16 @@ pub fn why_node(snapshot: &Snapshot, name: &str) -> Option<Answer> {
 fn answer<'a>(cx: &Context<'a>, node: ManagedNode<'a>) -> Known<Answer> {
     let Assessment { want, blockers, expires } = cx.assess(node)?;
     let subject = node.claim.node.clone().map_or(Subject::Claim(node.claim.name.clone()), Subject::Node);
-    let (wants, pool) = (wants(cx, node, want), cx.k8s.own_pools().find(|pool| pool.name == node.claim.pool));
+    let pool = cx.k8s.own_pools().find(|pool| pool.name == node.claim.pool);
+    let wants = wants(cx, node, pool, want);
     let (consolidation, launch) =
         economics(cx, node, want == Want::Disrupt(Reason::Underutilized) && blockers.is_empty());
     let decision = consolidation.as_ref().map(|it| it.decision);
     let is_kept = want == Want::Disrupt(Reason::Underutilized) && decision == Some(Decision::Keep);
-    let is_frozen = matches!(want, Want::Disrupt(reason) if pool.is_some_and(|it| it.disruption.next_opening(reason, cx.now).is_none()));
+    let is_frozen = want
+        .budgeted_as()
+        .zip(pool)
+        .is_some_and(|(reason, pool)| pool.disruption.next_opening(reason, cx.now).is_none());
     let lasting = blockers.iter().find(|blocker| match blocker {
         Blocker::Starting => disruption::is_overdue_to_start(cx, node),
         Blocker::Budget { .. } => is_frozen,
@@ -125,7 +129,7 @@ fn answer<'a>(cx: &Context<'a>, node: ManagedNode<'a>) -> Known<Answer> {
     let (obstacles, is_starting) = (Obstacles::of(cx), blockers.contains(&Blocker::Starting));
     let is_promised = matches!(verdict, Verdict::Leaving | Verdict::Waiting);
     let needs_a_replacement =
-        want == Want::Disrupt(Reason::Drifted) && cx.pods_on(node)?.iter().any(|member| member.is_movable());
+        want.budgeted_as() == Some(Reason::Drifted) && cx.pods_on(node)?.iter().any(|member| member.is_movable());
     Ok(if let Some(cause) = obstacles.of_the_controller().filter(|_| is_promised) {
         answer.held_by(Verdict::Blocked, "Nothing happens to it while Karpenter's controller does not work.", cause)
     } else if is_starting
@@ -160,15 +164,17 @@ fn with_its_ending(cx: &Context, node: ManagedNode, answer: Answer) -> Answer {
         _ if node.deleted().is_some() => None,
         _ if answer.verdict != Verdict::Leaving => return answer,
         Ok(Want::Disrupt(reason)) => Some(Word::Disrupted(format!("{reason:?}"))),
+        Ok(Want::Expire(_)) => Some(Word::Expired),
         _ => Some(Word::Repaired),
     };
     answer.ended_by(past::of_claim(cx, &NodeClaim { deleted: node.deleted(), ..node.claim.clone() }, coming))
 }
 
-fn wants(cx: &Context, node: ManagedNode, want: Want) -> String {
+fn wants(cx: &Context, node: ManagedNode, pool: Option<&NodePool>, want: Want) -> String {
     match (want, &node.claim.drift) {
         (Want::Terminate(stage), _) => format!("Karpenter is terminating it, and is at {stage}."),
         (Want::Repair(due), _) => format!("It is NotReady, so node repair deletes it by force at {due:.0}."),
+        (Want::Expire(time), _) => format!("Karpenter wants to replace it, as it expired at {time:.0}."),
         (_, Some((reason, since))) => {
             format!("Karpenter wants to replace it, as it has had {reason} since {since:.0}.")
         }
@@ -176,17 +182,11 @@ fn wants(cx: &Context, node: ManagedNode, want: Want) -> String {
         (Want::Disrupt(_), _) => {
             "Karpenter would consolidate it only if its pods could run more cheaply elsewhere.".into()
         }
-        (Want::Keep, _) if cx.k8s.own_pools().all(|pool| pool.name != node.claim.pool) => {
-            "Without its pool, Karpenter does not consolidate it.".into()
-        }
-        (Want::Keep, _) if cx.k8s.own_pools().any(|pool| pool.name == node.claim.pool && cx.is_static(pool)) => {
+        (Want::Keep, _) if pool.is_none() => "Without its pool, Karpenter does not consolidate it.".into(),
+        (Want::Keep, _) if pool.is_some_and(|pool| cx.is_static(pool)) => {
             "Its pool is static, and keeps as many nodes as its replicas say, empty or not.".into()
         }
-        (Want::Keep, _)
-            if cx.k8s.own_pools().any(|pool| {
-                pool.name == node.claim.pool && pool.disruption.consolidate_after.as_deref() == Some("Never")
-            }) =>
-        {
+        (Want::Keep, _) if pool.is_some_and(|pool| pool.disruption.never_consolidates()) => {
             "Its pool has consolidateAfter: Never, which keeps every node as it is.".into()
         }
         (Want::Keep, _) => {

@@ -26,8 +26,8 @@ pub(super) fn of(cx: &Context, pool: &NodePool, blockers: &[Blocker]) -> Vec<Win
     let window = |reason| {
         let is_ruled_out = reason != Reason::Drifted
             && (cx.is_static(pool)
-                || policy.consolidate_after.as_deref() == Some("Never")
-                || (reason == Reason::Underutilized && policy.consolidation_policy == "WhenEmpty"));
+                || policy.never_consolidates()
+                || (reason == Reason::Underutilized && policy.removes_only_empty_nodes()));
         let from = timer.filter(|_| reason != Reason::Drifted).unwrap_or(cx.now);
         let next = policy.next_opening(reason, from).filter(|_| !is_ruled_out);
         let when = |time: Timestamp| if time == cx.now { "Now".into() } else { format!("From {time:.0}") };
