@@ -22,7 +22,7 @@ pub struct Metrics {
 
 pub struct Checked {
     pub status: KarpenterHealthStatus,
-    /// All of them, also those for which the status has no room.
+    /// All of them, also those for which the status has no room, as [`without_prose`] leaves them.
     pub findings: Vec<Finding>,
     /// By namespace and reason.
     pub waiting_pods: BTreeMap<(String, &'static str), u64>,
@@ -37,6 +37,12 @@ const MAX_SUBJECTS: usize = 20;
 /// Past these, the rest are counted together under an empty name.
 const MAX_NAMESPACES: usize = 100;
 const MAX_ENDING_SERIES: usize = 1000;
+
+/// Thousands of findings may be kept until the next check, and no metric has their words.
+pub fn without_prose(mut finding: Finding) -> Finding {
+    (finding.message, finding.evidence, finding.explains, finding.fix, finding.steps) = Default::default();
+    finding
+}
 
 pub fn by_namespace(waiting: &[Waiting]) -> BTreeMap<(String, &'static str), u64> {
     let mut counts = BTreeMap::<_, u64>::new();

@@ -326,6 +326,7 @@ impl Reconciler {
             Schedule::after(memory.schedule.as_ref(), due, triggers, object.spec.interval(), sooner, has_failed_reads);
         let waiting_pods = metrics::by_namespace(&waiting);
         self.notices.set(object.name_any(), waiting);
+        let findings = findings.into_iter().map(metrics::without_prose).collect();
         let checked = Checked { status, findings, waiting_pods, is_suspended: object.spec.suspend, sources_up };
         self.metrics.by_object().insert(object.name_any(), checked);
         memory.schedule.insert(schedule).wait()

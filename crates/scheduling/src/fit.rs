@@ -60,7 +60,9 @@ impl Tally {
 }
 
 impl From<Tally> for Fit {
-    fn from(Tally { objections, doubt, .. }: Tally) -> Self {
+    fn from(Tally { mut objections, doubt, .. }: Tally) -> Self {
+        // Ten answers are kept for each of thousands of pods.
+        objections.shrink_to_fit();
         if objections.is_empty() { doubt.map_or(Self::Fits, Self::CannotTell) } else { Self::Refused(objections) }
     }
 }

@@ -39,17 +39,20 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn add_all(&mut self, cx: &Context, correlation: &Correlation) {
+    /// The causes give up their evidence, which is most of their memory.
+    pub fn add_all(&mut self, cx: &Context, correlation: &mut Correlation) {
         let of_pods: HashMap<_, _> =
             cx.symptoms.iter().filter(|it| it.is_of_a_waiting_pod()).map(|it| (&it.subject, it)).collect();
         let waiting_pods = WaitingPods::of(cx);
-        for cause in &correlation.causes {
+        for cause in &mut correlation.causes {
             let symptoms: Vec<_> = match cause.effects[..] {
                 [] => cause.pods.iter().filter_map(|pod| of_pods.get(pod).copied()).collect(),
                 _ => cx.symptoms.iter().filter(|symptom| correlate::explains(cx, cause, symptom)).collect(),
             };
             let shown_in = symptoms.iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.sign.area());
             let (mut finding, waiting) = (finding(cx, cause, &symptoms), waiting_pods.held_by(cause, &symptoms));
+            cause.evidence = Vec::new();
+            finding.evidence.shrink_to_fit();
             (finding.waiting_pods, finding.namespaces) = owners::cost(&waiting);
             self.stopping_nodes.extend(cause.stops_nodes().then(|| finding.key()));
             self.waiting.extend((!waiting.is_empty()).then(|| (finding.key(), waiting)));

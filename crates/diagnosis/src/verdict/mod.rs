@@ -58,13 +58,13 @@ pub fn diagnose(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &Histo
 
 pub fn judge(snapshot: &Snapshot, spec: &KarpenterHealthSpec, history: &History) -> Verdict {
     let cx = Context::new(snapshot, spec.expected_version()).judging(&spec.node_pools);
-    let today = correlate::correlate(&cx, RULES);
-    let foresight = spec.upgrade().filter(|_| !cx.is_pasted()).map(|asked| Foresight::of(&cx, asked));
-    let upgraded = foresight.as_ref().map(|foresight| &foresight.unknowns);
+    let mut today = correlate::correlate(&cx, RULES);
+    let mut foresight = spec.upgrade().filter(|_| !cx.is_pasted()).map(|asked| Foresight::of(&cx, asked));
 
     let mut found = findings::Findings::default();
-    found.add_all(&cx, &today);
-    foresight.iter().flat_map(|it| &it.runs).for_each(|(target, causes)| found.add_all(target, causes));
+    found.add_all(&cx, &mut today);
+    foresight.iter_mut().flat_map(|it| &mut it.runs).for_each(|(target, causes)| found.add_all(target, causes));
+    let upgraded = foresight.as_ref().map(|foresight| &foresight.unknowns);
     history.carry_over(&mut found, &cx, spec, &today, upgraded);
     found.arrange(spec, cx.now);
 

@@ -83,7 +83,10 @@ fn costs(pools: usize, thinning: usize) -> Result<Costs> {
     rig.create_health("default", json!({}))?;
     let mut operator = rig.operator()?;
     rig.wait_for("the verdict", |status| status.warnings().contains(&"PodFitsNoInstanceType"))?;
-    let (operator_seconds, kib) = cpu_and_memory(&operator.process)?;
+    let (operator_seconds, _) = cpu_and_memory(&operator.process)?;
+    // A later check runs beside what is kept of the first.
+    rig.reconcile()?;
+    let (_, kib) = cpu_and_memory(&operator.process)?;
     operator.process.terminate()?;
 
     let [snapshot, proposal, report] = ["snapshot.json", "pool.json", "report"].map(|name| rig.folder().join(name));
