@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use karpenter_health_api::KarpenterHealthSpec;
 use karpenter_health_cluster::{
-    Document, Fact, Facts, Fleet, Labels, NewlyNamed, Node, NodeClaim, Pod, PodGroup, PodNeeds, Pods, Snapshot,
-    Subject, Written, text,
+    Document, Fact, Facts, Labels, NewlyNamed, Node, NodeClaim, Pod, PodGroup, PodNeeds, Pods, Snapshot, Subject,
+    Written, text,
 };
 use karpenter_health_diagnosis::difference::{Difference, Refusal};
 
@@ -25,8 +25,6 @@ pub struct Draft<'a> {
     /// The pods that have nodes, and every claim. No rule reads them, so they are not copied with the snapshots.
     pub(crate) running: Fact<Pods>,
     pub(crate) claims: Option<Vec<NodeClaim>>,
-    /// The nodes that are not Karpenter's. None unless all were read.
-    pub(crate) other_nodes: Option<Vec<Node>>,
     /// Every Node. None unless all were read.
     pub(crate) nodes: Option<Vec<Node>>,
     pub(crate) pdbs: Vec<crate::consolidation::ProposedPdb>,
@@ -50,12 +48,10 @@ impl<'a> Draft<'a> {
     ) -> Self {
         // Karpenter's word is about the cluster as it is, and would outrank the model on the changed one too.
         (before.kubernetes.refusals, before.kubernetes.nominations) = Default::default();
-        let of_no_pool = |fleet: &Fleet| Vec::from_iter(fleet.nodes.iter().filter(|node| node.pool.is_none()).cloned());
-        let other_nodes = before.kubernetes.every_node().map(of_no_pool);
+
         let nodes = before.kubernetes.every_node().map(|fleet| fleet.nodes.clone());
         let (running, claims) = take_the_bulk(&mut before);
         let mut draft = Self {
-            other_nodes,
             nodes,
             pdbs: Vec::new(),
             controller_needs: None,
@@ -88,8 +84,8 @@ impl<'a> Draft<'a> {
     pub fn finish(self, policies: Facts<Document>) -> Outcome {
         let Some(masked) = self.proposal.without_sensitive_values() else { return self.judge(policies) };
         let mut blind = Draft::new(self.before.clone(), &masked, self.spec, self.config_maps.clone());
-        (blind.running, blind.claims) = (self.running.clone(), self.claims.clone());
-        (blind.other_nodes, blind.nodes) = (self.other_nodes.clone(), self.nodes.clone());
+        (blind.running, blind.claims, blind.nodes) = (self.running.clone(), self.claims.clone(), self.nodes.clone());
+
         blind.take_reads_from(&self.after);
         let public = sensitive::public_names(&self.before, &masked);
         let blind = blind.judge(policies.clone());

@@ -17,8 +17,12 @@ impl Draft<'_> {
         let (subject, cluster) = (Subject::from(controller), &self.before.kubernetes);
         let needs = self.controller_needs.clone().unwrap_or_default();
         let is_deleted = |node: &Node| node.label(NODE_GROUP).is_some_and(|group| deleted.contains(&group));
-        let known =
-            self.other_nodes.iter().flatten().chain(cluster.nodes.items().filter(|_| self.other_nodes.is_none()));
+        let known = self
+            .nodes
+            .iter()
+            .flatten()
+            .filter(|node| node.pool.is_none())
+            .chain(cluster.nodes.items().filter(|_| self.nodes.is_none()));
         let staying = Vec::from_iter(known.filter(|node| node.pool.is_none() && !is_deleted(node)));
         let hosts = Vec::from_iter(staying.iter().filter(|node| objection(&needs, node).is_none()));
 
@@ -55,7 +59,7 @@ impl Draft<'_> {
         }
         if may_run_on_a_pool {
             self.leave_unjudged(&subject, &format!("{subject} could run only on nodes that Karpenter itself launches"));
-        } else if self.other_nodes.is_none() {
+        } else if self.nodes.is_none() {
             self.leave_unjudged(
                 &subject,
                 &format!("Whether a node would take {subject} is not known: not every node was read"),
