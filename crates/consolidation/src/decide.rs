@@ -163,6 +163,7 @@ impl<'a> Consolidator<'a> {
             waivers: &Vec::from_iter(levers.iter().filter_map(Lever::waiver).cloned()),
             ends_at: Some(2),
             explains,
+            is_in_earnest: false,
         });
         let is_own = |member: &Member| own.iter().any(|it| std::ptr::eq(it.pod, member.pod));
         let with_claims = own.iter().find(|it| it.needs().has_resource_claims);

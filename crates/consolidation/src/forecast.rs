@@ -1,19 +1,24 @@
 //! Plays Karpenter's moves to their end. Each is carried out before the next, so no free room is counted twice.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use karpenter_health_cluster::{Node, labels};
+use karpenter_health_cluster::{InstanceType, Node, labels};
+use karpenter_scheduling::{NewNode, Plan, Trial};
 
-use crate::{Candidate, Consolidator, Decision, Doubt, Lever, Move};
+use crate::{Candidate, Consolidator, Decision, Doubt, Lever, Move, Offering};
 
 /// Keeps the nodes that a forecast launches.
 pub type Launched = typed_arena::Arena<Node>;
+
+type Purchase<'a> = (&'a InstanceType, Offering<'a>);
 
 pub struct Forecast<'a> {
     pub model: Consolidator<'a>,
     launched: &'a Launched,
     /// The nodes that may be consolidated, as far as they are left.
     in_play: BTreeMap<&'a str, Candidate<'a>>,
+    /// Those that have had such a node, and so would not hold a new one.
+    open_pools: HashSet<&'a str>,
     /// For a node that was kept, how many had been launched by then. Only a launch makes new room.
     kept: HashMap<&'a str, usize>,
     pub doubts: BTreeMap<&'a str, Doubt<'a>>,
@@ -23,7 +28,8 @@ pub struct Forecast<'a> {
 /// One move that was carried out.
 pub struct Step<'a> {
     pub nodes: Vec<Candidate<'a>>,
-    pub launched: Option<&'a Node>,
+    /// The replacement, and any node that came for the pods that were left over.
+    pub launched: Vec<&'a Node>,
     /// Those without which it would not have been made.
     pub levers: Vec<Lever<'a>>,
     pub saving: Option<f64>,
@@ -33,11 +39,12 @@ impl<'a> Forecast<'a> {
     pub fn new(mut model: Consolidator<'a>, launched: &'a Launched) -> Self {
         // These pass within minutes, and Karpenter tries again and again.
         (model.recent, model.blocked, model.awaited, model.bystanders) = Default::default();
-        let (in_play, kept, doubts, steps) = Default::default();
-        Self { model, launched, in_play, kept, doubts, steps }
+        let (in_play, open_pools, kept, doubts, steps) = Default::default();
+        Self { model, launched, in_play, open_pools, kept, doubts, steps }
     }
 
     pub fn admit(&mut self, node: Candidate<'a>) {
+        self.open_pools.insert(&node.pool.spec.name);
         self.in_play.insert(&node.node.name, node);
     }
 
@@ -70,8 +77,7 @@ impl<'a> Forecast<'a> {
             let levers = if pulls_levers { self.model.gentle_levers(&node) } else { Vec::new() };
             match self.model.decide(&[node], &levers) {
                 Decision::Go(found) => {
-                    let needed = self.needed(levers, &found);
-                    self.carry_out(found, needed);
+                    self.carry_out(found, levers);
                 }
                 other => {
                     self.kept.insert(name, self.launched.len());
@@ -113,23 +119,54 @@ impl<'a> Forecast<'a> {
             let levers = karpenter_health_cluster::text::distinct(gentle);
             let Some(found) = self.model.together(order.iter().copied(), &levers) else { return };
             order.retain(|it| !found.includes(it.node));
-            let needed = self.needed(levers, &found);
-            self.carry_out(found, needed);
+            self.carry_out(found, levers);
         }
     }
 
-    fn carry_out(&mut self, found: Move<'a>, levers: Vec<Lever<'a>>) {
-        let new = found.replacement.as_ref().zip(found.plan.new_nodes.first()).map(|(replacement, new)| {
-            let (instance_type, offering) = replacement.cheapest();
-            self.model.market.iter_mut().for_each(|market| market.buy(&offering));
-            let bought = [(labels::ZONE, offering.zone), (labels::CAPACITY_TYPE, offering.capacity_type)];
-            let bought = bought.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-            // No Node has a space in its name.
-            let node = new.launched_as(format!("replacement {}", self.launched.len()), instance_type, bought);
-            Candidate { node: self.launched.alloc(node), pool: new.pool, claim: None, is_refused_a_replacement: false }
+    fn launch(&mut self, new: &NewNode<'a>, (instance_type, offering): Purchase<'a>) -> &'a Node {
+        self.model.market.iter_mut().for_each(|market| market.buy(&offering));
+        let bought = [(labels::ZONE, offering.zone), (labels::CAPACITY_TYPE, offering.capacity_type)];
+        let bought = bought.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        // No Node has a space in its name.
+        let node =
+            self.launched.alloc(new.launched_as(format!("replacement {}", self.launched.len()), instance_type, bought));
+        let candidate = Candidate { node, pool: new.pool, claim: None, is_refused_a_replacement: false };
+        self.model.scheduler.add_node(candidate.node);
+        self.model.pools.entry(&new.pool.spec.name).or_default().push(candidate);
+        if self.open_pools.contains(new.pool.spec.name.as_str()) {
+            self.admit(candidate);
+        }
+        candidate.node
+    }
+
+    /// Where kube-scheduler really puts the pods, and what is bought for those that it leaves over. None if that is not
+    /// known. So is it if that would eat the saving, since Karpenter then tries until something like its own plan comes about.
+    fn aftermath(&self, found: &Move<'a>, levers: &[Lever<'a>]) -> Option<(Plan<'a>, Vec<Purchase<'a>>)> {
+        let plan = self.model.scheduler.simulate(Trial {
+            batch: &Vec::from_iter(found.nodes.iter().flat_map(|it| self.model.movable(it))),
+            leaving: &Vec::from_iter(found.nodes.iter().map(|it| it.node)),
+            waivers: &Vec::from_iter(levers.iter().filter_map(Lever::waiver).cloned()),
+            is_in_earnest: true,
+            ..Trial::default()
         });
+        let extras = plan.new_nodes.iter().map(|new| self.model.cheapest_for(new)).collect::<Option<Vec<_>>>()?;
+        let still_saves = extras.is_empty() || found.saving > Some(price_of(&extras));
+        (plan.unplaced.is_empty() && plan.doubt.is_none() && still_saves).then_some((plan, extras))
+    }
+
+    fn carry_out(&mut self, found: Move<'a>, pulled: Vec<Lever<'a>>) {
+        let (levers, mut saving) = (self.needed(pulled, &found), found.saving);
+        let replacement = found.replacement.as_ref().zip(found.plan.new_nodes.first());
+        let mut launched = Vec::from_iter(replacement.map(|(it, new)| self.launch(new, it.cheapest())));
         let leaving = Vec::from_iter(found.nodes.iter().map(|it| it.node));
-        self.model.scheduler.carry_out(&leaving, &found.plan, new.map(|it| it.node));
+        if let Some((plan, extras)) = self.aftermath(&found, &levers) {
+            saving = saving.map(|saving| saving - price_of(&extras));
+            let more = Vec::from_iter(plan.new_nodes.iter().zip(extras).map(|(new, it)| self.launch(new, it)));
+            self.model.scheduler.carry_out(&leaving, &plan, &more);
+            launched.extend(more);
+        } else {
+            self.model.scheduler.carry_out(&leaving, &found.plan, &launched);
+        }
         for gone in &found.nodes {
             let name = gone.node.name.as_str();
             self.in_play.remove(name);
@@ -137,12 +174,10 @@ impl<'a> Forecast<'a> {
             self.model.pools.entry(&gone.pool.spec.name).or_default().retain(|it| !std::ptr::eq(it.node, gone.node));
         }
         self.model.totals.get_mut().clear();
-        if let Some(new) = new {
-            self.model.pools.entry(&new.pool.spec.name).or_default().push(new);
-            if found.nodes.iter().any(|it| it.pool.spec.name == new.pool.spec.name) {
-                self.admit(new);
-            }
-        }
-        self.steps.push(Step { nodes: found.nodes, launched: new.map(|it| it.node), levers, saving: found.saving });
+        self.steps.push(Step { nodes: found.nodes, launched, levers, saving });
     }
+}
+
+fn price_of(purchases: &[Purchase]) -> f64 {
+    purchases.iter().map(|(_, offering)| offering.list_price).sum()
 }

@@ -130,6 +130,15 @@ impl<'a> Consolidator<'a> {
         })
     }
 
+    /// What Karpenter would buy for pods that wait. None if that is not known.
+    pub(crate) fn cheapest_for(&self, new: &NewNode<'a>) -> Option<(&'a InstanceType, Offering<'a>)> {
+        let kinds =
+            [RESERVED, SPOT, ON_DEMAND].into_iter().filter(|kind| new.constraints.admits(labels::CAPACITY_TYPE, kind));
+        let mut offers = kinds.map(|kind| quotes(self.market.as_ref()?, new, &new.constraints, &[kind]).ok());
+        let first = offers.find(|quotes| quotes.as_ref().is_none_or(|it| !it.is_empty()))??;
+        first.into_iter().map(|it| (it.instance_type, it.cheapest)).min_by(|a, b| a.1.price.total_cmp(&b.1.price))
+    }
+
     fn unmet_min_values(&self, new: &NewNode<'a>, cheaper: &[Quote], levers: &[Lever]) -> Option<Obstacle<'a>> {
         let is_waived = levers.contains(&Lever::Waive(Waiver::MinValues(&new.pool.spec.name)));
         let stated =

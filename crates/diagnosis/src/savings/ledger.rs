@@ -48,7 +48,7 @@ impl<'a> Ledger<'a> {
             Vec::from_iter(step.nodes.iter().map(|it| self.by_node.remove(it.node.name.as_str()).unwrap_or_default()));
         let all = BTreeSet::from_iter(of_nodes.iter().flatten().cloned());
         self.latest = if all.is_empty() { std::mem::take(&mut self.latest) } else { all };
-        self.by_node.extend(step.launched.map(|node| (node.name.as_str(), self.latest.clone())));
+        self.by_node.extend(step.launched.iter().map(|node| (node.name.as_str(), self.latest.clone())));
         for (node, own) in step.nodes.iter().zip(&of_nodes) {
             let keys = if own.is_empty() { &self.latest } else { own };
             let Some(first) = keys.iter().min_by_key(|key| self.accounts[*key].reach) else { continue };

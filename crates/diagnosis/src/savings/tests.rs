@@ -139,3 +139,22 @@ fn a_change_of_policy_stops_consolidation_or_lets_it_start() {
     assert_eq!(summary(&shut, &open), [(true, 3, Some(0.3), Some(0.1))]);
     assert_eq!(summary(&open, &open), []);
 }
+
+#[test]
+fn a_node_that_comes_for_what_kube_scheduler_leaves_over_is_taken_off_the_saving() {
+    let saving = |first_by_name: &str| {
+        let found = of(|world| {
+            world.add_node("a", 8);
+            for name in ["b", "c"] {
+                world.add_node(name, 4).pool = None;
+                world.kubernetes.fleet.edit().claims.pop();
+            }
+            world.add_workload("resident", 1800, &["c"]);
+            // The smaller pod takes the emptier node if it comes first, and then the larger fits on neither.
+            world.add_workload(first_by_name, 2000, &["a"]);
+            world.add_workload("large", 3000, &["a"]);
+        });
+        found.under_way.saving
+    };
+    assert_eq!(["small", "early"].map(saving), [Some(0.4), Some(0.2)]);
+}

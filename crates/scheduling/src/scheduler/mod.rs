@@ -42,6 +42,9 @@ pub struct Trial<'t, 'a> {
     pub ends_at: Option<usize>,
     /// Whether to fill in [`Plan::hindrances`], which takes a look at every node.
     pub explains: bool,
+    /// The pods are evicted in earnest, so kube-scheduler has the first word: it takes them as they come, puts each on
+    /// the emptiest node, and asks for no new one to meet a preference.
+    pub is_in_earnest: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -139,30 +142,34 @@ impl<'a> Scheduler<'a> {
         Simulation::new(self, trial, judges, usage).run()
     }
 
-    /// Makes it so, for every later question: the nodes go, their pods move, and `launched` is the plan's new node.
-    pub fn carry_out(&mut self, leaving: &[&'a Node], plan: &Plan<'a>, launched: Option<&'a Node>) {
+    /// The node is there for every later question.
+    pub fn add_node(&mut self, node: &'a Node) {
+        self.rooms.open(node, &self.around);
+        if let Some((place, share)) = self.share_of_limits(node) {
+            self.usage.entry(place).or_default().add(&share);
+        }
+    }
+
+    /// Makes it so, for every later question: the nodes go, and their pods move. `launched` stand for the plan's new
+    /// nodes, and have been added.
+    pub fn carry_out(&mut self, leaving: &[&'a Node], plan: &Plan<'a>, launched: &[&'a Node]) {
         let mut moving = Vec::new();
         for node in leaving {
             self.rooms.close(node);
             moving.extend(
                 self.pods.remove(node.name.as_str()).into_iter().flatten().map(|member| std::ptr::from_ref(member.pod)),
             );
-            self.share_of_limits(node)
-                .into_iter()
-                .for_each(|(place, share)| self.usage.entry(place).or_default().subtract(&share));
+            if let Some((place, share)) = self.share_of_limits(node) {
+                self.usage.entry(place).or_default().subtract(&share);
+            }
         }
         moving.sort_unstable();
-        if let Some(node) = launched {
-            self.rooms.open(node, &self.around);
-            self.share_of_limits(node)
-                .into_iter()
-                .for_each(|(place, share)| self.usage.entry(place).or_default().add(&share));
-        }
         for (member, site) in
             plan.placements.iter().filter(|(it, _)| moving.binary_search(&std::ptr::from_ref(it.pod)).is_ok())
         {
-            let Some(node) = (if let Site::Existing { node, .. } = site { Some(*node) } else { launched }) else {
-                continue;
+            let node = match site {
+                Site::Existing { node, .. } => node,
+                Site::New(place) => launched[*place],
             };
             self.rooms.give(node, *member, &self.around);
             self.around.topology.relocate(*member, node);

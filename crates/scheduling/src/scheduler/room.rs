@@ -25,6 +25,7 @@ pub(super) struct Room<'a> {
     pub node: &'a Node,
     pub is_initialized: bool,
     waits_for_readiness_rules: bool,
+    allocatable: [i64; 3],
     free: Resources,
     with_host_ports: Vec<&'a PodNeeds>,
     /// The driver and the `namespace/name` of each claim.
@@ -52,11 +53,13 @@ impl<'a> Room<'a> {
         daemons: &[Daemon],
         around: &Surroundings<'a>,
     ) -> Self {
+        let free = Resources::parse(&node.allocatable);
         let mut room = Self {
             node,
             is_initialized,
             waits_for_readiness_rules: around.behaviour.waits_for_readiness_rules,
-            free: Resources::parse(&node.allocatable),
+            allocatable: outline(&free),
+            free,
             with_host_ports: Vec::new(),
             volumes: BTreeSet::new(),
         };
@@ -78,6 +81,13 @@ impl<'a> Room<'a> {
 
     pub fn outline(&self) -> [i64; 3] {
         outline(&self.free)
+    }
+
+    /// What kube-scheduler's two scores of resources would add up to, with so much left free.
+    pub fn appeal(&self, left: [i64; 3]) -> f64 {
+        let [cpu, memory] = [0, 1].map(|at| left[at] as f64 / self.allocatable[at].max(1) as f64);
+        let (emptiness, balance) = ((cpu + memory) / 2.0, 1.0 - (cpu - memory).abs() / 2.0);
+        emptiness + balance
     }
 
     pub fn is_tolerated(&self, tolerance: Tolerance) -> bool {

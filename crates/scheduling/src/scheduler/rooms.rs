@@ -32,6 +32,10 @@ impl Vacancies {
             block.fold(CLOSED, |most, free| std::array::from_fn(|at| most[at].max(free[at])));
     }
 
+    pub fn left_after(&self, place: usize, asked: [i64; 3]) -> [i64; 3] {
+        std::array::from_fn(|at| self.free[place][at] - asked[at])
+    }
+
     pub fn open_places(&self) -> impl Iterator<Item = usize> {
         (0..self.free.len()).filter(|place| self.free[*place] != CLOSED)
     }
@@ -85,31 +89,36 @@ impl<'a> Rooms<'a> {
     }
 
     pub fn give(&mut self, node: &Node, member: Member<'a>, around: &Surroundings<'a>) {
-        if let Some(&place) = self.places.get(node.name.as_str()) {
+        if let Some(place) = self.place_of(node) {
             self.all[place].take(member, &member.needs().requests, around);
             self.vacancies.set(place, self.all[place].outline());
         }
     }
 
+    pub fn place_of(&self, node: &Node) -> Option<usize> {
+        self.places.get(node.name.as_str()).copied()
+    }
+
     pub fn vacancies_without(&self, leaving: &[&Node]) -> Vacancies {
         let mut vacancies = self.vacancies.clone();
-        leaving
-            .iter()
-            .filter_map(|node| self.places.get(node.name.as_str()))
-            .for_each(|place| vacancies.set(*place, CLOSED));
+        leaving.iter().filter_map(|node| self.place_of(node)).for_each(|place| vacancies.set(place, CLOSED));
         vacancies
     }
 
-    /// The places of those whose taints and labels admit the pod, and that are not plainly too full.
+    /// The places of those whose taints and labels admit the pod, and that are not plainly too full. They go round from
+    /// near the place `from`.
     pub fn worth_trying(
         &self,
         among: &Vacancies,
         pod: &Applicant<'a>,
         attempt: &Attempt,
+        from: usize,
     ) -> impl Iterator<Item = usize> {
         let (admitting, asked) = (self.admitting(pod.tolerance(attempt), &attempt.demand), outline(pod.requests));
         let holds = move |free: &[i64; 3]| asked.iter().zip(free).all(|(asked, free)| asked <= free);
-        let blocks = (0..among.most_free.len()).filter(move |block| holds(&among.most_free[*block]));
+        let blocks = (from / BLOCK..among.most_free.len())
+            .chain(0..from / BLOCK)
+            .filter(move |block| holds(&among.most_free[*block]));
         blocks
             .flat_map(move |block| {
                 let lowest_cleared = |bits: &u64| Some(bits & (bits - 1)).filter(|rest| *rest != 0);

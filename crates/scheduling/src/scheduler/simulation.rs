@@ -4,13 +4,17 @@ use std::{cmp::Reverse, collections::HashMap, rc::Rc};
 
 use karpenter_health_cluster::{CPU, Constraints, MEMORY, Node, Resources};
 
-use super::{NewNode, Plan, Scheduler, Site, Trial, room::Room, rooms::Vacancies};
+use super::{
+    NewNode, Plan, Scheduler, Site, Trial,
+    room::{Room, outline},
+    rooms::Vacancies,
+};
 use crate::{
     Applicant, Hindrance, Judge,
     applicant::Attempt,
     fit::Tally,
     judge::Opened,
-    topology::{Arrival, Host, Moves},
+    topology::{Host, Moves},
 };
 
 pub(super) struct Simulation<'s, 'a> {
@@ -26,7 +30,12 @@ pub(super) struct Simulation<'s, 'a> {
     usage: HashMap<usize, Resources>,
     moves: Moves<'a>,
     plan: Plan<'a>,
+    /// Where kube-scheduler's search goes on.
+    cursor: usize,
 }
+
+/// In a large cluster kube-scheduler scores only some of the nodes that would do, and at least so many.
+const SCORED: usize = 100;
 
 type Placed<'a> = Option<(Site<'a>, Host<'a>, Tally)>;
 
@@ -37,20 +46,11 @@ impl<'s, 'a> Simulation<'s, 'a> {
         judges: Vec<Rc<Judge<'a>>>,
         usage: HashMap<usize, Resources>,
     ) -> Self {
-        let departures = trial.batch.iter().filter_map(|it| Some((*it, scheduler.around.topology.node_of(it.pod)?)));
+        let moves = Moves::of(trial.batch.iter().map(|it| (*it, scheduler.around.topology.node_of(it.pod))));
         let (filled, opened, plan) = Default::default();
         let vacancies = scheduler.rooms.vacancies_without(trial.leaving);
-        Self {
-            scheduler,
-            trial,
-            judges,
-            vacancies,
-            filled,
-            opened,
-            usage,
-            moves: Moves::after(departures.collect()),
-            plan,
-        }
+        let cursor = trial.leaving.first().and_then(|node| scheduler.rooms.place_of(node)).unwrap_or(0);
+        Self { cursor, scheduler, trial, judges, vacancies, filled, opened, usage, moves, plan }
     }
 
     /// The largest pods go first. One that fails is tried again for as long as any other finds a place.
@@ -59,11 +59,19 @@ impl<'s, 'a> Simulation<'s, 'a> {
         let mut queue = Vec::from_iter(self.trial.batch.iter().map(applicant));
         queue.sort_by_cached_key(|it| {
             (
-                Reverse([CPU, MEMORY].map(|resource| it.requests.get(resource))),
+                (!self.trial.is_in_earnest).then(|| Reverse([CPU, MEMORY].map(|resource| it.requests.get(resource)))),
                 it.member.pod.created,
                 &it.member.pod.name,
             )
         });
+        if self.trial.is_in_earnest {
+            queue.retain(|pod| {
+                !pod.attempts.iter().any(|attempt| {
+                    let placed = self.on_the_emptiest_node(pod, attempt);
+                    self.note(pod, attempt, placed)
+                })
+            });
+        }
         loop {
             let before = queue.len();
             queue.retain(|pod| self.is_over() || !pod.attempts.iter().any(|attempt| self.try_to_place(pod, attempt)));
@@ -101,6 +109,11 @@ impl<'s, 'a> Simulation<'s, 'a> {
             .on_an_existing_node(pod, attempt)
             .or_else(|| self.on_an_opened_node(pod, attempt))
             .or_else(|| self.on_a_new_node(pod, attempt));
+        self.note(pod, attempt, placed)
+    }
+
+    /// Returns whether it was placed.
+    fn note(&mut self, pod: &Applicant<'a>, attempt: &Attempt<'a>, placed: Placed<'a>) -> bool {
         let Some((site, host, tally)) = placed else { return false };
         if matches!(site, Site::New(_)) {
             self.explain(pod, attempt);
@@ -109,7 +122,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
         self.plan.placements.push((pod.member, site));
         self.plan.certain_placements =
             self.plan.certain_placements.or(tally.is_by_chance.then_some(self.plan.placements.len()));
-        self.moves.arrivals.push(Arrival { member: pod.member, host });
+        self.moves.arrive(pod.member, host);
         true
     }
 
@@ -154,11 +167,32 @@ impl<'s, 'a> Simulation<'s, 'a> {
     }
 
     fn on_an_existing_node(&mut self, pod: &Applicant<'a>, attempt: &Attempt<'a>) -> Placed<'a> {
+        let mut places = self.scheduler.rooms.worth_trying(&self.vacancies, pod, attempt, 0);
+        let (place, tally) = places.find_map(|place| self.admission(place, pod, attempt))?;
+        drop(places);
+        self.seat(place, pod, tally)
+    }
+
+    fn on_the_emptiest_node(&mut self, pod: &Applicant<'a>, attempt: &Attempt<'a>) -> Placed<'a> {
+        let (rooms, asked) = (&self.scheduler.rooms, outline(pod.requests));
+        let mut places = rooms.worth_trying(&self.vacancies, pod, attempt, self.cursor);
+        let appeal = |place: usize| (rooms.all[place].appeal(self.vacancies.left_after(place, asked)), place);
+        let mut sample = Vec::from_iter(places.by_ref().take(SCORED).map(appeal));
+        let last = sample.last()?.1;
+        let best = |sample: &[(f64, usize)]| (0..sample.len()).max_by(|a, b| sample[*a].0.total_cmp(&sample[*b].0));
+        let best_first = std::iter::from_fn(|| Some(sample.swap_remove(best(&sample)?).1));
+        let (place, tally) = best_first.chain(places).find_map(|place| self.admission(place, pod, attempt))?;
+        self.cursor = last;
+        self.seat(place, pod, tally)
+    }
+
+    fn admission(&self, place: usize, pod: &Applicant<'a>, attempt: &Attempt<'a>) -> Option<(usize, Tally)> {
+        let mut tally = Tally::default();
+        self.hindrance(self.room(place), pod, attempt, &mut tally).is_none().then_some((place, tally))
+    }
+
+    fn seat(&mut self, place: usize, pod: &Applicant<'a>, mut tally: Tally) -> Placed<'a> {
         let Scheduler { rooms, around, .. } = self.scheduler;
-        let (place, mut tally) = rooms.worth_trying(&self.vacancies, pod, attempt).find_map(|place| {
-            let (room, mut tally) = (self.room(place), Tally::default());
-            self.hindrance(room, pod, attempt, &mut tally).is_none().then_some((place, tally))
-        })?;
         tally.doubt_if(pod.member.needs().has_resource_claims, "which nodes can serve its resource claims");
         if let Some((claim, _)) = pod.volumes.iter().find(|(_, terms)| terms.is_none()) {
             tally.doubt(format!("where the volume of {claim} is"));

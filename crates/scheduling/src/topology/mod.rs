@@ -19,7 +19,7 @@ use karpenter_health_cluster::{
 
 use crate::{Behaviour, Waiver, tolerance::Tolerance};
 
-pub(crate) use moves::{Arrival, Host, Moves};
+pub(crate) use moves::{Host, Moves};
 pub(crate) use offered::Offered;
 
 /// The nodes whose pods a spread counts. None of the two is every node.

@@ -1,12 +1,14 @@
 //! The pods that a simulation has taken from their nodes or placed so far, and what that does to each count.
 
 use std::{
-    cell::{Ref, RefCell},
+    cell::{OnceCell, Ref, RefCell},
     collections::HashMap,
     rc::Rc,
 };
 
-use karpenter_health_cluster::{Allowed, Constraints, Member, Node, Relation, Taint, labels};
+use karpenter_health_cluster::{
+    Allowed, Constraints, LabelIndex, Member, Node, Pod, PodGroup, Relation, Taint, labels,
+};
 
 use super::Census;
 
@@ -23,54 +25,91 @@ pub(crate) enum Host<'a> {
     },
 }
 
-pub(crate) struct Arrival<'a> {
-    pub member: Member<'a>,
-    pub host: Host<'a>,
-}
-
 #[derive(Default)]
 pub(crate) struct Moves<'a> {
-    departures: Vec<(Member<'a>, &'a Node)>,
-    pub arrivals: Vec<Arrival<'a>>,
-    /// By census: how many arrivals it has seen, and the change in each domain.
-    changes: RefCell<HashMap<*const Census<'a>, (usize, Changes)>>,
+    /// Each group of the batch once.
+    groups: Vec<GroupMoves<'a>>,
+    places: HashMap<*const PodGroup, usize>,
+    /// The same places, so that a census need not ask about each group.
+    by_label: OnceCell<LabelIndex<'a, usize>>,
+    arrivals: usize,
+    ledgers: RefCell<HashMap<*const Census<'a>, Ledger>>,
+}
+
+struct GroupMoves<'a> {
+    group: &'a PodGroup,
+    departures: Vec<(&'a Pod, &'a Node)>,
+    /// Each with how many of the whole batch came before it.
+    arrivals: Vec<(usize, Host<'a>)>,
+}
+
+/// What the moves mean to one census.
+struct Ledger {
+    /// The places of the groups that it names.
+    named: Vec<usize>,
+    /// How many arrivals it has seen.
+    seen: usize,
+    changes: Changes,
 }
 
 impl<'a> Moves<'a> {
-    pub fn after(departures: Vec<(Member<'a>, &'a Node)>) -> Self {
-        Self { departures, ..Self::default() }
+    /// Each pod comes with the node that it leaves, if it has one.
+    pub fn of(batch: impl Iterator<Item = (Member<'a>, Option<&'a Node>)>) -> Self {
+        let mut moves = Self::default();
+        for (Member { group, pod }, node) in batch {
+            let place = *moves.places.entry(group).or_insert(moves.groups.len());
+            if place == moves.groups.len() {
+                moves.groups.push(GroupMoves { group, departures: Vec::new(), arrivals: Vec::new() });
+            }
+            moves.groups[place].departures.extend(node.map(|node| (pod, node)));
+        }
+        moves
+    }
+
+    pub fn arrive(&mut self, member: Member<'a>, host: Host<'a>) {
+        self.groups[self.places[&std::ptr::from_ref(member.group)]].arrivals.push((self.arrivals, host));
+        self.arrivals += 1;
     }
 
     pub(super) fn changes(&self, census: &Rc<Census<'a>>) -> Ref<'_, Changes> {
         let id = Rc::as_ptr(census);
         {
-            let mut all = self.changes.borrow_mut();
-            let forgotten = if census.filter.relaxed_to.is_some() { self.arrivals.len() } else { 0 };
-            let (seen, changes) = all.entry(id).or_insert_with(|| (forgotten, self.departed(census)));
-            for arrival in self.arrivals[*seen..].iter().filter(|arrival| census.names(arrival.member.group)) {
-                arrival
-                    .host
-                    .domains(census)
-                    .into_iter()
-                    .for_each(|domain| *changes.entry(domain.into()).or_default() += 1);
+            let mut all = self.ledgers.borrow_mut();
+            let Ledger { named, seen, changes } = all.entry(id).or_insert_with(|| self.open_ledger(census));
+            for place in named.iter().filter(|_| *seen < self.arrivals) {
+                let unseen = self.groups[*place].arrivals.iter().rev().take_while(|(number, _)| number >= seen);
+                for domain in unseen.flat_map(|(_, host)| host.domains(census)) {
+                    *changes.entry(domain.into()).or_default() += 1;
+                }
             }
-            *seen = self.arrivals.len();
+            *seen = self.arrivals;
         }
-        Ref::map(self.changes.borrow(), |all| &all[&id].1)
+        Ref::map(self.ledgers.borrow(), |all| &all[&id].changes)
     }
 
-    fn departed(&self, census: &Census<'a>) -> Changes {
-        let mut changes = HashMap::new();
-        for (member, node) in &self.departures {
-            let was_counted = (census.is_of_owners || member.pod.deleted.is_none())
-                && census.names(member.group)
-                && census.filter.admits(node);
-            node.label(&census.stated.0.key)
-                .filter(|_| was_counted)
-                .into_iter()
-                .for_each(|domain| *changes.entry(domain.into()).or_default() -= 1);
+    fn open_ledger(&self, census: &Census<'a>) -> Ledger {
+        let (term, _) = census.stated;
+        let mut named = match term.selector.as_ref().filter(|_| !census.is_of_owners) {
+            Some(selector) => self.index().selected(None, selector).into_iter().copied().collect(),
+            None => Vec::from_iter(0..self.groups.len()),
+        };
+        named.retain(|place| census.names(self.groups[*place].group));
+        let mut changes = Changes::new();
+        for (pod, node) in named.iter().flat_map(|place| &self.groups[*place].departures) {
+            let was_counted = (census.is_of_owners || pod.deleted.is_none()) && census.filter.admits(node);
+            if let Some(domain) = node.label(&term.key).filter(|_| was_counted) {
+                *changes.entry(domain.into()).or_default() -= 1;
+            }
         }
-        changes
+        let forgotten = if census.filter.relaxed_to.is_some() { self.arrivals } else { 0 };
+        Ledger { named, seen: forgotten, changes }
+    }
+
+    fn index(&self) -> &LabelIndex<'a, usize> {
+        let groups = self.groups.iter().enumerate();
+        self.by_label.get_or_init(|| {
+            LabelIndex::of(groups.map(|(place, it)| (it.group.namespace.as_str(), &it.group.labels, place)))
+        })
     }
 }
 
