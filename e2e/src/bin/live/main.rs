@@ -1,6 +1,7 @@
 //! `make live`: plays scenarios against the real Karpenter, several at once, each worker in namespaces of its own.
 
 mod fault;
+mod figures;
 mod runner;
 mod scenario;
 mod scenarios;

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail};
 use e2e::live::isolated;
 use e2e::process::{OnExit, Process};
 
-use crate::scenario;
 use crate::worker::{self, Outcome};
+use crate::{scenario, scenarios};
 
 /// A scenario mostly waits, so there are more workers than cores.
 const WORKERS_PER_CORE: usize = 3;
@@ -35,7 +35,7 @@ pub fn run() -> Result<ExitCode> {
         sleep(Duration::from_secs(5));
     }
 
-    let (mut passed, mut failed) = (0, 0);
+    let (mut passed, mut failed) = (Vec::new(), Vec::new());
     while !waiting.is_empty() {
         for worker in &mut workers {
             if let Some(exit) = worker.exit_status()?.filter(|exit| !exit.success()) {
@@ -52,11 +52,20 @@ pub fn run() -> Result<ExitCode> {
                 outcome.seconds,
                 outcome.note
             );
-            *(if outcome.passed { &mut passed } else { &mut failed }) += 1;
+            (if outcome.passed { &mut passed } else { &mut failed }).push(scenario.id());
             false
         });
         sleep(Duration::from_millis(500));
     }
-    println!("{passed} passed, {failed} failed");
-    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    for release in scenario::RELEASES {
+        for total in scenarios::TOTALS {
+            let Some(sum) = total.sum(release, &passed)? else { continue };
+            let (id, is_met) =
+                (format!("{release}/{}", total.name), (total.is_met)(&|what| sum.get(what).copied().unwrap_or(0)));
+            println!("{} {id}, in all: {sum:?}", if is_met { "ok  " } else { "FAIL" });
+            (if is_met { &mut passed } else { &mut failed }).push(id);
+        }
+    }
+    println!("{} passed, {} failed", passed.len(), failed.len());
+    Ok(if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -8,7 +8,7 @@ use e2e::live::{Live, world_of};
 
 use crate::scenarios;
 
-const RELEASES: [&str; 2] = ["1.15.0", "1.8.2"];
+pub const RELEASES: [&str; 2] = ["1.15.0", "1.8.2"];
 
 type Script = dyn Fn(&mut Live) -> Result<()>;
 

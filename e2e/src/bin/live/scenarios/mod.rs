@@ -30,7 +30,12 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::scenario::Scenario;
+use crate::{
+    figures::{self, Total},
+    scenario::Scenario,
+};
+
+pub const TOTALS: [Total; 2] = [compare_pods::TOTAL, compare_consolidation::TOTAL];
 
 /// `healthy` is a working cluster on the release under test.
 pub fn all(healthy: &World) -> Vec<Scenario> {
@@ -62,9 +67,7 @@ pub fn all(healthy: &World) -> Vec<Scenario> {
 
 /// Leaves the figures beside the scenarios' evidence, and fails on any difference or on too many doubts.
 fn conclude(live: &Live, name: &str, tally: &Tally) -> Result<()> {
-    let folder = e2e::tools::target().join("live").join(&live.rig.world().controller.version);
-    std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join(format!("{name}.txt")), format!("{tally:#?}\n"))?;
+    figures::keep(live, &format!("{name}.txt"), format!("{tally:#?}\n"))?;
     ensure!(tally.wrong.is_empty() && 50 * tally.cannot_tell <= tally.yes + tally.no + tally.cannot_tell, "{tally:#?}");
     Ok(())
 }

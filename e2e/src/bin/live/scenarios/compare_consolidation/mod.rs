@@ -2,13 +2,14 @@
 
 mod seeded;
 mod speed;
+mod whole;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use e2e::{
     World,
     live::{
@@ -22,18 +23,22 @@ use fastrand::Rng;
 use karpenter_health_cluster::Snapshot;
 use karpenter_health_diagnosis::{
     savings::{Kind, savings},
-    why::{Change, Consolidation, Decision},
+    why::{Consolidation, Decision},
 };
-use seeded::{Cluster, OVERLAYS, PATIENCE, free_only, settle};
+use seeded::{Cluster, OVERLAYS, PATIENCE, free_only, settle, stir};
 use serde_json::{Value, json};
 
 use super::{one_of, set};
-use crate::{fault::start_healthy, scenario::Scenario};
+use crate::{
+    fault::start_healthy,
+    figures::{self, Total},
+    scenario::Scenario,
+};
 
 const PARTS: u64 = 5;
 const CLUSTERS: u64 = 3;
 const NODES_ASKED: usize = 8;
-const CHANGES: usize = 4;
+const CHANGES: usize = 6;
 const MERGERS: usize = 2;
 /// Karpenter looks every 10 seconds and validates for 15. A node that has just been promised a pod waits 20 more.
 const QUIET_TIME: Duration = Duration::from_secs(55);
@@ -46,69 +51,78 @@ struct Figures {
     /// Nodes that were kept, and went after the change that was suggested.
     freed: usize,
     mergers: usize,
-    /// What `savings` promised, and what Karpenter freed.
-    money: Vec<(f64, f64)>,
+
     wrong: Vec<String>,
 }
 
+pub const TOTAL: Total = Total {
+    name: "compare-consolidation",
+    parts: PARTS,
+    is_met: |count| {
+        let decided = ["Delete", "Replace", "Keep"].map(count);
+        let nodes = decided.iter().sum::<usize>() + count("Unknown");
+        let is_varied = decided.iter().all(|count| 4 * count >= nodes);
+        nodes >= 120 && is_varied && 20 * count("Unknown") <= nodes && count("freed") >= 20 && count("mergers") >= 10
+    },
+};
+
 pub fn scenarios(healthy: &World) -> Vec<Scenario> {
     let wide = healthy.clone().with(|world| world.account.launches.wide_catalogue = true);
-    let part = |part| {
-        let gates = if part % 2 == 0 { "SpotToSpotConsolidation=true" } else { "NodeOverlay=true" };
-        Scenario::new(
-            &format!("compare-consolidation-{part}"),
-            wide.clone().with(set("FEATURE_GATES", gates)),
-            move |live| compare(live, part),
-        )
+    let in_parts = |name: &'static str, play: fn(&mut Live, &mut Rng, &str) -> Result<()>| {
+        let wide = &wide;
+        (0..PARTS).map(move |part| {
+            let gates = if part % 2 == 0 { "SpotToSpotConsolidation=true" } else { "NodeOverlay=true" };
+            let name = format!("{name}-{part}");
+            Scenario::new(&name.clone(), wide.clone().with(set("FEATURE_GATES", gates)), move |live| {
+                start(live)?;
+                if part == 1 {
+                    make_compute_dear(live)?;
+                }
+                let release = live.rig.world().controller.version.bytes().map(u64::from).sum::<u64>();
+                play(live, &mut Rng::with_seed(release * PARTS + part), &name)
+            })
+        })
     };
-    (0..PARTS)
-        .map(part)
-        .chain([Scenario { is_heavy: true, ..Scenario::new("consolidation-speed", wide.clone(), speed::compare) }])
-        .collect()
+    let speed = Scenario { is_heavy: true, ..Scenario::new("consolidation-speed", wide.clone(), speed::compare) };
+    in_parts(TOTAL.name, compare).chain(in_parts("compare-savings", whole::compare)).chain([speed]).collect()
 }
 
 fn start(live: &mut Live) -> Result<()> {
-    // With overlays Karpenter logs errors as it starts, and is `Starting` until it has been quiet for a while.
-    live.comes_within(Duration::from_mins(7), |live| Ok(live.rig.status()?.condition("Ready").status == "True"))?;
     start_healthy(live)?;
     live.operator = None;
     live.rig.cluster.delete(&format!("{POOLS}/default")).map(drop)
 }
 
-fn compare(live: &mut Live, part: u64) -> Result<()> {
-    start(live)?;
-    let (release, mut figures) = (live.rig.world().controller.version.clone(), Figures::default());
-    let mut random = Rng::with_seed(release.bytes().map(u64::from).sum::<u64>() * PARTS + part);
-    if part == 1 {
-        let spec =
-            json!({"requirements": [one_of("karpenter.k8s.aws/instance-category", &["c"])], "priceAdjustment": "+40%"});
-        live.rig.cluster.post(OVERLAYS, &json!({"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "dear"}, "spec": spec}))?;
-    }
-    let outcome = play(live, &mut random, &format!("{release}-consolidation-{part}"), &mut figures);
-    let folder = e2e::tools::target().join("live").join(&release);
-    std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join(format!("compare-consolidation-{part}.txt")), format!("{figures:#?}\n"))?;
-    outcome?;
-    let is_near = |(promised, freed): &(f64, f64)| (promised - freed).abs() <= 0.15 * promised;
-    // One part is too small a sample for the bound of 5%, which holds for a release's five together.
-    ensure!(
-        figures.wrong.is_empty()
-            && 10 * figures.unknown.len() <= figures.agreed.values().sum()
-            && figures.money.iter().all(is_near),
-        "{figures:#?}"
-    );
-    Ok(())
+fn make_compute_dear(live: &Live) -> Result<()> {
+    let spec =
+        json!({"requirements": [one_of("karpenter.k8s.aws/instance-category", &["c"])], "priceAdjustment": "+40%"});
+    let overlay = json!({"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "dear"}, "spec": spec});
+    live.rig.cluster.post(OVERLAYS, &overlay).map(drop)
 }
 
-fn play(live: &mut Live, random: &mut Rng, name: &str, figures: &mut Figures) -> Result<()> {
-    for number in 0..CLUSTERS {
+fn compare(live: &mut Live, random: &mut Rng, name: &str) -> Result<()> {
+    let mut found = Figures::default();
+    let outcome = (0..CLUSTERS).try_for_each(|number| {
+        let recording =
+            format!("{}-{}-{number}", live.rig.world().controller.version, name.trim_start_matches("compare-"));
         let mut cluster = Cluster::launch(live, random, &format!("c{number}"), 13)?;
-        one_by_one(live, &mut cluster, random, &format!("{name}-{number}"), figures)?;
-        merge(live, &cluster, random, figures)?;
-        cluster.remove(live)?;
-    }
-    let cluster = Cluster::launch(live, random, "whole", 16)?;
-    lift_everything(live, cluster, figures)
+        one_by_one(live, &mut cluster, random, &recording, &mut found)?;
+        merge(live, &cluster, random, &mut found)?;
+        cluster.remove(live)
+    });
+    figures::keep(live, &format!("{name}.txt"), format!("{found:#?}\n"))?;
+    outcome?;
+    ensure!(found.wrong.is_empty(), "{found:#?}");
+    let agreed = |decision| found.agreed.get(&decision).copied().unwrap_or(0);
+    let counts = [
+        ("Delete", agreed(Decision::Delete)),
+        ("Replace", agreed(Decision::Replace)),
+        ("Keep", agreed(Decision::Keep)),
+        ("Unknown", found.unknown.len()),
+        ("freed", found.freed),
+        ("mergers", found.mergers),
+    ];
+    figures::keep_counts(live, name, &counts)
 }
 
 fn snapshot(live: &Live) -> Result<Snapshot> {
@@ -117,6 +131,17 @@ fn snapshot(live: &Live) -> Result<Snapshot> {
         ensure!(savings(&snapshot, &[]).cost.is_some(), "{:?}", savings(&snapshot, &[]).unknown);
         Ok(snapshot)
     })
+}
+
+/// The pins are the rig's own, and would leave a pool that is `Balanced` in doubt. So a timer stands for each.
+fn without_pins(pinned: &Snapshot, free: &BTreeSet<String>) -> Snapshot {
+    let (mut snapshot, later) = (pinned.clone(), pinned.taken_at + Duration::from_hours(1));
+    let fleet = karpenter_health_fixture::EditFact::edit(&mut snapshot.kubernetes.fleet);
+    fleet.nodes.iter_mut().for_each(|node| node.do_not_disrupt = false);
+    for claim in fleet.claims.iter_mut().filter(|claim| claim.node.as_ref().is_none_or(|node| !free.contains(node))) {
+        (claim.is_consolidatable, claim.last_pod_event) = (false, Some(later));
+    }
+    snapshot
 }
 
 fn node_names(snapshot: &Snapshot) -> Vec<String> {
@@ -141,7 +166,7 @@ fn one_by_one(
     let mut asked = BTreeSet::new();
     while asked.len() < NODES_ASKED || figures.freed < CHANGES {
         free_only(live, |_| false)?;
-        let snapshot = snapshot(live)?;
+        let snapshot = without_pins(&snapshot(live)?, &BTreeSet::new());
         let mut nodes = node_names(&snapshot);
         nodes.retain(|node| !asked.contains(node));
         random.shuffle(&mut nodes);
@@ -209,11 +234,7 @@ fn merge(live: &mut Live, cluster: &Cluster, random: &mut Rng, figures: &mut Fig
         let mut attempt = || {
             random.shuffle(&mut nodes);
             let free = BTreeSet::from_iter(nodes.iter().take(random.usize(2..=5)).cloned());
-            let mut snapshot = pinned.clone();
-            karpenter_health_fixture::EditFact::edit(&mut snapshot.kubernetes.fleet)
-                .nodes
-                .iter_mut()
-                .for_each(|it| it.do_not_disrupt &= !free.contains(&it.name));
+            let snapshot = without_pins(&pinned, &free);
             let answers = free.iter().map(|node| consolidation(&snapshot, node).ok()).collect::<Option<Vec<_>>>()?;
             // An empty node would go first, and by itself.
             let has_an_empty_one = answers.iter().any(|it| it.decision == Decision::Delete && it.placements.is_empty());
@@ -277,6 +298,7 @@ fn let_karpenter_decide(
     live.reach("the pools to be ready", |live| Ok(live.list(POOLS)?.iter().all(is_current)))?;
     free_only(live, |node| free.contains(node))?;
     live.comes_within(QUIET_TIME, |live| {
+        stir(live, cluster)?;
         Ok(!moves_since(live, place).is_empty() || (trusts_events && is_refused(live)?))
     })?;
     cluster.set_budgets(live, "0")?;
@@ -285,31 +307,4 @@ fn let_karpenter_decide(
         Ok(live.list(CLAIMS)?.iter().all(|claim| !nodes.contains(text(claim, "/status/nodeName"))))
     })?;
     settle(live).map(|()| (decision, nodes))
-}
-
-fn lift_everything(live: &mut Live, mut cluster: Cluster, figures: &mut Figures) -> Result<()> {
-    let before = savings(&snapshot(live)?, &[]);
-    for holder in before.holders.iter().filter(|it| it.kind != Kind::Budget) {
-        if holder.kind == Kind::Gate {
-            let (old, gates) = (live.controller_pods()?, live.rig.world().controller.env["FEATURE_GATES"].clone());
-            live.change(|world| {
-                _ = world.controller.env.insert("FEATURE_GATES".into(), gates + ",SpotToSpotConsolidation=true")
-            })?;
-            live.wait_for_rollout(&old)?;
-        } else {
-            let change =
-                Change { kind: holder.kind, subject: holder.subject.clone(), key: None, message: String::new() };
-            ensure!(cluster.make(live, &change)?, "the rig cannot lift {holder:?}");
-        }
-    }
-    settle(live)?;
-    cluster.set_budgets(live, "100%")?;
-    let mut place = live.log().len();
-    while live.comes_within(QUIET_TIME, |live| Ok(!moves_since(live, place).is_empty()))? {
-        place = live.log().len();
-    }
-    settle(live)?;
-    let costs = before.cost.zip(savings(&snapshot(live)?, &[]).cost).context("a cost is not known")?;
-    figures.money.push((before.saving.unwrap_or(0.0), costs.0 - costs.1));
-    Ok(())
 }

@@ -258,3 +258,22 @@ pub fn free_only(live: &Live, is_free: impl Fn(&str) -> bool) -> Result<()> {
     }
     Ok(())
 }
+
+/// Keeps Karpenter looking. After a fruitless pass it would rest until a pod goes, or for five minutes. It also forgets
+/// the pods of a pinned node until it next reads that node, which matters to a pool that is `Balanced`.
+pub fn stir(live: &Live, cluster: &Cluster) -> Result<()> {
+    let (pods, now) = ("/api/v1/namespaces/default/pods", jiff::Timestamp::now().to_string());
+    let spec = merged(requesting(1, 1), json!({"schedulingGates": [{"name": "never"}]}));
+    let pod = live.rig.cluster.post(pods, &json!({"metadata": {"generateName": "passing-"}, "spec": spec}))?;
+    live.rig.cluster.delete(&format!("{pods}/{}", text(&pod, "/metadata/name")))?;
+    for pool in cluster.pools.iter().filter(|pool| pool["spec"]["disruption"]["consolidationPolicy"] == "Balanced") {
+        let nodes =
+            live.list(&format!("{NODES}?labelSelector=karpenter.sh/nodepool%3D{}", text(pool, "/metadata/name")))?;
+        for node in nodes.iter().filter(|node| node["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true")
+        {
+            let touch = json!({"metadata": {"annotations": {"example.com/touched": now}}});
+            live.rig.cluster.patch(&format!("{NODES}/{}", text(node, "/metadata/name")), &touch)?;
+        }
+    }
+    Ok(())
+}

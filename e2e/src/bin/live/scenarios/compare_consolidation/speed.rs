@@ -55,12 +55,8 @@ pub fn compare(live: &mut Live) -> Result<()> {
     let began = Instant::now();
     let report = process::run(product::offline()?.args(["savings", "--from"]).arg(&file))?.success()?;
     let ours = began.elapsed().as_secs_f64();
-    let (folder, figures) = (
-        e2e::tools::target().join("live").join(&live.rig.world().controller.version),
-        format!("Karpenter took {theirs:.2} s, and savings {ours:.3} s.\n"),
-    );
-    std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join("consolidation-speed.txt"), &figures)?;
+    let figures = format!("Karpenter took {theirs:.2} s, and savings {ours:.3} s.\n");
+    crate::figures::keep(live, "consolidation-speed.txt", &figures)?;
     ensure!(report.starts_with("Nothing held") && live.list(CLAIMS)?.len() == NODES, "{report}");
     ensure!(theirs >= 20.0 * ours, "{figures}");
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use e2e::{
     World,
     live::{
@@ -20,8 +20,11 @@ use karpenter_health_fixture::EditFact;
 use kube_quantity::ParsedQuantity;
 use serde_json::{Value, json};
 
-use super::conclude;
-use crate::{fault::start_healthy, scenario::Scenario};
+use crate::{
+    fault::start_healthy,
+    figures::{self, Total},
+    scenario::Scenario,
+};
 
 mod generate;
 
@@ -33,6 +36,15 @@ const BATCH: usize = 8;
 /// Karpenter picks among equal domains by chance, so it may refuse a pod a few times before it serves it.
 const REFUSALS_BY_CHANCE: usize = 8;
 const APPS: &str = "/api/v1/namespaces/apps/pods";
+
+pub const TOTAL: Total = Total {
+    name: "compare-pods",
+    parts: PARTS,
+    is_met: |count| {
+        let pods = count("served") + count("refused") + count("unknown");
+        pods >= 1000 && 50 * count("unknown") <= pods
+    },
+};
 
 pub fn scenarios(healthy: &World) -> Vec<Scenario> {
     let world = healthy.clone().with(|world| {
@@ -66,7 +78,20 @@ fn compare(live: &mut Live, part: u64) -> Result<()> {
             }
         }
     }
-    conclude(live, &format!("compare-pods-{part}"), &tally)
+    let name = format!("{}-{part}", TOTAL.name);
+    figures::keep(live, &format!("{name}.txt"), format!("{tally:#?}\n"))?;
+    ensure!(tally.wrong.is_empty(), "{tally:#?}");
+    figures::keep_counts(
+        live,
+        &name,
+        &[
+            ("served", tally.yes),
+            ("refused", tally.no),
+            ("unknown", tally.cannot_tell),
+            ("placed", tally.placed),
+            ("amounts", tally.sizes),
+        ],
+    )
 }
 
 fn decide(live: &mut Live, seed: u64) -> Result<[Decisions; 2]> {
