@@ -21,7 +21,7 @@ unexport AWS_PROFILE AWS_SESSION_TOKEN
 # Cargo is called with --workspace, or -p karpenter-health, wherever the AWS SDK is involved:
 # another selection unifies other features, and builds the SDK a second time.
 
-.PHONY: help build demo test lint unit e2e real-tools conformance audit advisories bench soak generate snapshots picture tools rig-tools
+.PHONY: help build demo test lint lint-fuzz unit e2e real-tools conformance audit advisories bench soak generate snapshots picture tools rig-tools
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
@@ -44,6 +44,10 @@ lint: tools ## Check formatting, clippy, Python and the workflows
 ifneq ($(wildcard .github/workflows),)
 	$(TOOLS)/bin/actionlint
 endif
+
+lint-fuzz: ## Check the formatting and clippy of the fuzz targets
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 
 unit: ## Run the tests that need no rig
 	cargo test --locked --workspace
@@ -88,7 +92,7 @@ generate: ## Rewrite the files that are generated from the code
 snapshots: rig-tools build ## Rewrite examples/snapshots
 	cargo run --locked --quiet -p e2e --bin example-snapshots
 
-picture: build ## Rewrite the README's picture of a report
+picture: build ## Rewrite the pictures of the reports
 	cargo run --locked --quiet -p e2e --bin picture
 
 tools: rig-tools .tools/bin/helm $(if $(wildcard .github/workflows),.tools/bin/actionlint) ## Install the tools into .tools

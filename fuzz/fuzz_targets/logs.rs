@@ -1,9 +1,9 @@
 //! Input: pasted text.
 #![no_main]
 
-use karpenter_health_diagnosis::{History, diagnose};
 use karpenter_health_cluster::Snapshot;
-use karpenter_health_logs;
+use karpenter_health_diagnosis::{History, diagnose};
+use karpenter_health_logs as logs;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let entries = logs::read(input).unwrap();

@@ -2,8 +2,8 @@
 #![no_main]
 
 use karpenter_health_api::KarpenterHealthSpec;
-use karpenter_health_diagnosis::{History, diagnose};
 use karpenter_health_cluster::Snapshot;
+use karpenter_health_diagnosis::{History, diagnose};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(snapshot) = Snapshot::from_json(input) else { return };
