@@ -6,13 +6,13 @@ IMAGE ?= karpenter-health:$(VERSION)
 PLATFORM ?=
 ENGINE ?= $(firstword $(foreach engine,podman docker buildah,$(if $(shell command -v $(engine)),$(engine))))
 # Naming a binary packs that one, and builds none.
-BINARY ?= $(TARGET_DIR)/release/karpenter-health
+BINARY ?= $(RELEASE)
 
 .PHONY: release-binary image image-root dist archive chart
 
 release-binary:
 ifeq ($(origin BINARY),file)
-	cargo build --locked --release -p karpenter-health
+	cargo build --locked --profile small -p karpenter-health
 endif
 
 image-root: release-binary
