@@ -7,7 +7,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -15,7 +15,7 @@ metadata:
   name: karpenter-health
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [karpenterhealth.io]
     resources: [karpenterhealths]
@@ -91,7 +91,7 @@ metadata:
   name: karpenter-health-viewer
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [karpenterhealth.io]
     resources: [karpenterhealths, karpenterhistories]
@@ -104,7 +104,7 @@ metadata:
   name: karpenter-health-pull-request
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, persistentvolumeclaims, persistentvolumes, serviceaccounts, services]
@@ -159,7 +159,7 @@ metadata:
   name: karpenter-health
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -176,7 +176,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # Which roles may join as nodes. The name also binds a list or a watch, which must select it.
   - apiGroups: [""]
@@ -209,7 +209,7 @@ metadata:
   namespace: default
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -226,7 +226,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods/log]
@@ -260,7 +260,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # RBAC cannot limit a create by name.
   - apiGroups: [coordination.k8s.io]
@@ -278,7 +278,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -295,7 +295,7 @@ metadata:
   namespace: "default"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -312,7 +312,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -329,7 +329,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -346,7 +346,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   # Only the leader has metrics, so each pod is scraped by its own address.
   clusterIP: None
@@ -364,7 +364,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 1
   strategy:
@@ -378,7 +378,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: karpenter-health
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: "karpenter-health"
       dnsPolicy: Default
@@ -393,7 +393,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: operator
-          image: "karpenter-health:0.1.0"
+          image: "karpenter-health:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [operator]
           env:

@@ -7,7 +7,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   namespaceSelector:
     matchNames: ["karpenter-health"]
@@ -27,7 +27,7 @@ metadata:
   namespace: "karpenter-health"
   labels:
     app.kubernetes.io/name: karpenter-health
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   groups:
     - name: karpenter-health

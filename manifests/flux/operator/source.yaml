@@ -9,7 +9,7 @@ spec:
   # Logs in to ECR as source-controller's own role. For another registry, remove it.
   provider: aws
   ref:
-    tag: 0.1.0
+    tag: 0.2.0
   layerSelector:
     mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
     operation: copy
