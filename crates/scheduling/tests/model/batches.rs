@@ -3,7 +3,7 @@
 use crate::*;
 
 /// Where each pod goes, in the order in which they are placed: a node's name, or a new node's pool and number.
-fn sites(plan: Plan) -> String {
+pub fn sites(plan: Plan) -> String {
     let site = |(_, site): &(Member, Site)| match site {
         Site::Existing { node, .. } => node.name.clone(),
         Site::New(place) => format!("{}#{place}", plan.new_nodes[*place].pool.spec.name),
@@ -22,30 +22,15 @@ impl World {
     }
 
     fn empties(&self, name: &str) -> String {
-        let fleet = self.cluster.fleet.peek().unwrap();
-        let pools = vec![Pool { spec: &self.pool, class: Some(&self.class), is_static: false, is_ready: true }];
-        let daemons = Pods::default();
-        let scheduler = Scheduler::new(Surroundings::new(
-            &self.cluster,
-            pools,
-            self.catalogue.as_deref(),
-            Some(&daemons),
-            self.behaviour.clone(),
-        ))
-        .unwrap();
-        sites(scheduler.simulate(karpenter_scheduling::Trial {
-            leaving: &[fleet.node_named(name).unwrap()],
-            batch: scheduler.pods_on(name),
-            ..Default::default()
-        }))
+        self.tries(name, Trial::default(), sites)
     }
 }
 
-fn cpu(amount: &str) -> Value {
+pub fn cpu(amount: &str) -> Value {
     json!({"requests": {"cpu": amount}})
 }
 
-fn with_nodes(names: &[&str]) -> World {
+pub fn with_nodes(names: &[&str]) -> World {
     let mut world = world();
     for name in names {
         world.node(name);

@@ -108,19 +108,6 @@ fn hidden_state_is_never_a_refusal() {
 }
 
 #[test]
-fn some_pods_are_ignored() {
-    let older = Behaviour { restricts_kubernetes_labels: true, ..Behaviour::default() };
-    let selecting = |key: &str| pod(json!({"nodeSelector": {key: "x"}}));
-    let role = "node-role.kubernetes.io/web";
-    assert_eq!(ignored(&selecting(role), &older), Some(Ignored::RestrictedLabel(role.into())));
-    assert_eq!(ignored(&selecting(role), &Behaviour::default()), None);
-    assert_eq!(ignored(&selecting("node.kubernetes.io/lifecycle"), &older), None);
-    assert_eq!(ignored(&selecting("karpenter.sh/capacity-type"), &older), Some(Ignored::NoValidCapacityType));
-    let elsewhere = with_terms(&[&[requirement("karpenter.sh/nodepool", "DoesNotExist", &[])]]);
-    assert_eq!(ignored(&elsewhere, &older), Some(Ignored::OptsOut));
-}
-
-#[test]
 fn a_pod_that_contradicts_itself_is_refused_and_casts_doubt_on_its_other_terms() {
     let contradiction = |key| [requirement(key, "In", &["a"]), requirement(key, "In", &["b"])];
     let fitting = [requirement(ZONE, "In", &["a"])];
@@ -195,22 +182,6 @@ fn a_volume_ties_its_pod_to_a_zone() {
     };
     assert_eq!(in_zones(&["c", "a"], true), [""; 0]);
     assert_eq!(in_zones(&["c", "a"], false), ["the volume of data needs c for topology.kubernetes.io/zone"]);
-}
-
-#[test]
-fn newer_releases_ignore_a_pod_whose_volume_is_half_bound_or_going() {
-    let older = Behaviour { ignores_half_bound_claims: false, ignores_deleted_volumes: false, ..Behaviour::default() };
-    for volume in
-        [Volume { is_half_bound: true, ..Volume::default() }, Volume { is_being_deleted: true, ..Volume::default() }]
-    {
-        let (volumes, pod) =
-            ([("apps/data".into(), Fact::Present(volume))].into_iter().collect(), pod(with_claim("data")));
-        assert!(matches!(
-            Ignored::of(first(&pod), &volumes, &Behaviour::default()),
-            Some(Ignored::UnusableVolume { .. })
-        ));
-        assert_eq!(Ignored::of(first(&pod), &volumes, &older), None);
-    }
 }
 
 #[test]

@@ -2,7 +2,10 @@
 
 mod batches;
 mod fit;
+mod ignored;
 mod topology;
+mod trials;
+mod words;
 
 use std::rc::Rc;
 
