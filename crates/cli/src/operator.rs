@@ -11,7 +11,21 @@ use crate::cluster::{self, Target};
 /// A failed read is in the status; the libraries would log it again at every retry.
 const QUIET_LIBRARIES: &str = "warn,aws_config=error,aws_smithy_runtime=error,kube_client=off,kube_runtime=error";
 
+/// Reading and judging take turns on two threads. With a heap for each, neither could use what the other has freed.
+#[cfg(target_env = "gnu")]
+#[allow(unsafe_code)]
+fn keep_the_heap_small() {
+    // SAFETY: These only set numbers in the allocator, and no other thread has started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        // Otherwise this rises with the first large list, and later ones are never given back.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
 pub fn run(target: &Target, listen: SocketAddr) -> Result<()> {
+    #[cfg(target_env = "gnu")]
+    keep_the_heap_small();
     let asked = env::var("RUST_LOG").unwrap_or("info".into());
     // A bare level is for this program alone: at `debug` the SDK would log credentials' metadata and whole replies.
     let filter = if asked.contains('=') { asked } else { format!("{QUIET_LIBRARIES},karpenter_health={asked}") };

@@ -260,6 +260,7 @@ impl Reconciler {
         let Some(confirmed) = self.collector.confirmed_with_aws(&read.snapshot, &object.spec, read.began).await else {
             return Ok(verdict);
         };
+        drop(verdict);
         read.snapshot = Arc::new(confirmed);
         latest.iter_mut().filter(|shared| shared.began == read.began).for_each(|shared| shared.clone_from(read));
         self.diagnose(&read.snapshot, &object.spec, history.clone()).await

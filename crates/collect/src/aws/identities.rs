@@ -4,20 +4,25 @@ use std::{collections::BTreeSet, sync::Mutex};
 
 use futures::future::join_all;
 use karpenter_health_cluster::{Association, Aws, CNI_ACCOUNT, Credentials, Fact, NodeClass, SystemPod};
+use tokio::sync::Semaphore;
 
 use super::session::Session;
 
 /// Of associations whose names do not suggest Karpenter, as its policy may still be on one.
 const MAX_UNLIKELY_ROLES: usize = 8;
+/// A class's calls take 50 KB while they wait, and only so many can be under way.
+const CLASSES_AT_ONCE: usize = 32;
 
 struct Chains<'a> {
     session: &'a Session<'a>,
     found: Mutex<Aws>,
+    turns_of_classes: Semaphore,
 }
 
 impl Session<'_> {
     pub async fn identities(&self) -> Aws {
-        let chains = Chains { session: self, found: Mutex::default() };
+        let chains =
+            Chains { session: self, found: Mutex::default(), turns_of_classes: Semaphore::new(CLASSES_AT_ONCE) };
         let classes = self.cluster.classes_in_use();
         tokio::join!(
             chains.controller(),
@@ -141,6 +146,7 @@ impl Chains<'_> {
     }
 
     async fn class(&self, class: &NodeClass) {
+        let _turn = self.turns_of_classes.acquire().await;
         let role = match (class.role_name(), &class.instance_profile) {
             (Some(role), _) => Some(role.to_owned()),
             (_, Some(profile)) => self.profile(profile).await,
