@@ -10,6 +10,9 @@ pub enum Fit {
     CannotTell(String),
 }
 
+/// How far a pool is from taking a pod. It serves only to compare.
+pub type Distance = (usize, usize, usize);
+
 pub(crate) const LEARNT_MEMORY: &str = "how much memory Karpenter has seen on real nodes";
 
 impl Fit {
@@ -18,7 +21,7 @@ impl Fit {
     }
 
     /// Smaller is nearer. A pool that the pod's labels and tolerations admit is nearer than any that they do not.
-    pub fn distance(&self) -> (usize, usize, usize) {
+    pub fn distance(&self) -> Distance {
         let Self::Refused(objections) = self else { return (0, 0, usize::from(*self != Self::Fits)) };
         let count = |counts: fn(&Objection) -> bool| objections.iter().filter(|objection| counts(objection)).count();
         let mismatches = count(|objection| matches!(objection, Objection::Taint(_) | Objection::Label { .. }));

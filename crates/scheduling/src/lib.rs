@@ -22,7 +22,7 @@ mod waiver;
 
 pub use applicant::Applicant;
 pub use behaviour::Behaviour;
-pub use fit::Fit;
+pub use fit::{Distance, Fit};
 pub use hindrance::Hindrance;
 pub use ignored::Ignored;
 pub use judge::Judge;

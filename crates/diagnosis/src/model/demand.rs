@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use karpenter_health_cluster::{Member, NodePool, Place};
 use karpenter_health_symptoms::Sign;
-use karpenter_scheduling::{Applicant, Fit, Ignored, Judge, Objection, Pool};
+use karpenter_scheduling::{Applicant, Distance, Fit, Ignored, Judge, Objection, Pool};
 
 use crate::model::{Context, Overruling, WaitingPod};
 
@@ -29,8 +29,8 @@ struct Judged<'a> {
     applicant: Applicant<'a>,
     /// The pools that could take it if they worked and had room.
     awaited: Vec<(usize, Fit)>,
-    /// The nearest first.
-    refusals: Vec<(usize, Fit)>,
+    /// The nearest first, each with its distance and its rank.
+    refusals: Vec<((Distance, usize), Fit)>,
     /// How many taints and labels stand between it and each of the nearest pools that were not asked.
     nearest: Vec<(usize, usize)>,
     /// It is only supposed to wait, and one pool that takes it is enough.
@@ -43,8 +43,11 @@ impl<'a> Judged<'a> {
     }
 
     fn note_mismatch(&mut self, count: usize, rank: usize) {
-        self.nearest.insert(self.nearest.partition_point(|(known, _)| *known <= count), (count, rank));
-        self.nearest.truncate(SHOWN_POOLS);
+        let place = self.nearest.partition_point(|(known, _)| *known <= count);
+        if place < SHOWN_POOLS {
+            self.nearest.truncate(SHOWN_POOLS - 1);
+            self.nearest.insert(place, (count, rank));
+        }
     }
 
     fn ask(&mut self, rank: usize, judge: &Judge<'a>, demand: &Demand) {
@@ -55,11 +58,12 @@ impl<'a> Judged<'a> {
             other => matches!(other, Objection::Limit { .. }),
         };
         if matches!(&fit, Fit::Refused(objections) if !objections.iter().all(is_the_pools_fault)) {
-            let place = self
-                .refusals
-                .partition_point(|(its_rank, known)| (known.distance(), *its_rank) < (fit.distance(), rank));
-            self.refusals.insert(place, (rank, fit));
-            self.refusals.truncate(SHOWN_POOLS);
+            let nearness = (fit.distance(), rank);
+            let place = self.refusals.partition_point(|(known, _)| *known < nearness);
+            if place < SHOWN_POOLS {
+                self.refusals.truncate(SHOWN_POOLS - 1);
+                self.refusals.insert(place, (nearness, fit));
+            }
         } else {
             self.is_settled =
                 fit == Fit::Fits && judge.pool.is_ready && self.applicant.member.pod.place == Place::Supposed;
@@ -69,7 +73,8 @@ impl<'a> Judged<'a> {
 
     fn into_waiting(self, pools: &[Pool<'a>]) -> WaitingPod<'a> {
         let awaited = self.awaited.iter().map(|(rank, _)| pools[*rank].spec).collect();
-        let mut fits = Vec::from_iter(self.awaited.into_iter().chain(self.refusals));
+        let refusals = self.refusals.into_iter().map(|((_, rank), fit)| (rank, fit));
+        let mut fits = Vec::from_iter(self.awaited.into_iter().chain(refusals));
         fits.sort_by_key(|(rank, _)| *rank);
         let fits = fits.into_iter().map(|(rank, fit)| (pools[rank].spec, fit)).collect();
         WaitingPod { first: self.applicant.member, fits, pools: awaited, overruling: None }

@@ -9,7 +9,7 @@ pub mod too_large;
 pub mod topology;
 pub mod volume_zone;
 
-use karpenter_health_cluster::{Lack, Member};
+use karpenter_health_cluster::{Lack, Member, NodePool};
 use karpenter_scheduling::{Fit, Objection};
 
 use super::prelude::*;
@@ -58,16 +58,28 @@ fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) 
         if rule_of(&objections[0]).reason != rule.reason {
             return Ok(None);
         }
-        let said = |(pool, fit): &&(&karpenter_health_cluster::NodePool, Fit)| match fit {
-            Fit::Refused(objections) => Some(format!("NodePool {}: {}", pool.name, join(objections))),
-            _ => None,
-        };
         let why = format!("{headline} The nearest is NodePool {}: {}.", pool.name, join(objections));
-        let cause = of_workload(waiting.first, &why).seen_all(Kubernetes, fits.iter().filter_map(said));
+        let cause = of_workload(waiting.first, &why).seen_all(Kubernetes, by_objection(&fits));
         let cause = cx.k8s.refusals.peek(&waiting.first.pod.name).into_iter().fold(cause, refused::quoting);
         let cause = objections.iter().fold(cause, |cause, objection| cause.fix(objection.remedy(&pool.name)));
         Ok(Some(cause.fix("This shows every pool's objections:").run(why_pod(&waiting.first.pod.name))))
     })
+}
+
+/// Pools that have the same against a pod share one line.
+fn by_objection(fits: &[&(&NodePool, Fit)]) -> Vec<String> {
+    let mut lines = Vec::<(&Vec<Objection>, Vec<&str>)>::new();
+    for (pool, fit) in fits {
+        let Fit::Refused(objections) = fit else { continue };
+        match lines.iter_mut().find(|(known, _)| *known == objections) {
+            Some((_, pools)) => pools.push(&pool.name),
+            None => lines.push((objections, vec![&pool.name])),
+        }
+    }
+    let line = |(objections, pools): (&Vec<Objection>, Vec<&str>)| {
+        format!("NodePool{} {}: {}", if pools.len() == 1 { "" } else { "s" }, pools.join(", "), join(objections))
+    };
+    lines.into_iter().map(line).collect()
 }
 
 fn join(objections: &[Objection]) -> String {

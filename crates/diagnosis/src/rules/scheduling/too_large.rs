@@ -45,6 +45,16 @@ pub mod tests {
     }
 
     #[test]
+    fn pools_with_the_same_objection_share_a_line() {
+        let twins = |world: &mut Snapshot| {
+            fault(world);
+            let twin = NodePool { name: "twin".into(), ..world.pool().clone() };
+            world.kubernetes.pools.edit().push(twin);
+        };
+        check(twins).warns(&RULE).mentions(&["NodePools twin, default: the pod needs 2 cpu"]);
+    }
+
+    #[test]
     fn a_pod_that_fits_is_not_too_large() {
         check(Snapshot::leave_any_pod_pending).lacks(&RULE);
     }
