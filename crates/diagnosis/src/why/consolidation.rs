@@ -1,7 +1,7 @@
 //! What Karpenter would decide for one node if nothing held it, and the least change that would free it.
 
 use karpenter_consolidation::{self as model, Candidate, Consolidator, Doubt, Keep, Move, Obstacle};
-use karpenter_disruption::{Reason, Want};
+use karpenter_disruption::{Blocker, Reason, Want};
 use karpenter_health_api::{Confidence, Step};
 use karpenter_health_cluster::{
     ManagedNode, Unknown, dollars,
@@ -169,13 +169,13 @@ pub(super) fn of<'a>(
     answer
 }
 
-/// The node itself, and every other that nothing but a budget holds.
+/// The node itself, and every other that nothing but a budget holds. A nomination ends in seconds, long before its Event.
 fn companions<'a>(cx: &Context<'a>, model: &Consolidator<'a>, own: Candidate<'a>) -> Vec<Candidate<'a>> {
     let is_free = |it: &Candidate| {
         let assessed = it.claim.and_then(|claim| cx.assess(ManagedNode { claim, node: Some(it.node) }).ok());
         assessed.is_some_and(|it| {
             it.want == Want::Disrupt(Reason::Underutilized)
-                && it.blockers.iter().all(|it| matches!(it, karpenter_disruption::Blocker::Budget { .. }))
+                && it.blockers.iter().all(|it| matches!(it, Blocker::Budget { .. } | Blocker::Nominated))
         })
     };
     let others = model.candidates().into_iter().filter(|it| !std::ptr::eq(it.node, own.node)).filter(is_free);

@@ -252,6 +252,17 @@ fn two_nodes_that_each_stay_go_together_if_the_budget_allows_two() {
 }
 
 #[test]
+fn a_node_that_was_lately_nominated_still_goes_with_another() {
+    let (_, answer) = ask(1, |world| {
+        Arc::make_mut(world.baseline.prices.edit()).on_demand.insert("m5.xlarge".into(), 0.15);
+        ["a", "b"].into_iter().for_each(|name| _ = world.add_node(name, 2));
+        world.add_workload("web", 1500, &["a", "b"]);
+        world.kubernetes.fleet.edit().claims[1].hold = Some(karpenter_health_cluster::Hold::Nominated);
+    });
+    assert_eq!(answer.together.map(|it| it.nodes), Some(vec!["b".into(), "a".into()]));
+}
+
+#[test]
 fn a_node_that_is_one_of_three_alike_may_or_may_not_be_in_the_pair() {
     let (_, answer) = ask(1, |world| {
         world.pool().disruption.budgets = Some(vec![Budget { nodes: "2".into(), ..Budget::default() }]);
