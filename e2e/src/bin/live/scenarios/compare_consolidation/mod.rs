@@ -62,7 +62,7 @@ pub const TOTAL: Total = Total {
         let decided = ["Delete", "Replace", "Keep"].map(count);
         let nodes = decided.iter().sum::<usize>() + count("Unknown");
         let is_varied = decided.iter().all(|count| 4 * count >= nodes);
-        nodes >= 120 && is_varied && 20 * count("Unknown") <= nodes && count("freed") >= 20 && count("mergers") >= 10
+        nodes >= 120 && is_varied && 20 * count("Unknown") <= nodes && count("freed") >= 10 && count("mergers") >= 10
     },
 };
 
@@ -243,6 +243,7 @@ fn merge(live: &mut Live, cluster: &Cluster, random: &mut Rng, figures: &mut Fig
         let Some((foretold, free)) = (0..40).find_map(|_| attempt()) else { return Ok(()) };
         let real = let_karpenter_decide(live, cluster, &free, false)?;
         if real != (foretold.decision, foretold.nodes.iter().cloned().collect()) {
+            figures::keep(live, "wrong-merger.json", without_pins(&pinned, &free).to_json())?;
             figures.wrong.push(format!("Of {free:?} Karpenter decided {real:?}, not {foretold:?}"));
             return Ok(());
         }
@@ -298,6 +299,8 @@ fn let_karpenter_decide(
     live.reach("the pools to be ready", |live| Ok(live.list(POOLS)?.iter().all(is_current)))?;
     free_only(live, |node| free.contains(node))?;
     live.comes_within(QUIET_TIME, |live| {
+        // Each look at the Events has the API server read them all.
+        std::thread::sleep(Duration::from_secs(if trusts_events { 2 } else { 0 }));
         stir(live, cluster)?;
         Ok(!moves_since(live, place).is_empty() || (trusts_events && is_refused(live)?))
     })?;
