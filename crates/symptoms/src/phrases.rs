@@ -185,7 +185,7 @@ const HARMLESS: &str = concat!(
     r"configured to not run on a Karpenter|attempting to acquire leader lease|initially creating lea(?:se lock|der election record).*already exists|offering price unknown|",
     r"failed while checking on-demand fallback|please correct found invalid values|failed to find offering for instance|",
     r"received more instances than requested|failed parsing pod deletion cost|failed looking up pod eviction reason|",
-    r"awaiting nodeoverlay evaluation",
+    r"awaiting nodeoverlay evaluation|applying nodeoverlays, nodepool \S+ is awaiting evaluation",
 );
 
 static ANY_PHRASE: LazyLock<RegexSet> = LazyLock::new(|| {

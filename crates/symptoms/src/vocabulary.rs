@@ -65,6 +65,7 @@ fn what_healthy_installs_log_as_errors_gives_none() {
         "failed parsing interruption message",
         "failed while checking on-demand fallback",
         "offering price unknown",
+        r#"refreshing pricing info, applying nodeoverlays, nodepool "default" is awaiting evaluation"#,
         "awaiting nodeoverlay evaluation, nodepool default",
         "please correct found invalid values, proceeding with valid values",
         "received more instances than requested, ignoring instance",
