@@ -132,6 +132,9 @@ pub(super) fn of<'a>(
     // Karpenter orders nodes of equal rank by chance.
     let (in_reverse, together) = (joined(companions.iter().rev().copied().collect()), joined(companions));
     let is_by_chance = together.is_some() != in_reverse.is_some();
+    let is_the_same =
+        |a: &Move, b: &Move| a.nodes.len() == b.nodes.len() && a.nodes.iter().all(|it| b.includes(it.node));
+    let has_certain_company = together.as_ref().zip(in_reverse.as_ref()).is_some_and(|(a, b)| is_the_same(a, b));
     let together = together.filter(|_| !is_by_chance);
     let turns_on_price = match (&decision, &together) {
         (model::Decision::Go(found), _) | (_, Some(found)) => found.replacement.is_some(),
@@ -158,7 +161,7 @@ pub(super) fn of<'a>(
             Consolidation { because: shown(doubted(cx, &doubt)), ..Consolidation::default() }
         }
     };
-    answer.together = together.map(|found| Together {
+    answer.together = together.filter(|_| has_certain_company).map(|found| Together {
         nodes: found.nodes.iter().map(|it| shown(&it.node.name)).collect(),
         decision: decision_of(&found),
         saving: found.saving.map(words::rounded),

@@ -263,6 +263,18 @@ fn a_node_that_was_lately_nominated_still_goes_with_another() {
 }
 
 #[test]
+fn a_node_that_goes_with_either_of_two_alike_names_neither() {
+    let (_, answer) = ask(1, |world| {
+        world.pool().disruption.budgets = Some(vec![Budget { nodes: "2".into(), ..Budget::default() }]);
+        Arc::make_mut(world.baseline.prices.edit()).on_demand.insert("m5.xlarge".into(), 0.15);
+        ["a", "b", "c"].into_iter().for_each(|name| _ = world.add_node(name, 2));
+        world.add_workload("web", 1500, &["a", "b", "c"]);
+        world.add_workload("side", 10, &["b", "c"]);
+    });
+    assert!(answer.decision == Replace && answer.together.is_none(), "{answer:#?}");
+}
+
+#[test]
 fn a_node_that_is_one_of_three_alike_may_or_may_not_be_in_the_pair() {
     let (_, answer) = ask(1, |world| {
         world.pool().disruption.budgets = Some(vec![Budget { nodes: "2".into(), ..Budget::default() }]);
