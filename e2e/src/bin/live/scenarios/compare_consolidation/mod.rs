@@ -297,6 +297,11 @@ fn let_karpenter_decide(
         e2e::live::is_ready(pool) && condition(pool, "Ready")["observedGeneration"] == pool["metadata"]["generation"]
     };
     live.reach("the pools to be ready", |live| Ok(live.list(POOLS)?.iter().all(is_current)))?;
+    if free.len() > 1 {
+        // A pass that is under way would see only some of them, or be past its search for several.
+        let passes = speed::evaluations(live, "count")?;
+        live.reach("a pass to end", |live| Ok(speed::evaluations(live, "count")? > passes))?;
+    }
     free_only(live, |node| free.contains(node))?;
     live.comes_within(QUIET_TIME, |live| {
         // Each look at the Events has the API server read them all.

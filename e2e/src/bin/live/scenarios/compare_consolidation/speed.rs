@@ -19,6 +19,11 @@ use crate::scenarios::one_of;
 const NODES: usize = 300;
 const EVALUATION: &str = "karpenter_voluntary_disruption_decision_evaluation_duration_seconds";
 
+/// The `sum` or the `count` of Karpenter's searches for one node, with which each of its passes ends.
+pub fn evaluations(live: &Live, part: &str) -> Result<f64> {
+    live.metric(&[&format!("{EVALUATION}_{part}"), "consolidation_type=\"single\""])
+}
+
 pub fn compare(live: &mut Live) -> Result<()> {
     start(live)?;
     let on_demand = one_of("karpenter.sh/capacity-type", &["on-demand"]);
@@ -41,17 +46,15 @@ pub fn compare(live: &mut Live) -> Result<()> {
     settle(live)?;
     let file = live.rig.folder().join("full.json");
     std::fs::write(&file, snapshot(live)?.to_json())?;
-    let of_karpenter =
-        |live: &Live, part| live.metric(&[&format!("{EVALUATION}_{part}"), "consolidation_type=\"single\""]);
-    let before = of_karpenter(live, "sum")?;
+    let before = evaluations(live, "sum")?;
     live.rig
         .cluster
         .patch(&format!("{POOLS}/full"), &json!({"spec": {"disruption": {"budgets": [{"nodes": "100%"}]}}}))?;
     // A pass that a budget stops takes a few milliseconds.
     live.reach_within(Duration::from_mins(6), "a pass of Karpenter's", |live| {
-        Ok(of_karpenter(live, "sum")? > before + 1.0)
+        Ok(evaluations(live, "sum")? > before + 1.0)
     })?;
-    let theirs = of_karpenter(live, "sum")? - before;
+    let theirs = evaluations(live, "sum")? - before;
     let began = Instant::now();
     let report = process::run(product::offline()?.args(["savings", "--from"]).arg(&file))?.success()?;
     let ours = began.elapsed().as_secs_f64();
