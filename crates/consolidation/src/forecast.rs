@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use karpenter_health_cluster::{InstanceType, Node, labels};
-use karpenter_scheduling::{NewNode, Plan, Trial};
+use karpenter_scheduling::{NewNode, Plan, Site, Trial};
 
-use crate::{Candidate, Consolidator, Decision, Doubt, Lever, Move, Offering};
+use crate::{Candidate, Consolidator, Decision, Doubt, Lever, Move, Offering, together::lowest_first};
 
 /// Keeps the nodes that a forecast launches.
 pub type Launched = typed_arena::Arena<Node>;
@@ -21,6 +21,8 @@ pub struct Forecast<'a> {
     open_pools: HashSet<&'a str>,
     /// For a node that was kept, how many had been launched by then. Only a launch makes new room.
     kept: HashMap<&'a str, usize>,
+    /// A node loses its rank when it gets a pod.
+    ranks: HashMap<*const Node, f64>,
     pub doubts: BTreeMap<&'a str, Doubt<'a>>,
     steps: Vec<Step<'a>>,
 }
@@ -39,8 +41,8 @@ impl<'a> Forecast<'a> {
     pub fn new(mut model: Consolidator<'a>, launched: &'a Launched) -> Self {
         // These pass within minutes, and Karpenter tries again and again.
         (model.recent, model.blocked, model.awaited, model.bystanders) = Default::default();
-        let (in_play, open_pools, kept, doubts, steps) = Default::default();
-        Self { model, launched, in_play, open_pools, kept, doubts, steps }
+        let (in_play, open_pools, kept, ranks, doubts, steps) = Default::default();
+        Self { model, launched, in_play, open_pools, kept, ranks, doubts, steps }
     }
 
     pub fn admit(&mut self, node: Candidate<'a>) {
@@ -63,6 +65,11 @@ impl<'a> Forecast<'a> {
                 return std::mem::take(&mut self.steps);
             }
         }
+    }
+
+    fn in_order(&mut self) -> Vec<Candidate<'a>> {
+        let ranked = |it: &Candidate<'a>| (*self.ranks.entry(it.node).or_insert_with(|| self.model.rank(it)), *it);
+        lowest_first(self.in_play.values().map(ranked).collect())
     }
 
     fn unsettled(&self) -> Vec<Candidate<'a>> {
@@ -111,14 +118,15 @@ impl<'a> Forecast<'a> {
         levers
     }
 
+    /// Karpenter orders the nodes anew for each move, by the pods that they have by then.
     fn merge(&mut self, pulls_levers: bool) {
-        let mut order = std::collections::VecDeque::from(self.model.in_order(self.in_play.values().copied()));
         loop {
+            let order = self.in_order();
             let gentle =
                 order.iter().take(if pulls_levers { 101 } else { 0 }).flat_map(|it| self.model.gentle_levers(it));
             let levers = karpenter_health_cluster::text::distinct(gentle);
             let Some(found) = self.model.together(order.iter().copied(), &levers) else { return };
-            order.retain(|it| !found.includes(it.node));
+
             self.carry_out(found, levers);
         }
     }
@@ -154,6 +162,15 @@ impl<'a> Forecast<'a> {
         (plan.unplaced.is_empty() && plan.doubt.is_none() && still_saves).then_some((plan, extras))
     }
 
+    fn move_pods(&mut self, leaving: &[&'a Node], plan: &Plan<'a>, launched: &[&'a Node]) {
+        self.model.scheduler.carry_out(leaving, plan, launched);
+        for (_, site) in &plan.placements {
+            if let Site::Existing { node, .. } = site {
+                self.ranks.remove(&std::ptr::from_ref(*node));
+            }
+        }
+    }
+
     fn carry_out(&mut self, found: Move<'a>, pulled: Vec<Lever<'a>>) {
         let (levers, mut saving) = (self.needed(pulled, &found), found.saving);
         let replacement = found.replacement.as_ref().zip(found.plan.new_nodes.first());
@@ -162,10 +179,10 @@ impl<'a> Forecast<'a> {
         if let Some((plan, extras)) = self.aftermath(&found, &levers) {
             saving = saving.map(|saving| saving - price_of(&extras));
             let more = Vec::from_iter(plan.new_nodes.iter().zip(extras).map(|(new, it)| self.launch(new, it)));
-            self.model.scheduler.carry_out(&leaving, &plan, &more);
+            self.move_pods(&leaving, &plan, &more);
             launched.extend(more);
         } else {
-            self.model.scheduler.carry_out(&leaving, &found.plan, &launched);
+            self.move_pods(&leaving, &found.plan, &launched);
         }
         for gone in &found.nodes {
             let name = gone.node.name.as_str();

@@ -8,6 +8,11 @@ use crate::{Candidate, Consolidator, Lever, Move};
 
 const MOST_AT_ONCE: usize = 100;
 
+pub(crate) fn lowest_first(mut ranked: Vec<(f64, Candidate)>) -> Vec<Candidate> {
+    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranked.into_iter().map(|(_, it)| it).collect()
+}
+
 impl<'a> Consolidator<'a> {
     /// Karpenter tries the node with the lowest first.
     pub(crate) fn rank(&self, of: &Candidate<'a>) -> f64 {
@@ -23,9 +28,7 @@ impl<'a> Consolidator<'a> {
     }
 
     pub fn in_order(&self, nodes: impl IntoIterator<Item = Candidate<'a>>) -> Vec<Candidate<'a>> {
-        let mut ranked = Vec::from_iter(nodes.into_iter().map(|it| (self.rank(&it), it)));
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        ranked.into_iter().map(|(_, it)| it).collect()
+        lowest_first(nodes.into_iter().map(|it| (self.rank(&it), it)).collect())
     }
 
     /// The longest start of the order that can go at once. Karpenter tries no other set.
