@@ -61,10 +61,7 @@ impl Rig {
         self.cluster.start_api_server()?;
         self.cluster.kubelet.reset();
         self.logs.clear();
-        let cache = self.folder().join(".cache/karpenter-health");
-        if cache.exists() {
-            std::fs::remove_dir_all(cache)?;
-        }
+        self.forget_cache()?;
         self.aws.set_faults(&[])?;
         self.aws.set_latency(Duration::ZERO)?;
         self.aws.limit_iam(None)?;
@@ -135,6 +132,15 @@ impl Rig {
     pub fn log(&self, line: &str) {
         let text = self.scene().fill_in(line, self.world.controller.leader, Timestamp::now());
         self.cluster.kubelet.append(&self.leader(), &text);
+    }
+
+    /// The commands keep the last account's instance types and prices.
+    pub fn forget_cache(&self) -> Result<()> {
+        let cache = self.folder().join(".cache/karpenter-health");
+        if cache.exists() {
+            std::fs::remove_dir_all(cache)?;
+        }
+        Ok(())
     }
 
     /// A folder for a test's files, removed with the rig.

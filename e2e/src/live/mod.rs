@@ -199,6 +199,7 @@ impl<'a> Live<'a> {
 fn reset_to_bare_nodes(rig: &mut Rig, world: &World) -> Result<()> {
     rig.epoch = jiff::Timestamp::now();
     rig.cluster.kubelet.reset();
+    rig.forget_cache()?;
     rig.hold_account(&world.clone().with(|world| world.cni_ready = false))?;
     rig.aws.http.text("POST", "/live/reset", None)?;
     let room = json!({"cpu": "2", "memory": "8Gi", "pods": "29"});

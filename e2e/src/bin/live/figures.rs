@@ -7,13 +7,15 @@ use e2e::live::Live;
 
 pub type Counts = BTreeMap<String, usize>;
 
+/// Gives a count, summed over the parts.
+type Sum<'a> = &'a dyn Fn(&str) -> usize;
+
 /// A comparison that is played in parts, of which each is too small a sample for its bounds.
 pub struct Total {
     /// Its parts are called `NAME-0`, `NAME-1` and so on.
     pub name: &'static str,
     pub parts: u64,
-    /// It is given the sum of any count.
-    pub is_met: fn(&dyn Fn(&str) -> usize) -> bool,
+    pub is_met: fn(Sum) -> bool,
 }
 
 fn file(release: &str, name: &str) -> PathBuf {
