@@ -148,6 +148,9 @@ pub(crate) fn shares(requested: Requested) -> String {
 }
 
 fn held(holder: &Holder) -> String {
+    if holder.nodes.is_empty() {
+        return "nodes that earlier moves would launch".into();
+    }
     format!("{} ({})", counted(holder.nodes.len(), "node"), list(&holder.nodes, 2))
 }
 
