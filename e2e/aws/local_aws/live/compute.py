@@ -161,7 +161,9 @@ class Compute:
         number, data, ids = next(self._numbers), template["Data"], self._account.ids
         # The VPC's n-th private subnet is 10.0.n.0/24, and the first addresses are the node group's.
         subnet = 1 + (override["SubnetId"] != ids["subnets"][0])
-        address = f"10.0.{subnet}.{20 + len(self.launched_with)}"
+        # A cluster that outgrows them goes on in a range that no subnet has.
+        block, host = divmod(len(self.launched_with), 230)
+        address = f"10.0.{subnet + 100 * block}.{20 + host}"
         profile = data["IamInstanceProfile"]["Name"]
         instance = {
             "InstanceId": f"i-{number:017x}",

@@ -29,9 +29,7 @@ pub fn compare(live: &mut Live) -> Result<()> {
     let on_demand = one_of("karpenter.sh/capacity-type", &["on-demand"]);
     live.rig.cluster.apply(&pool("full", vec![on_demand.clone()]))?;
     for number in 0..NODES {
-        // One subnet has too few addresses.
-        let zone = one_of("topology.kubernetes.io/zone", &[["us-west-2a", "us-west-2b"][number % 2]]);
-        let requirements = vec![on_demand.clone(), zone, one_of("node.kubernetes.io/instance-type", &["c5a.xlarge"])];
+        let requirements = vec![on_demand.clone(), one_of("node.kubernetes.io/instance-type", &["c5a.xlarge"])];
         live.rig.cluster.apply(&claim(&format!("full-{number}"), "full", requirements))?;
         if number % 20 == 19 {
             live.reach_within(Duration::from_mins(5), "some nodes", |live| {
