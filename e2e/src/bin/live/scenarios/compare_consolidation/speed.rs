@@ -38,7 +38,10 @@ pub fn compare(live: &mut Live) -> Result<()> {
         }
     }
     for claim in live.list(CLAIMS)? {
-        let spec = merged(requesting(1800, 512), json!({"nodeName": text(&claim, "/status/nodeName")}));
+        // The selector keeps the pods off the node group, which has room for one.
+        let place =
+            json!({"nodeName": text(&claim, "/status/nodeName"), "nodeSelector": {"karpenter.sh/nodepool": "full"}});
+        let spec = merged(requesting(1800, 512), place);
         (0..2).try_for_each(|_| {
             live.rig.cluster.post(APPS, &json!({"metadata": {"generateName": "web-"}, "spec": spec})).map(drop)
         })?;
