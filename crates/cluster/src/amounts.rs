@@ -1,9 +1,9 @@
 //! Amounts of resources.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use kube_quantity::ParsedQuantity;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -16,10 +16,10 @@ pub const ONE: i64 = 1000;
 pub const MIB: i64 = ONE << 20;
 pub const GIB: i64 = ONE << 30;
 
-/// Thousandths of a unit, by the resource's name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Resources(BTreeMap<String, i64>);
+/// Thousandths of a unit, in the order of the resources' names. Every workload and node has one, and a map of three
+/// entries would take five times the memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources(Vec<(Cow<'static, str>, i64)>);
 
 /// None for text that is no quantity.
 pub fn parse_amount(quantity: &str) -> Option<i64> {
@@ -44,24 +44,24 @@ pub fn show_amount(resource: &str, amount: i64) -> String {
 impl Resources {
     /// Leaves out what is no quantity, which the API server does not accept either.
     pub fn parse<'a>(quantities: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
-        Self(quantities.into_iter().filter_map(|(name, text)| Some((name.clone(), parse_amount(text)?))).collect())
+        quantities.into_iter().filter_map(|(name, text)| Some((name.as_str(), parse_amount(text)?))).collect()
     }
 
     /// A thousandth of a CPU, a byte and a slot.
     pub fn smallest_pod() -> Self {
-        Self([(CPU.into(), 1)].into()).with(MEMORY, 1).with(PODS, 1)
+        Self::from_iter([(CPU, 1)]).with(MEMORY, 1).with(PODS, 1)
     }
 
     /// Adds whole units of a resource.
     pub fn with(mut self, resource: &str, count: u32) -> Self {
         if count > 0 {
-            *self.0.entry(resource.into()).or_default() += i64::from(count) * ONE;
+            *self.amount_of(resource) += i64::from(count) * ONE;
         }
         self
     }
 
     pub fn find(&self, resource: &str) -> Option<i64> {
-        self.0.get(resource).copied()
+        self.place_of(resource).ok().map(|place| self.0[place].1)
     }
 
     pub fn get(&self, resource: &str) -> i64 {
@@ -69,7 +69,7 @@ impl Resources {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        self.0.iter().map(|(name, amount)| (name.as_str(), *amount))
+        self.0.iter().map(|(name, amount)| (name.as_ref(), *amount))
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -90,17 +90,43 @@ impl Resources {
 
     fn combine(&mut self, other: &Self, combine: fn(i64, i64) -> i64) {
         for (name, amount) in other.iter() {
-            match self.0.get_mut(name) {
-                Some(own) => *own = combine(*own, amount),
-                None => drop(self.0.insert(name.into(), combine(0, amount))),
-            }
+            let own = self.amount_of(name);
+            *own = combine(*own, amount);
         }
+    }
+
+    fn place_of(&self, resource: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(name, _)| name.as_ref().cmp(resource))
+    }
+
+    fn amount_of(&mut self, resource: &str) -> &mut i64 {
+        let place = self.place_of(resource).unwrap_or_else(|place| {
+            let usual = [CPU, MEMORY, STORAGE, PODS].into_iter().find(|usual| *usual == resource);
+            self.0.insert(place, (usual.map_or_else(|| resource.to_owned().into(), Cow::Borrowed), 0));
+            place
+        });
+        &mut self.0[place].1
     }
 }
 
 impl<'a> FromIterator<(&'a str, i64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (&'a str, i64)>>(amounts: I) -> Self {
-        Self(amounts.into_iter().map(|(name, amount)| (name.into(), amount)).collect())
+        let mut all = Self::default();
+        amounts.into_iter().for_each(|(name, amount)| *all.amount_of(name) = amount);
+        all
+    }
+}
+
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, file: S) -> Result<S::Ok, S::Error> {
+        file.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(file: D) -> Result<Self, D::Error> {
+        let amounts = BTreeMap::<String, i64>::deserialize(file)?;
+        Ok(amounts.iter().map(|(name, amount)| (name.as_str(), *amount)).collect())
     }
 }
 
