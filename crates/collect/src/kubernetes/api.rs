@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use futures::AsyncBufReadExt;
+use futures::{AsyncBufReadExt, StreamExt, stream};
 use karpenter_health_api::Source;
 use karpenter_health_cluster::{Fact, Gap, text};
 use kube::{
@@ -25,6 +25,11 @@ use super::item_stream::{ItemStream, NOT_OF_THE_API};
 
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 const ALL_REQUESTS_TIME: Duration = Duration::from_secs(10);
+
+/// Gives the answers in the order of the reads.
+pub async fn in_turn<T>(reads: Vec<impl Future<Output = T>>, at_once: usize) -> Vec<T> {
+    stream::iter(reads).buffered(at_once).collect().await
+}
 
 pub struct Api<'a> {
     client: &'a kube::Client,

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 use karpenter_health_cluster::{Claims, Daemons, Fact, Facts, Labels, Node, SystemPod};
 use karpenter_health_objects::node::{self, NodeObject};
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
-    api::{Api, Collection},
+    api::{Api, Collection, in_turn},
     system_pods::describe_first_container,
 };
 
@@ -67,16 +66,12 @@ pub async fn with_their_daemons(
         (name, daemons)
     });
     let fetched = lacking.iter().map(|name| api.get::<NodeObject>(&collection, name));
-    let (fetched, daemons) = tokio::join!(in_turn(fetched.collect()), in_turn(daemons.collect()));
+    let (fetched, daemons) = tokio::join!(in_turn(fetched.collect(), AT_ONCE), in_turn(daemons.collect(), AT_ONCE));
     if let Some(unread) = fetched.iter().find(|node| node.gap().is_some()) {
         return (unread.dependent(), Facts::default());
     }
     nodes.extend(fetched.into_iter().filter_map(|node| api.noting_gap(node)).map(describe));
     (Fact::Present(nodes), daemons.into_iter().collect())
-}
-
-async fn in_turn<T>(reads: Vec<impl Future<Output = T>>) -> Vec<T> {
-    stream::iter(reads).buffered(AT_ONCE).collect().await
 }
 
 async fn daemons_on(api: &Api<'_>, node: &str, hosts_controller: bool) -> Fact<Daemons> {

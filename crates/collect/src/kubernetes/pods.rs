@@ -5,7 +5,6 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use karpenter_disruption::may_hold_its_node;
@@ -20,7 +19,7 @@ use karpenter_health_objects::{
 };
 use kube::{ResourceExt, api::ListParams};
 
-use super::api::{Api, Collection};
+use super::api::{Api, Collection, in_turn};
 
 const AT_ONCE: usize = 20;
 /// For more nodes than this, one list of all pods costs less than one for each node.
@@ -48,7 +47,7 @@ async fn fold(
         let (all, add) = (Collection::new("v1", "pods", namespace.as_deref()), &add);
         scans.push(async move { api.scan_cache(&all, params, add).await });
     }
-    let scanned = stream::iter(scans).buffered(AT_ONCE).collect::<Vec<_>>().await;
+    let scanned = in_turn(scans, AT_ONCE).await;
     let outcome = scanned.into_iter().find(|scan| scan.peek().is_none()).unwrap_or(Fact::Present(()));
     outcome.map(|()| state.into_inner().unwrap_or_else(PoisonError::into_inner).0)
 }
