@@ -76,6 +76,13 @@ pub enum Unknown {
 }
 
 impl Unknown {
+    pub fn sentence(&self) -> String {
+        match self {
+            Self::Gap(gap) => format!("{}.", gap.message),
+            _ => "Karpenter or its resources were not found.".into(),
+        }
+    }
+
     pub fn out_of_sight(source: Source, what: impl std::fmt::Display) -> Self {
         Self::Gap(Gap::out_of_sight(source, format!("Not checked: {what}")))
     }

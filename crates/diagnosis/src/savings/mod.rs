@@ -32,7 +32,7 @@ pub fn savings(snapshot: &Snapshot, pools: &[String]) -> Savings {
     let cx = Context::new(snapshot, None);
     judge(&cx, &launched, |name| pools.is_empty() || pools.iter().any(|pool| pool == name)).unwrap_or_else(|unknown| {
         Savings {
-            unknown: vec![not_known(words::of_unknown(&unknown))],
+            unknown: vec![not_known(unknown.sentence())],
             under_way: Freed { nodes: Vec::new(), saving: None },
             ..Savings::default()
         }
@@ -73,7 +73,7 @@ fn judge<'a>(cx: &Context<'a>, launched: &'a Launched, is_asked: impl Fn(&str) -
         .into_iter()
         .flat_map(|pulls_levers| forecast.play(pulls_levers))
         .for_each(|step| ledger.book(cx, &step));
-    let of_prices = cx.market().err().map(|unknown| words::of_unknown(&unknown));
+    let of_prices = cx.market().err().map(|unknown| unknown.sentence());
     for (node, doubt) in &forecast.doubts {
         doubts.entry(words::of_doubt(cx, doubt)).or_default().push(shown(node));
     }

@@ -36,7 +36,7 @@ struct Outlook {
 
 /// The error says why that is not known.
 pub fn shifts(before: &Snapshot, after: &Snapshot) -> Result<Vec<Shift>, String> {
-    let [before, after] = [before, after].map(|side| outlook(side).map_err(|unknown| words::of_unknown(&unknown)));
+    let [before, after] = [before, after].map(|side| outlook(side).map_err(|unknown| unknown.sentence()));
     let (before, after, mut shifts) = (before?, after?, Vec::new());
     for (pool, old, new) in before.iter().filter_map(|(pool, old)| Some((pool, old, after.get(pool)?))) {
         for (starts, wider, narrower) in [(true, new, old), (false, old, new)] {

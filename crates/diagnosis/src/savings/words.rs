@@ -11,13 +11,6 @@ pub fn rounded(amount: f64) -> f64 {
     (amount * 1e4).round() / 1e4 + 0.0
 }
 
-pub fn of_unknown(unknown: &Unknown) -> String {
-    match unknown {
-        Unknown::Gap(gap) => format!("{}.", gap.message),
-        _ => "Karpenter or its resources were not found.".into(),
-    }
-}
-
 pub fn of_doubt(cx: &Context, doubt: &Doubt) -> String {
     match doubt {
         Doubt::Pod(member, what) => {
@@ -25,7 +18,7 @@ pub fn of_doubt(cx: &Context, doubt: &Doubt) -> String {
         }
         Doubt::Prices(_) => format!(
             "Whether a new node is cheaper is not known. {}",
-            cx.market().err().as_ref().map(of_unknown).unwrap_or_default()
+            cx.market().err().as_ref().map(Unknown::sentence).unwrap_or_default()
         ),
         Doubt::Other(what) => format!("The decision turns on {what}, which is not known."),
     }

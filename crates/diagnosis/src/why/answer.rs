@@ -116,7 +116,7 @@ impl Answer {
     }
 
     pub(super) fn unknown(subject: &Subject, unknown: Unknown) -> Self {
-        Self::new(subject, Verdict::Unknown, crate::savings::words::of_unknown(&unknown))
+        Self::new(subject, Verdict::Unknown, unknown.sentence())
             .fixed_by("`karpenter-health diagnose` lists what could not be read.")
     }
 

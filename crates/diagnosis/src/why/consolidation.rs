@@ -86,7 +86,7 @@ pub struct Together {
 
 impl Consolidation {
     pub(super) fn unknown(unknown: Unknown) -> Self {
-        Self { because: shown(words::of_unknown(&unknown)), ..Self::default() }
+        Self { because: shown(unknown.sentence()), ..Self::default() }
     }
 
     fn of_move(found: &Move) -> Self {
@@ -131,7 +131,7 @@ pub(super) fn of<'a>(
         |nodes: Vec<Candidate<'a>>| model.together(model.in_order(nodes), &[]).filter(|it| it.includes(node.node));
     // Karpenter orders nodes of equal rank by chance.
     let (in_reverse, together) = (joined(companions.iter().rev().copied().collect()), joined(companions));
-    let is_by_chance = together.is_some() != in_reverse.is_some();
+    let is_by_chance = together.as_ref().map(decision_of) != in_reverse.as_ref().map(decision_of);
     let is_the_same =
         |a: &Move, b: &Move| a.nodes.len() == b.nodes.len() && a.nodes.iter().all(|it| b.includes(it.node));
     let has_certain_company = together.as_ref().zip(in_reverse.as_ref()).is_some_and(|(a, b)| is_the_same(a, b));
@@ -151,9 +151,14 @@ pub(super) fn of<'a>(
     let mut answer = match (decision, &together, said) {
         (model::Decision::Go(found), _, Some(said)) => overruled(model, node, &found, said),
         (model::Decision::Go(found), ..) => Consolidation::of_move(&found),
-        (_, Some(found), None) => Consolidation::of_move(found),
+        (_, Some(found), None) if has_certain_company => Consolidation::of_move(found),
+        (_, Some(found), None) => Consolidation {
+            decision: decision_of(found),
+            because: "Karpenter would take it in one move with other nodes. It leaves to chance which they are, and so what the move saves.".into(),
+            ..Consolidation::default()
+        },
         (model::Decision::Keep(_), _, None) if is_by_chance => Consolidation {
-            because: "Alone it would stay. Whether it goes with other nodes turns on their order, which Karpenter leaves to chance.".into(),
+            because: "Alone it would stay. Whether and how it goes with other nodes turns on their order, which Karpenter leaves to chance.".into(),
             ..Consolidation::default()
         },
         (model::Decision::Keep(keep), ..) => kept(cx, model, node, &keep, said),

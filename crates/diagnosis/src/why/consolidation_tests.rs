@@ -272,6 +272,7 @@ fn a_node_that_goes_with_either_of_two_alike_names_neither() {
         world.add_workload("side", 10, &["b", "c"]);
     });
     assert!(answer.decision == Replace && answer.together.is_none(), "{answer:#?}");
+    assert!(answer.placements.is_empty() && answer.saving.is_none(), "{answer:#?}");
 }
 
 #[test]
