@@ -83,7 +83,7 @@ impl Folder {
 
     /// Pods that differ in a label of `selected` are kept apart. The same pods give the same groups in any order.
     pub fn groups(&self, selected: &HashSet<&str>) -> Pods {
-        let mut groups = Vec::new();
+        let mut groups = Vec::with_capacity(self.kinds.len());
         for (first, differences) in self.kinds.values() {
             let varying: HashSet<&String> = differences.iter().flatten().map(|(key, _)| key).collect();
             let is_kept =
@@ -100,6 +100,7 @@ impl Folder {
                 labels.retain(|key, _| is_kept(key) && differences.iter().all(|(other, _)| other != key));
                 labels.extend(differences.into_iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
                 pods.sort_by(|a, b| order(a).cmp(&order(b)));
+                pods.shrink_to_fit();
                 let PodGroup { namespace, workload, needs, guards, is_on_karpenters_nodes, .. } = first;
                 groups.push(PodGroup {
                     namespace: namespace.clone(),

@@ -35,15 +35,16 @@ pub struct Findings {
     areas: BTreeMap<FindingKey, Vec<Area>>,
     /// Those that keep their pools from launching, whatever their severity.
     pub stopping_nodes: BTreeSet<FindingKey>,
-    pub waiting: BTreeMap<FindingKey, Vec<Waiting>>,
+    pub waiting: BTreeMap<FindingKey, Box<[Waiting]>>,
 }
 
 impl Findings {
-    /// The causes give up their evidence, which is most of their memory.
+    /// The causes give up their evidence and their steps, which are most of their memory.
     pub fn add_all(&mut self, cx: &Context, correlation: &mut Correlation) {
         let of_pods: HashMap<_, _> =
             cx.symptoms.iter().filter(|it| it.is_of_a_waiting_pod()).map(|it| (&it.subject, it)).collect();
         let waiting_pods = WaitingPods::of(cx);
+        self.list.reserve_exact(correlation.causes.len());
         for cause in &mut correlation.causes {
             let symptoms: Vec<_> = match cause.effects[..] {
                 [] => cause.pods.iter().filter_map(|pod| of_pods.get(pod).copied()).collect(),
@@ -51,8 +52,10 @@ impl Findings {
             };
             let shown_in = symptoms.iter().filter(|symptom| symptom.lasting).map(|symptom| symptom.sign.area());
             let (mut finding, waiting) = (finding(cx, cause, &symptoms), waiting_pods.held_by(cause, &symptoms));
-            cause.evidence = Vec::new();
+            (cause.evidence, cause.steps) = Default::default();
             finding.evidence.shrink_to_fit();
+            finding.explains.shrink_to_fit();
+            finding.steps.shrink_to_fit();
             (finding.waiting_pods, finding.namespaces) = owners::cost(&waiting);
             self.stopping_nodes.extend(cause.stops_nodes().then(|| finding.key()));
             self.waiting.extend((!waiting.is_empty()).then(|| (finding.key(), waiting)));

@@ -39,7 +39,7 @@ impl<'a> WaitingPods<'a> {
     }
 
     /// `symptoms` are those that the cause explains.
-    pub fn held_by(&self, cause: &Cause, symptoms: &[&Symptom]) -> Vec<Waiting> {
+    pub fn held_by(&self, cause: &Cause, symptoms: &[&Symptom]) -> Box<[Waiting]> {
         let subjects = symptoms.iter().filter(|symptom| symptom.is_of_a_waiting_pod()).map(|symptom| &symptom.subject);
         let names = subjects
             .chain(&cause.pods)
