@@ -148,23 +148,31 @@ impl<'a> Consolidator<'a> {
         self.judge(nodes, levers, false)
     }
 
+    /// Plays `trial` with these nodes leaving, and with their pods added to its batch.
+    pub(crate) fn evict(&self, nodes: &[Candidate<'a>], levers: &[Lever<'a>], trial: Trial<'_, 'a>) -> Plan<'a> {
+        self.scheduler.simulate(Trial {
+            batch: &Vec::from_iter(trial.batch.iter().copied().chain(nodes.iter().flat_map(|it| self.movable(it)))),
+            leaving: &Vec::from_iter(nodes.iter().map(|it| it.node)),
+            waivers: &Vec::from_iter(levers.iter().filter_map(Lever::waiver).cloned()),
+            ..trial
+        })
+    }
+
     fn judge(&self, nodes: &[Candidate<'a>], levers: &[Lever<'a>], explains: bool) -> Decision<'a> {
         if nodes.iter().all(|it| self.is_empty(it)) {
             return self.go(nodes, Plan::default(), None);
         }
-        let leaving = Vec::from_iter(nodes.iter().map(|it| it.node));
         let own = Vec::from_iter(nodes.iter().flat_map(|it| self.movable(it)));
         let is_closed =
             |node: &Node| self.recent.contains(&std::ptr::from_ref(node)) && !levers.contains(&Lever::Patience);
-        let mut plan = self.scheduler.simulate(Trial {
-            batch: &[&self.bystanders[..], &own].concat(),
-            leaving: &leaving,
+        let trial = Trial {
+            batch: &self.bystanders,
             is_closed: Some(&is_closed),
-            waivers: &Vec::from_iter(levers.iter().filter_map(Lever::waiver).cloned()),
             ends_at: Some(2),
             explains,
-            is_in_earnest: false,
-        });
+            ..Trial::default()
+        };
+        let mut plan = self.evict(nodes, levers, trial);
         let is_own = |member: &Member| own.iter().any(|it| std::ptr::eq(it.pod, member.pod));
         let with_claims = own.iter().find(|it| it.needs().has_resource_claims);
         let of_claims = with_claims.map(|it| (*it, "which nodes can serve its resource claims".into()));

@@ -60,7 +60,8 @@ impl<'a> Forecast<'a> {
             let before = self.steps.len();
             self.sweep(self.in_play.values().copied().filter(|it| self.model.is_empty(it)).collect(), false);
             self.merge(pulls_levers);
-            self.sweep(self.unsettled(), pulls_levers);
+            let unsettled = self.unsettled();
+            self.sweep(unsettled, pulls_levers);
             if self.steps.len() == before {
                 return std::mem::take(&mut self.steps);
             }
@@ -72,15 +73,15 @@ impl<'a> Forecast<'a> {
         lowest_first(self.in_play.values().map(ranked).collect())
     }
 
-    fn unsettled(&self) -> Vec<Candidate<'a>> {
-        let is_unsettled = |it: &Candidate| self.kept.get(it.node.name.as_str()) != Some(&self.launched.len());
-        self.model.in_order(self.in_play.values().copied().filter(is_unsettled))
+    fn unsettled(&mut self) -> Vec<Candidate<'a>> {
+        let mut nodes = self.in_order();
+        nodes.retain(|it| self.kept.get(it.node.name.as_str()) != Some(&self.launched.len()));
+        nodes
     }
 
     fn sweep(&mut self, nodes: Vec<Candidate<'a>>, pulls_levers: bool) {
         for node in nodes {
             let name = node.node.name.as_str();
-
             let levers = if pulls_levers { self.model.gentle_levers(&node) } else { Vec::new() };
             match self.model.decide(&[node], &levers) {
                 Decision::Go(found) => {
@@ -126,7 +127,6 @@ impl<'a> Forecast<'a> {
                 order.iter().take(if pulls_levers { 101 } else { 0 }).flat_map(|it| self.model.gentle_levers(it));
             let levers = karpenter_health_cluster::text::distinct(gentle);
             let Some(found) = self.model.together(order.iter().copied(), &levers) else { return };
-
             self.carry_out(found, levers);
         }
     }
@@ -150,13 +150,7 @@ impl<'a> Forecast<'a> {
     /// Where kube-scheduler really puts the pods, and what is bought for those that it leaves over. None if that is not
     /// known. So is it if that would eat the saving, since Karpenter then tries until something like its own plan comes about.
     fn aftermath(&self, found: &Move<'a>, levers: &[Lever<'a>]) -> Option<(Plan<'a>, Vec<Purchase<'a>>)> {
-        let plan = self.model.scheduler.simulate(Trial {
-            batch: &Vec::from_iter(found.nodes.iter().flat_map(|it| self.model.movable(it))),
-            leaving: &Vec::from_iter(found.nodes.iter().map(|it| it.node)),
-            waivers: &Vec::from_iter(levers.iter().filter_map(Lever::waiver).cloned()),
-            is_in_earnest: true,
-            ..Trial::default()
-        });
+        let plan = self.model.evict(&found.nodes, levers, Trial { is_in_earnest: true, ..Trial::default() });
         let extras = plan.new_nodes.iter().map(|new| self.model.cheapest_for(new)).collect::<Option<Vec<_>>>()?;
         let still_saves = extras.is_empty() || found.saving > Some(price_of(&extras));
         (plan.unplaced.is_empty() && plan.doubt.is_none() && still_saves).then_some((plan, extras))
