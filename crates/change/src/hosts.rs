@@ -17,12 +17,7 @@ impl Draft<'_> {
         let (subject, cluster) = (Subject::from(controller), &self.before.kubernetes);
         let needs = self.controller_needs.clone().unwrap_or_default();
         let is_deleted = |node: &Node| node.label(NODE_GROUP).is_some_and(|group| deleted.contains(&group));
-        let known = self
-            .nodes
-            .iter()
-            .flatten()
-            .filter(|node| node.pool.is_none())
-            .chain(cluster.nodes.items().filter(|_| self.nodes.is_none()));
+        let known = self.nodes.iter().flatten().chain(cluster.nodes.items().filter(|_| self.nodes.is_none()));
         let staying = Vec::from_iter(known.filter(|node| node.pool.is_none() && !is_deleted(node)));
         let hosts = Vec::from_iter(staying.iter().filter(|node| objection(&needs, node).is_none()));
 

@@ -93,7 +93,10 @@ impl Judge<'_> {
         let (want, blockers) = match node.deleted() {
             Some(_) => self.termination(node),
             None if let Some(due) = self.repair_due(node) => (Want::Repair(due), Vec::new()),
-            None => (self.want(node), self.blockers(node)),
+            None => {
+                let want = self.want(node);
+                (want, self.blockers(node, want))
+            }
         };
         Assessment { want, blockers, expires }
     }
@@ -136,8 +139,8 @@ impl Judge<'_> {
         }
     }
 
-    fn blockers(&self, node: ManagedNode) -> Vec<Blocker> {
-        let (mut blockers, want) = (Vec::new(), self.want(node));
+    fn blockers(&self, node: ManagedNode, want: Want) -> Vec<Blocker> {
+        let mut blockers = Vec::new();
         let is_replaced = want.budgeted_as() == Some(Reason::Drifted);
         match (node.node, node.claim.initialized) {
             (None, _) if node.claim.node.is_some() => blockers.push(Blocker::NoNode),

@@ -37,17 +37,18 @@ struct Judged<'a> {
     is_settled: bool,
 }
 
+/// Keeps the list in order, and no longer than what is shown.
+fn keep_if_near<K: Ord, T>(nearest: &mut Vec<(K, T)>, distance: K, item: T) {
+    let place = nearest.partition_point(|(known, _)| *known <= distance);
+    if place < SHOWN_POOLS {
+        nearest.truncate(SHOWN_POOLS - 1);
+        nearest.insert(place, (distance, item));
+    }
+}
+
 impl<'a> Judged<'a> {
     fn of(applicant: Applicant<'a>) -> Self {
         Self { applicant, awaited: Vec::new(), refusals: Vec::new(), nearest: Vec::new(), is_settled: false }
-    }
-
-    fn note_mismatch(&mut self, count: usize, rank: usize) {
-        let place = self.nearest.partition_point(|(known, _)| *known <= count);
-        if place < SHOWN_POOLS {
-            self.nearest.truncate(SHOWN_POOLS - 1);
-            self.nearest.insert(place, (count, rank));
-        }
     }
 
     fn ask(&mut self, rank: usize, judge: &Judge<'a>, demand: &Demand) {
@@ -58,12 +59,7 @@ impl<'a> Judged<'a> {
             other => matches!(other, Objection::Limit { .. }),
         };
         if matches!(&fit, Fit::Refused(objections) if !objections.iter().all(is_the_pools_fault)) {
-            let nearness = (fit.distance(), rank);
-            let place = self.refusals.partition_point(|(known, _)| *known < nearness);
-            if place < SHOWN_POOLS {
-                self.refusals.truncate(SHOWN_POOLS - 1);
-                self.refusals.insert(place, (nearness, fit));
-            }
+            keep_if_near(&mut self.refusals, (fit.distance(), rank), fit);
         } else {
             self.is_settled =
                 fit == Fit::Fits && judge.pool.is_ready && self.applicant.member.pod.place == Place::Supposed;
@@ -100,7 +96,7 @@ impl<'a> Context<'a> {
             for pod in judged.iter_mut().filter(|pod| !pod.is_settled) {
                 match judge.mismatches(&pod.applicant) {
                     0 => pod.ask(rank, &judge, &demand),
-                    count => pod.note_mismatch(count, rank),
+                    count => keep_if_near(&mut pod.nearest, count, rank),
                 }
             }
         }

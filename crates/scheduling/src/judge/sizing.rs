@@ -230,9 +230,9 @@ impl<'a> Judge<'a> {
             COMMON.contains(&resource)
                 || !(self.around.behaviour.has_overlays || UNLISTED_RESOURCES.contains(&resource))
         };
-        let (known, unknown): (Vec<_>, Vec<_>) =
-            asked.iter().filter(|(_, asked)| *asked > 0).partition(|(resource, _)| is_known(resource));
-        (known.into_iter().map(Request::of).collect(), unknown.first().map(|(resource, _)| *resource))
+        let wanted = || asked.iter().filter(|(_, asked)| *asked > 0);
+        let known = wanted().filter(|(resource, _)| is_known(resource)).map(Request::of).collect();
+        (known, wanted().map(|(resource, _)| resource).find(|resource| !is_known(resource)))
     }
 
     pub(super) fn size_up(&self, pod: &Applicant, node: &Opened, demand: &Constraints, tally: &mut Tally) {
