@@ -160,24 +160,24 @@ fn decide_wave(live: &mut Live, wave: &[&(&String, Answer)], marker: &str) -> Re
     }
     let is_to_be_served =
         |name: &str| wave.iter().any(|(member, answer)| *member == name && prediction(answer) == Some(true));
+    // Karpenter may launch for a term that contradicts itself, and that node is never the pod's.
+    let is_served = |outcome: &Outcome| {
+        let is_contradictory =
+            wave.iter().any(|(member, answer)| **member == outcome.pod && contradicts_itself(answer));
+        if is_contradictory {
+            outcome.has_node && (outcome.refusals == 0 || is_to_be_served(&outcome.pod))
+        } else {
+            outcome.is_served
+        }
+    };
     let is_decided = |outcome: &Outcome| {
-        outcome.is_served || outcome.refusals >= if is_to_be_served(&outcome.pod) { REFUSALS_BY_CHANCE } else { 1 }
+        is_served(outcome) || outcome.refusals >= if is_to_be_served(&outcome.pod) { REFUSALS_BY_CHANCE } else { 1 }
     };
     live.reach("Karpenter to decide every pod", |live| {
         Ok(outcomes(live)?.iter().all(|it| is_decided(it) || !awaited.contains(&it.pod.as_str())))
     })?;
     let of_wave = outcomes(live)?.into_iter().filter(|it| wave.iter().any(|(member, _)| **member == it.pod));
-    // A node that comes for a pod which contradicts itself is never that pod's.
-    let is_contradictory =
-        |name: &str| wave.iter().any(|(member, answer)| *member == name && contradicts_itself(answer));
-    let decided = of_wave
-        .map(|it| {
-            (
-                format!("apps/{}", it.pod),
-                if is_contradictory(&it.pod) { it.has_node && it.refusals == 0 } else { it.is_served },
-            )
-        })
-        .collect();
+    let decided = of_wave.map(|it| (format!("apps/{}", it.pod), is_served(&it))).collect();
     for pod in live
         .list(APPS)?
         .iter()
@@ -233,7 +233,8 @@ fn contradicts_itself(answer: &Answer) -> bool {
 
 /// For a pod that contradicts itself, Karpenter may log nothing, and launch a node that the pod never gets.
 fn gets_an_outcome(answer: &Answer) -> bool {
-    ![Verdict::Ignored, Verdict::Unknown].contains(&answer.verdict) && !contradicts_itself(answer)
+    prediction(answer) == Some(true)
+        || (![Verdict::Ignored, Verdict::Unknown].contains(&answer.verdict) && !contradicts_itself(answer))
 }
 
 struct Outcome {
