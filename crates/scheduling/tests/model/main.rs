@@ -3,6 +3,7 @@
 mod batches;
 mod fit;
 mod ignored;
+mod sizes;
 mod topology;
 mod trials;
 mod words;
