@@ -12,7 +12,7 @@ mod refusal;
 mod scope;
 mod waiting;
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, collections::HashMap};
 
 pub use effect::Effect;
 use iam_policy::Arn;
@@ -47,6 +47,8 @@ pub struct Context<'a> {
     expected: Option<Version>,
     audit: OnceCell<Known<iam::Audit<'a>>>,
     paths: OnceCell<network::Survey<'a>>,
+    /// Where each id is in the list of subnets.
+    subnet_places: OnceCell<HashMap<&'a str, usize>>,
     demand: OnceCell<demand::Demand<'a>>,
     holders: OnceCell<fleet::Holders<'a>>,
 }
@@ -126,6 +128,7 @@ impl<'a> Context<'a> {
             expected: None,
             audit: OnceCell::new(),
             paths: OnceCell::new(),
+            subnet_places: OnceCell::new(),
             demand: OnceCell::new(),
             holders: OnceCell::new(),
         }

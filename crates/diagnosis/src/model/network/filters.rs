@@ -1,6 +1,6 @@
 //! Security groups and network ACLs on the way to TCP 443. Only a certain refusal counts.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use ipnet::IpNet;
 use karpenter_health_api::Source;
@@ -37,7 +37,10 @@ fn may_admit(peers: &Peers, nets: &[IpNet], groups: &[String]) -> bool {
 }
 
 fn subnets<'a>(cx: &Context<'a>, ids: &[String]) -> Known<Vec<&'a Subnet>> {
-    Ok(cx.aws.subnets.require()?.iter().filter(|subnet| ids.contains(&subnet.id)).collect())
+    let all = cx.aws.subnets.require()?;
+    let places = cx.subnet_places.get_or_init(|| all.iter().map(|subnet| subnet.id.as_str()).zip(0..).collect());
+    let wanted = BTreeSet::from_iter(ids.iter().filter_map(|id| places.get(id.as_str())));
+    Ok(wanted.into_iter().map(|place| &all[*place]).collect())
 }
 
 impl Client<'_> {

@@ -29,14 +29,15 @@ fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     proof.each(cx.classes()?, |class| {
         let subnets = cx.subnets_of(class)?;
         // An IPv6-only subnet has no IPv4 address to count.
-        let are_full =
-            !subnets.is_empty() && subnets.iter().all(|subnet| subnet.cidr.is_some() && subnet.free_addresses == 0);
+        if subnets.is_empty() || subnets.iter().any(|subnet| subnet.cidr.is_none() || subnet.free_addresses != 0) {
+            return Ok(None);
+        }
         let cause = Cause::confirmed(class, format!("Every subnet of {} is out of addresses.", class.subject()))
             .seen_all(
                 Ec2,
                 subnets.iter().map(|subnet| format!("{} in {} has no free address", subnet.id, subnet.zone)),
             );
-        Ok(are_full.then(|| exhausted(cause.causing([Effect::ShowsFor(Sign::SubnetFull, class.into())]), class.into())))
+        Ok(Some(exhausted(cause.causing([Effect::ShowsFor(Sign::SubnetFull, class.into())]), class.into())))
     })
 }
 
