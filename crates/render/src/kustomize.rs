@@ -12,13 +12,13 @@ use std::{
 
 use karpenter_health_change::{is_object, may_have_aliases, names_karpenter};
 use serde_json::{Map, Value, json};
-use tempfile::TempDir;
 
 use crate::{
     Attempt,
     folder::{Folder, kustomization_in},
     last_words::Secrets,
     renderer::Renderer,
+    scratch::Scratch,
 };
 
 const MAX_NESTING: usize = 32;
@@ -59,7 +59,7 @@ pub struct Sources {
 
 pub struct Stage<'a> {
     renderer: &'a Renderer<'a>,
-    scratch: TempDir,
+    scratch: Scratch<'a>,
     /// The name that each folder has on the stage.
     staged: HashMap<PathBuf, String>,
     /// Each name on the stage, with the repository's.
@@ -84,7 +84,7 @@ fn is_remote(reference: &str) -> bool {
 
 impl<'a> Stage<'a> {
     pub fn new(renderer: &'a Renderer<'a>) -> Attempt<Self> {
-        let scratch = tempfile::tempdir().map_err(|error| format!("no temporary folder could be made: {error}"))?;
+        let scratch = renderer.sweeper.scratch()?;
         let (staged, names, open, secrets, sources) = Default::default();
         Ok(Self { renderer, scratch, staged, names, open, secrets, sources })
     }

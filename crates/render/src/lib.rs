@@ -14,6 +14,7 @@ mod last_words;
 mod objects;
 mod release;
 mod renderer;
+mod scratch;
 mod tool;
 mod tree;
 mod variables;

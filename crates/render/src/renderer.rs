@@ -20,6 +20,7 @@ use crate::{
     kustomization::{self, Kustomization},
     objects::{ById, is_referred_to},
     release::{self, StandIn},
+    scratch::Sweeper,
     tool::Tools,
     tree::{Built, Tree},
 };
@@ -36,6 +37,7 @@ pub struct Renderer<'a> {
     pub options: &'a Options,
     pub charts: &'a [StandIn],
     pub tools: Tools,
+    pub sweeper: Sweeper,
     /// Each folder is built once with the same additions.
     pub builds: RefCell<HashMap<String, Rc<Built>>>,
     parser: RefCell<Parser>,
@@ -57,6 +59,7 @@ pub fn render(mut input: Input, snapshot: &Snapshot, cluster: &dyn Cluster) -> R
         options: &input.options,
         charts: &input.charts,
         tools: Tools::on(input.options.tool_path.clone()),
+        sweeper: Sweeper::default(),
         builds: RefCell::default(),
         parser: proposal.parser.clone().into(),
         room: Some(input.room).into(),

@@ -84,7 +84,7 @@ pub fn render(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> At
 
 fn template(renderer: &Renderer, release: &Release, is_an_upgrade: bool) -> Attempt<String> {
     let helm = renderer.tools.find("helm").ok_or("helm is not on PATH")?;
-    let scratch = tempfile::tempdir().map_err(|error| format!("no temporary folder could be made: {error}"))?;
+    let scratch = renderer.sweeper.scratch()?;
     let values = Files::from([("values.json".into(), release.values.to_string().into_bytes())]);
     write(scratch.path(), &values)?;
 
