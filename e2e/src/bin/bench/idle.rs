@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use e2e::{Rig, World};
+use e2e::{Rig, World, product::HISTORIES, wait};
 use serde_json::json;
 
 use crate::sheet::Sheet;
@@ -16,6 +16,8 @@ pub fn measure(sheet: &mut Sheet) -> Result<()> {
     let rig = Rig::start(&World::default())?;
     let operator = rig.watch(json!({}))?;
     rig.wait_for_ready("True")?;
+    // A new operator begins the history, with one page and its roster of claims.
+    wait::until_true("the history", || Ok(rig.cluster.get(HISTORIES)?["items"][1].is_object()))?;
     let first_read = rig.aws.calls()?;
     // The status can be read a moment before its write is in the audit log.
     sleep(Duration::from_secs(1));
