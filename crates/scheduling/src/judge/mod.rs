@@ -132,7 +132,6 @@ impl<'a> Judge<'a> {
                 [] if let Some((key, _)) = &trap => tally
                     .doubt(format!("whether Karpenter gets past the affinity term that contradicts itself on {key}")),
                 [] if tally.doubt.is_none() => return (Fit::Fits, stage),
-                [] => {}
                 // Karpenter takes such a term for one that asks for no label, so it may launch for it and never try the next.
                 [Objection::Contradiction { key }] if self.offer.get(key).is_none() => {
                     trap.get_or_insert((key.clone(), stage));

@@ -13,7 +13,7 @@ pub fn sites(plan: Plan) -> String {
 }
 
 impl World {
-    fn places(&self, specs: &[Value]) -> String {
+    pub fn places(&self, specs: &[Value]) -> String {
         let pods = Vec::from_iter(specs.iter().cloned().map(pod));
         self.ask(
             |around, pods| sites(Scheduler::new(around).unwrap().place(&Vec::from_iter(pods.iter().map(first)))),
@@ -21,7 +21,7 @@ impl World {
         )
     }
 
-    fn empties(&self, name: &str) -> String {
+    pub fn empties(&self, name: &str) -> String {
         self.tries(name, Trial::default(), sites)
     }
 }
@@ -186,4 +186,14 @@ fn a_spread_that_was_relaxed_forgets_where_the_batch_has_put_its_pods() {
     ["a1", "b1"].iter().for_each(|node| world.node(node).taints = taint("PreferNoSchedule"));
     world.pool.taints = taint("PreferNoSchedule");
     assert_eq!(world.places(&batch), "a1 a1");
+}
+
+#[test]
+fn a_preferred_affinity_is_given_up_before_a_preferred_anti_affinity() {
+    let term =
+        json!({"weight": 1, "podAffinityTerm": {"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "db"}}}});
+    let wish = json!({"preferredDuringSchedulingIgnoredDuringExecution": [term]});
+    let mut world = world();
+    world.run("a1", json!({"app": "db"}));
+    assert_eq!(world.places(&[json!({"affinity": {"podAffinity": wish, "podAntiAffinity": wish}})]), "default#0");
 }

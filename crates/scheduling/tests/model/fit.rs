@@ -238,3 +238,62 @@ fn a_term_that_contradicts_itself_may_keep_a_pod_from_the_pool_of_its_next_term(
     assert_eq!(nearest(with_terms(&[&own, &contradiction])), Fit::Fits);
     assert!(matches!(nearest(with_terms(&[&contradiction, &own])), Fit::CannotTell(_)));
 }
+
+#[test]
+fn a_pod_gives_in_to_a_preferring_taint_even_where_preferences_are_ignored() {
+    let mut world = world();
+    (world.pool.taints, world.behaviour.ignores_preferences) = (taint("PreferNoSchedule"), true);
+    assert!(world.fits(&pod(json!({}))));
+}
+
+#[test]
+fn a_daemon_that_does_not_tolerate_the_pool_takes_nothing_of_it() {
+    let mut world = world();
+    (world.pool.taints, world.daemons) = (taint("NoSchedule"), vec![pod(json!({"requests": {"cpu": "8"}}))]);
+    assert!(world.fits(&pod(json!({"requests": {"cpu": "1"}, "tolerations": [{"operator": "Exists"}]}))));
+}
+
+#[test]
+fn only_a_later_release_may_set_the_gpu_label_by_itself() {
+    let (mut world, selecting) = (world(), pod(json!({"nodeSelector": {"nvidia.com/gpu.present": "true"}})));
+    assert!(world.says(&selecting)[0].contains("a label that the pool lacks"));
+    world.behaviour.sets_gpu_present = true;
+    assert!(world.says(&selecting)[0].starts_with("cannot tell"));
+}
+
+#[test]
+fn a_reservation_is_of_one_type_in_one_zone_and_troubles_no_other_pod() {
+    let mut world = world();
+    let reservation =
+        Reservation { instance_type: "m5.large".into(), availability_zone: Some("a".into()), ..Reservation::default() };
+    (world.class.uses_reservations, world.class.resolved.reservations) = (true, Some(vec![reservation]));
+    let may_have = |(name, zone): (&str, &str)| {
+        let selector =
+            json!({"karpenter.sh/capacity-type": "reserved", "node.kubernetes.io/instance-type": name, ZONE: zone});
+        world.says(&pod(json!({"nodeSelector": selector})))[0].starts_with("cannot tell")
+    };
+    assert_eq!([("m5.large", "a"), ("m5.large", "b"), ("m5.2xlarge", "a")].map(may_have), [true, false, false]);
+    assert!(world.fits(&pod(json!({}))));
+}
+
+#[test]
+fn a_request_of_nothing_raises_no_doubt() {
+    assert!(world().fits(&pod(json!({"requests": {"vpc.amazonaws.com/pod-eni": "0"}}))));
+}
+
+#[test]
+fn a_spent_limit_refuses_any_pod_even_without_the_catalogue() {
+    for resource in ["nodes", "cpu", "memory"] {
+        let mut blind = World { catalogue: None, ..world() };
+        blind.pool.limits = labels([(resource, "0")]);
+        assert!(blind.says(&pod(json!({})))[0].contains("its limit"), "{resource}");
+    }
+}
+
+#[test]
+fn a_nitro_type_can_track_connections() {
+    let nitro = InstanceType { traits: labels([("hypervisor", "nitro")]), ..instance_type("m5.large", 2, 0) };
+    let mut world = World { catalogue: Some(vec![nitro]), ..world() };
+    world.class.node.tracks_connections = true;
+    assert!(world.fits(&pod(json!({}))));
+}

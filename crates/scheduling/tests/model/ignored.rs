@@ -56,3 +56,11 @@ fn karpenters_own_domains_are_restricted_and_a_sound_volume_is_no_reason() {
     world.add_volume("data", &["a"]);
     assert_eq!(Ignored::of(first(&pod(with_claim("data"))), &world.cluster.volumes, &world.behaviour), None);
 }
+
+#[test]
+fn a_claim_that_cannot_be_used_is_named() {
+    let volume = Volume { placement: VolumePlacement::Unusable("does not exist".into()), ..Volume::default() };
+    let (volumes, pod) = ([("apps/data".into(), Fact::Present(volume))].into_iter().collect(), pod(with_claim("data")));
+    let ignored = Ignored::of(first(&pod), &volumes, &Behaviour::default()).unwrap();
+    assert_eq!(ignored.to_string(), "its volume claim data does not exist");
+}

@@ -1,8 +1,10 @@
 //! Pods against pools and nodes, each pod written as its manifest has it.
 
 mod batches;
+mod counts;
 mod fit;
 mod ignored;
+mod nearness;
 mod sizes;
 mod topology;
 mod trials;
@@ -123,7 +125,7 @@ impl World {
             spec,
             class: Some(&self.class),
             is_static: false,
-            is_ready: true,
+            is_ready: spec.name != "unready",
         });
         let daemons = Pods(self.daemons.clone());
         question(

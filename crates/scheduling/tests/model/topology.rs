@@ -197,3 +197,93 @@ fn a_term_that_pods_with_other_tolerations_share_leaves_a_doubt() {
     world.cluster.pending_pods = Fact::Present(Pods(pods.to_vec()));
     assert!(world.says(&pods[0])[0].starts_with("cannot tell"));
 }
+
+#[test]
+fn a_spreads_policy_is_in_doubt_on_a_release_that_does_not_read_it() {
+    let mut world = world();
+    world.behaviour.reads_spread_policies = false;
+    assert!(world.says(&spreading(json!({"nodeTaintsPolicy": "Honor"})))[0].starts_with("cannot tell"));
+}
+
+#[test]
+fn a_spread_over_a_custom_label_needs_a_pool_that_has_it() {
+    let (mut world, rack) = (world(), Requirement::one_of("rack", ["r1"]));
+    let over_racks = pod(json!({"topologySpreadConstraints": spread("rack", json!({}))}));
+    world.add_pool("other", rack.clone());
+    assert_eq!(world.says(&over_racks), ["the pod's spread needs a value for rack"]);
+    (world.pool.requirements, world.other_pools[0].requirements) = (vec![rack], Vec::new());
+    assert!(world.fits(&over_racks));
+}
+
+#[test]
+fn zone_ids_are_domains_and_do_not_narrow_the_zones() {
+    const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+    let mut world = running("web", &["a1"]);
+    world.class.resolved.zone_ids = labels([("a", "az1"), ("b", "az2")]);
+    assert!(world.fits(&pod(json!({"topologySpreadConstraints": spread(ZONE_ID, json!({}))}))));
+    world.pool.requirements = vec![Requirement::one_of(ZONE_ID, ["az1"])];
+    assert!(world.says(&spreading(json!({}))).concat().contains("needs b"));
+}
+
+#[test]
+fn a_spread_says_what_it_lacks_and_blames_no_volume_for_it() {
+    let mut world = running("web", &["a1", "b1"]);
+    assert!(world.says(&spreading(json!({"minDomains": 3})))[0].contains("needs one more value"));
+    world.add_pool("other", Requirement::one_of(ZONE, ["c"]));
+    world.add_volume("data", &["a"]);
+    let mut spec = with_claim("data");
+    spec["topologySpreadConstraints"] = spread(ZONE, json!({}));
+    assert!(world.says(&pod(spec))[0].contains("spread needs c"));
+}
+
+#[test]
+fn a_node_that_a_spread_does_not_tolerate_adds_no_domain() {
+    let mut world = running("web", &["a1", "b1"]);
+    world.node("c1").taints = taint("NoSchedule");
+    assert!(world.fits(&spreading(json!({"nodeTaintsPolicy": "Honor"}))) && !world.fits(&spreading(json!({}))));
+}
+
+/// Pods of `db` that keep `web` out of their zones.
+fn repelling(world: &mut World, nodes: &[&str], tolerations: Value) {
+    let mut affinity = required("podAntiAffinity", ZONE, "web");
+    affinity["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0]["namespaces"] =
+        json!(["admin", "apps"]);
+    for node in nodes {
+        world.run(node, json!({"app": "db", "affinity": affinity, "tolerations": tolerations}));
+    }
+}
+
+#[test]
+fn an_anti_affinity_repels_from_each_of_its_namespaces_whatever_the_taints_hide() {
+    let mut world = world();
+    world.pool.taints = taint("PreferNoSchedule");
+    repelling(&mut world, &["a1", "b1"], json!([]));
+    assert!(world.says(&pod(json!({}))).concat().contains("keeps the pod out"));
+}
+
+#[test]
+fn owners_with_other_tolerations_leave_no_doubt_where_no_pool_is_tainted() {
+    let mut world = world();
+    repelling(&mut world, &["a1"], json!([]));
+    repelling(&mut world, &["a2"], json!([{"operator": "Exists"}]));
+    assert!(world.fits(&pod(json!({}))));
+}
+
+#[test]
+fn one_obstacle_is_one_objection() {
+    let mut tainted = world();
+    tainted.pool.taints = taint("NoSchedule");
+    assert_eq!(tainted.says(&near("podAntiAffinity", ZONE, "db")).len(), 1);
+    let mut full = world();
+    for node in ["a1", "b1"] {
+        full.run(node, json!({"affinity": required("podAntiAffinity", ZONE, "web")}));
+    }
+    assert_eq!(full.says(&near("podAntiAffinity", ZONE, "web")).len(), 1);
+}
+
+#[test]
+fn a_gated_neighbour_and_the_pod_itself_leave_no_doubt() {
+    let (mut world, apart) = (world(), near("podAntiAffinity", ZONE, "db"));
+    world.cluster.pending_pods = Fact::Present(Pods(vec![pod(json!({"app": "db"})), apart.clone()]));
+    assert!(world.says(&near("podAffinity", ZONE, "db"))[0].contains("none runs") && world.fits(&apart));
+}

@@ -6,14 +6,14 @@ use crate::{
 };
 
 impl World {
-    fn scheduler<'a>(&'a self, daemons: &'a Pods) -> Scheduler<'a> {
+    pub fn scheduler<'a>(&'a self, daemons: &'a Pods) -> Scheduler<'a> {
         let pools = vec![Pool { spec: &self.pool, class: Some(&self.class), is_static: false, is_ready: true }];
         let around =
             Surroundings::new(&self.cluster, pools, self.catalogue.as_deref(), Some(daemons), self.behaviour.clone());
         Scheduler::new(around).unwrap()
     }
 
-    fn named(&self, name: &str) -> &Node {
+    pub fn named(&self, name: &str) -> &Node {
         self.cluster.fleet.peek().unwrap().node_named(name).unwrap()
     }
 
@@ -39,7 +39,7 @@ fn hindrances(plan: Plan) -> String {
     plan.hindrances.iter().map(|(_, it)| it.to_string()).collect()
 }
 
-fn preferring_zone(zone: &str) -> Value {
+pub fn preferring_zone(zone: &str) -> Value {
     let term = json!({"weight": 1, "preference": {"matchExpressions": [requirement(ZONE, "In", &[zone])]}});
     json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}})
 }
@@ -185,6 +185,12 @@ fn in_earnest_a_pod_goes_to_the_emptiest_node_and_opens_none_for_a_preference() 
     assert_eq!(both(filled(using("1500m", "2Gi"), using("1", "4Gi"))), ["b1", "b2"]);
     assert_eq!(both(filled(using("1", "4Gi"), using("500m", "6Gi"))), ["b1", "b1"]);
     assert_eq!(both(filled(using("1", "4Gi"), using("800m", "0"))), ["b1", "b2"]);
+    assert_eq!(both(filled(using("1", "4Gi"), using("0", "4506Mi"))), ["b1", "b1"]);
+    let lopsided = leaving_a1(cpu("1"), |world| {
+        world.run("b1", json!({"requests": using("800m", "819Mi")}));
+        world.run("b2", json!({"requests": using("200m", "4Gi")}));
+    });
+    assert_eq!(both(lopsided), ["b1", "b2"]);
     assert_eq!(both(leaving_a1(preferring_zone("a"), |_| ())), ["default#0", "b1"]);
     assert_eq!(both(leaving_a1(cpu("3"), |_| ())), ["default#0", "default#0"]);
 }
@@ -235,4 +241,43 @@ fn a_node_that_a_plan_launches_has_its_types_room_and_uses_the_limits() {
     assert_eq!(later.each_ref().map(|it| sites(scheduler.place(&[first(it)]))), ["fresh", "none"]);
     scheduler.carry_out(&[node], &Plan::default(), &[]);
     assert_eq!(sites(scheduler.place(&[first(&later[1])])), "default#0");
+}
+
+#[test]
+fn room_is_found_behind_many_full_nodes() {
+    let mut world = world();
+    for number in (0..200).filter(|number| ![66, 199].contains(number)) {
+        world.node(&format!("b{number:03}")).allocatable.clear();
+    }
+    world.run("b066", cpu("500m"));
+    world.run("b070", cpu("1"));
+    world.node("b199");
+    let site = |is_in_earnest| world.tries("b070", Trial { is_in_earnest, ..Trial::default() }, sites);
+    assert_eq!([false, true].map(site), ["b066", "b199"]);
+}
+
+#[test]
+fn a_node_is_short_of_what_it_has_the_least_share_of() {
+    let world = leaving_a1(json!({"requests": {"cpu": "2", "memory": "4Gi"}}), |world| {
+        world.run("b1", json!({"requests": {"cpu": "500m", "memory": "6Gi"}}));
+    });
+    assert!(world.hindrance("a1").starts_with("requests 4Gi memory"));
+}
+
+#[test]
+fn a_closed_node_takes_the_pod_of_a_node_that_is_not_in_the_trial() {
+    let world = leaving_a1(json!({}), |world| world.node("a1").deleted = Some(Default::default()));
+    let daemons = Pods::default();
+    let scheduler = world.scheduler(&daemons);
+    let trial = Trial { batch: scheduler.pods_on("a1"), is_closed: Some(&|_| true), ..Trial::default() };
+    assert_eq!(sites(scheduler.simulate(trial)), "b1");
+}
+
+#[test]
+fn a_launched_node_has_its_pools_taints() {
+    let (mut world, daemons, tolerant) =
+        (world(), Pods::default(), pod(json!({"tolerations": [{"operator": "Exists"}]})));
+    world.pool.taints = taint("NoSchedule");
+    let new = world.scheduler(&daemons).place(&[first(&tolerant)]).new_nodes.remove(0);
+    assert_eq!(new.launched_as("fresh".into(), new.types[0], Labels::new()).taints, world.pool.taints);
 }
