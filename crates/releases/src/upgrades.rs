@@ -64,6 +64,11 @@ const NOTES: &[(Version, &str)] = &[
         "Upstream warns that 1.12 drifts every node. Its controller stamps them with the new hash instead, so only \
         those that are drifted already go.",
     ),
+    (
+        since(1, 15),
+        "From 1.15, node repair waits for budgets, under the reason Unhealthy, and for PodDisruptionBudgets.",
+    ),
+    (since(1, 15), "1.15 writes the label reason of its budget metrics in lower case."),
 ];
 
 pub fn notes(from: Version, to: Version) -> impl Iterator<Item = &'static str> {

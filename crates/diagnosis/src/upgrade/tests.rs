@@ -56,6 +56,14 @@ fn a_karpenter_that_supports_the_version_is_left_alone() {
 }
 
 #[test]
+fn a_step_has_the_notes_of_the_releases_that_it_passes_and_no_others() {
+    let notes = |from, to| step(&plan(to, "", |world| world.run_version(from)), "Upgrade Karpenter").fix.clone();
+    let mentions = |fix: String| ["1.12 drifts", "node repair"].map(|words| fix.contains(words));
+    assert_eq!(mentions(notes("1.8.2", "1.14")), [true, false]);
+    assert_eq!(mentions(notes("1.14.1", "1.15")), [false, true]);
+}
+
+#[test]
 fn no_release_on_the_way_to_v1_is_skipped() {
     let releases = |from: &'static str| {
         let checked = plan("1.8", "", |world| world.run_version(from));
