@@ -82,6 +82,16 @@ fn is_remote(reference: &str) -> bool {
     reference.contains("://") || first.contains('@') || reference.contains("?ref=") || first == "github.com"
 }
 
+/// A generator takes the file's own name for its key, so that is kept. Each prefix keeps the path from looking like a
+/// Git host. A folder is slow to make and to remove, so a file gets one only if its name could be taken.
+fn staged_path(reference: &Path) -> String {
+    let name = reference.file_name().unwrap_or_default().to_string_lossy();
+    let steps = Vec::from_iter(reference.iter().filter(|step| *step != ".").map(|step| step.to_string_lossy()));
+    let folders = String::from_iter(steps.iter().rev().skip(1).rev().map(|step| step.replace("..", "up") + "/"));
+    let is_taken = ["0", "kustomization", "plugin-"].iter().any(|start| name.to_lowercase().starts_with(start));
+    if folders.is_empty() && !is_taken { format!("./{name}") } else { format!("0/{folders}{name}") }
+}
+
 impl<'a> Stage<'a> {
     pub fn new(renderer: &'a Renderer<'a>) -> Attempt<Self> {
         let scratch = renderer.sweeper.scratch()?;
@@ -245,11 +255,7 @@ impl<'a> Stage<'a> {
         if is_secret {
             self.secrets.add_text(&String::from_utf8_lossy(&bytes));
         }
-        // A generator takes the file's own name for its key. The digit keeps the path from looking like a Git host.
-        let steps = Vec::from_iter(Path::new(reference).iter().map(|step| step.to_string_lossy().replace("..", "up")));
-        let staged =
-            format!("0/{}", steps[..steps.len() - 1].iter().map(|step| format!("{step}/")).collect::<String>());
-        let staged = staged + &Path::new(reference).file_name().unwrap_or_default().to_string_lossy();
+        let staged = staged_path(Path::new(reference));
         self.write(&format!("{}/{staged}", place.name), &bytes).map(|()| staged)
     }
 
@@ -288,7 +294,8 @@ impl<'a> Stage<'a> {
                 let in_our_names = |said: String, (staged, own): &(String, String)| {
                     said.replace(&format!("../{staged}"), own).replace(staged, own)
                 };
-                self.names.iter().rev().fold(said, in_our_names).replace("/0/", "/").replace("'0/", "'")
+                let said = self.names.iter().rev().fold(said, in_our_names);
+                said.replace("/0/", "/").replace("'0/", "'").replace("'./", "'")
             })?;
         let objects = self.renderer.parse_output(&printed)?;
         objects
@@ -304,4 +311,23 @@ pub const NO_KUSTOMIZE: &str = "neither kustomize nor kubectl is on PATH";
 /// Flux's patches name no file.
 pub fn inline(patches: &[Value]) -> Vec<Value> {
     patches.iter().map(|patch| json!({"patch": patch["patch"], "target": patch["target"]})).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_keeps_its_name_and_takes_none_of_the_stages() {
+        for (reference, staged) in [
+            ("pool.yaml", "./pool.yaml"),
+            ("./pool.yaml", "./pool.yaml"),
+            ("../shared/pool.yaml", "0/up/shared/pool.yaml"),
+            ("Kustomization", "0/Kustomization"),
+            ("plugin-1.yaml", "0/plugin-1.yaml"),
+            ("0", "0/0"),
+        ] {
+            assert_eq!(staged_path(Path::new(reference)), staged);
+        }
+    }
 }
