@@ -234,6 +234,11 @@ impl SystemPod {
     pub fn is_starting(&self, now: Timestamp) -> bool {
         within(self.able_to_start_since(), now, GRACE)
     }
+
+    /// Its container has had less than a minute, which may also be in an old pod that has long been failing.
+    pub fn has_only_just_started(&self, now: Timestamp) -> bool {
+        self.running_since.map_or(self.is_starting(now), |since| within(since, now, minutes(1)))
+    }
 }
 
 /// The pod that speaks for the controller: the leader, else the newest that is on a node.

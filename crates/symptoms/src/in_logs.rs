@@ -68,10 +68,13 @@ fn of_log<'a>(
     // One exit is no loop yet, but its last words stand until the next container is ready.
     let exit = pod.filter(|pod| !pod.ready).and_then(|pod| pod.last_exit.as_ref());
     let has_died = crashing || exit.is_some_and(|exit| exit.code != 0 && within(exit.finished, now, EVIDENCE_WINDOW));
-    let last = log.iter().map(|entry| entry.order).max();
+    let is_exit = |entry: &LogEntry| ["panic:", "FATAL", "connectivity"].iter().any(|mark| entry.text.contains(mark));
+    // An ordinary error of the container that runs now has not ended anything.
+    let restarted = pod.and_then(|pod| pod.running_since);
+    let may_be_last = |entry: &&LogEntry| is_exit(entry) || restarted.is_none_or(|since| entry.first_seen < since);
+    let last = log.iter().filter(may_be_last).map(|entry| entry.order).max();
     log.iter().filter(move |entry| pasted || counts(entry.last_seen)).flat_map(move |entry| {
-        let is_exit = ["panic:", "FATAL", "connectivity"].iter().any(|mark| entry.text.contains(mark));
-        let fatal = if pasted { is_exit } else { has_died && Some(entry.order) == last };
+        let fatal = if pasted { is_exit(entry) } else { has_died && Some(entry.order) == last };
         classify(&entry.text).into_iter().flat_map(move |symptom| {
             let symptom = Symptom {
                 lasting: !starting && (pasted || fatal || entry.is_recurring() || symptom.sign.counts_at_once()),

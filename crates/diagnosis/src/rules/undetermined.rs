@@ -98,8 +98,7 @@ fn is_outage(cx: &Context, symptom: &Symptom) -> Option<bool> {
         Sign::UnknownCondition | Sign::SyncWaiting => Some(false),
         _ if symptom.last_seen.is_some() || symptom.subject == Subject::Unnamed => Some(false),
         Sign::Uninitialized => Some(is_awaited),
-        // An object's first conditions are dated from its creation, however lately the controller came to write them.
-        Sign::ClassNotReady | Sign::PoolNotReady if has_only_just_started(cx) => None,
+        _ if awaits_the_controller(cx, symptom) => None,
         // A new controller has not had time to bring old conditions up to date.
         _ => Some(is_awaited || !cx.principal_pod().is_ok_and(|pod| pod.is_starting(cx.now))),
     }
@@ -113,10 +112,11 @@ fn names_a_pool_and_nothing_else(cx: &Context, symptom: &Symptom) -> bool {
     })
 }
 
-fn has_only_just_started(cx: &Context) -> bool {
-    cx.principal_pod().is_ok_and(|pod| {
-        pod.is_starting(cx.now) && pod.running_since.is_none_or(|since| within(since, cx.now, minutes(1)))
-    })
+/// An object's first conditions are dated from its creation, however lately the controller came to write them.
+pub fn awaits_the_controller(cx: &Context, symptom: &Symptom) -> bool {
+    matches!(symptom.sign, Sign::ClassNotReady | Sign::PoolNotReady)
+        && symptom.last_seen.is_none()
+        && cx.principal_pod().is_ok_and(|pod| pod.has_only_just_started(cx.now))
 }
 
 fn related_areas(sign: Sign) -> Vec<Area> {
@@ -236,5 +236,29 @@ pub mod tests {
         };
         launched_by("gpu").suspects(&RULE);
         launched_by("default").is_quiet();
+    }
+
+    #[test]
+    fn so_does_an_old_pod_whose_container_has_come_up_at_last() {
+        let since = |minutes| {
+            check(|world| {
+                world.pod().running_since = Some(ago(minutes));
+                world.pool_fails("Ready", "AwaitingReconciliation", "object is awaiting reconciliation");
+            })
+        };
+        assert_eq!((since(0).0.findings.len(), since(0).condition("Ready")), (0, ("Unknown", "Starting")));
+        since(2).suspects(&RULE);
+    }
+
+    #[test]
+    fn what_the_next_container_logs_is_not_the_last_words_of_a_crash() {
+        let checked = check(|world| {
+            world.crash(None);
+            world.pod().waiting = None;
+            (world.pod().restarts, world.pod().running_since) = (1, Some(ago(1)));
+            world.logs("the flux capacitor is empty");
+            world.logs.edit("karpenter-0")[0].first_seen = ago(0) - jiff::SignedDuration::from_secs(5);
+        });
+        assert_eq!((checked.0.findings.len(), checked.condition("Ready")), (0, ("Unknown", "Starting")));
     }
 }

@@ -5,15 +5,20 @@ use karpenter_health_cluster::{NodeClass, SystemPod, condition};
 use karpenter_health_symptoms::{Area, Symptom};
 
 use super::History;
-use crate::{correlate::Correlation, model::Context};
+use crate::{correlate::Correlation, model::Context, rules::undetermined};
 
 pub fn is_starting(cx: &Context, today: &Correlation, history: &History) -> bool {
     let (Ok(controller), Ok(pods)) = (cx.controller(), cx.pods()) else { return false };
     let is_coming_up = controller.replicas > 0
         && !pods.iter().any(|pod| pod.ready)
         && cx.symptoms.iter().all(|symptom| !symptom.lasting || symptom.sign.area() != Area::Controller);
+    let is_new = |pod: &SystemPod| pod.is_starting(cx.now) || pod.has_only_just_started(cx.now);
+    let is_put_off = |symptom: &Symptom| {
+        symptom.lasting && undetermined::awaits_the_controller(cx, symptom) && !today.explains(cx, symptom)
+    };
     is_coming_up
-        || cx.principal_pod().is_ok_and(|pod| pod.is_starting(cx.now) && has_more_to_show(cx, pod, today, history))
+        || cx.principal_pod().is_ok_and(|pod| is_new(pod) && has_more_to_show(cx, pod, today, history))
+        || cx.symptoms.iter().any(is_put_off)
 }
 
 /// A new pod is past starting once it has launched an instance, or is quiet and has resolved its classes.
