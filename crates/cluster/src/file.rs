@@ -146,7 +146,12 @@ impl Snapshot {
                 .if_it_can_be_judged();
         }
         ensure_within_limits::<Groups>(bytes, |pods| pods.groups.iter().map(|(_, group)| group.pods.len()).sum())?;
-        serde_json::from_slice::<File<Self>>(bytes)?.snapshot.if_it_can_be_judged()
+        let mut snapshot = serde_json::from_slice::<File<Self>>(bytes)?.snapshot;
+        // People rename the nodes before they share a snapshot.
+        if let Fact::Present(fleet) = &mut snapshot.kubernetes.fleet {
+            fleet.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        snapshot.if_it_can_be_judged()
     }
 
     /// Each waiting workload is held against each pool, so the two are limited together.
