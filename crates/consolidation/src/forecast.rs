@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use karpenter_health_cluster::{InstanceType, Node, labels};
-use karpenter_scheduling::{NewNode, Plan, Site, Trial};
+use karpenter_scheduling::{Chance, NewNode, Plan, Site, Trial};
 
 use crate::{Candidate, Consolidator, Decision, Doubt, Lever, Move, Offering, together::lowest_first};
 
@@ -15,6 +15,7 @@ type Purchase<'a> = (&'a InstanceType, Offering<'a>);
 pub struct Forecast<'a> {
     pub model: Consolidator<'a>,
     launched: &'a Launched,
+    chance: Chance,
     /// The nodes that may be consolidated, as far as they are left.
     in_play: BTreeMap<&'a str, Candidate<'a>>,
     /// Those that have had such a node, and so would not hold a new one.
@@ -38,11 +39,11 @@ pub struct Step<'a> {
 }
 
 impl<'a> Forecast<'a> {
-    pub fn new(mut model: Consolidator<'a>, launched: &'a Launched) -> Self {
+    pub fn new(mut model: Consolidator<'a>, launched: &'a Launched, chance: Chance) -> Self {
         // These pass within minutes, and Karpenter tries again and again.
         (model.recent, model.blocked, model.awaited, model.bystanders) = Default::default();
         let (in_play, open_pools, kept, ranks, doubts, steps) = Default::default();
-        Self { model, launched, in_play, open_pools, kept, ranks, doubts, steps }
+        Self { model, launched, chance, in_play, open_pools, kept, ranks, doubts, steps }
     }
 
     pub fn admit(&mut self, node: Candidate<'a>) {
@@ -70,7 +71,9 @@ impl<'a> Forecast<'a> {
 
     fn in_order(&mut self) -> Vec<Candidate<'a>> {
         let ranked = |it: &Candidate<'a>| (*self.ranks.entry(it.node).or_insert_with(|| self.model.rank(it)), *it);
-        lowest_first(self.in_play.values().map(ranked).collect())
+        let mut nodes = Vec::from_iter(self.in_play.values().map(ranked));
+        nodes.sort_by_key(|(_, it)| self.chance.lot(&it.node.name));
+        lowest_first(nodes)
     }
 
     fn unsettled(&mut self) -> Vec<Candidate<'a>> {
@@ -150,7 +153,8 @@ impl<'a> Forecast<'a> {
     /// Where kube-scheduler really puts the pods, and what is bought for those that it leaves over. None if that is not
     /// known. So is it if that would eat the saving, since Karpenter then tries until something like its own plan comes about.
     fn aftermath(&self, found: &Move<'a>, levers: &[Lever<'a>]) -> Option<(Plan<'a>, Vec<Purchase<'a>>)> {
-        let plan = self.model.evict(&found.nodes, levers, Trial { is_in_earnest: true, ..Trial::default() });
+        let trial = Trial { is_in_earnest: true, chance: self.chance, ..Trial::default() };
+        let plan = self.model.evict(&found.nodes, levers, trial);
         let extras = plan.new_nodes.iter().map(|new| self.model.cheapest_for(new)).collect::<Option<Vec<_>>>()?;
         let still_saves = extras.is_empty() || found.saving > Some(price_of(&extras));
         (plan.unplaced.is_empty() && plan.doubt.is_none() && still_saves).then_some((plan, extras))

@@ -7,6 +7,7 @@
 
 mod applicant;
 mod behaviour;
+mod chance;
 mod fit;
 mod hindrance;
 mod ignored;
@@ -22,6 +23,7 @@ mod waiver;
 
 pub use applicant::Applicant;
 pub use behaviour::Behaviour;
+pub use chance::Chance;
 pub use fit::{Distance, Fit};
 pub use hindrance::Hindrance;
 pub use ignored::Ignored;

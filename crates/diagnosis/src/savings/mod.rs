@@ -11,12 +11,13 @@ mod shift;
 mod tests;
 pub(crate) mod words;
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 pub use answer::*;
 use karpenter_consolidation::{Candidate, Consolidator, Decision, Forecast, Launched, Step};
 use karpenter_health_api::Confidence;
 use karpenter_health_cluster::{Known, Snapshot};
+use karpenter_scheduling::Chance;
 use ledger::Ledger;
 pub use levers::Kind;
 pub use shift::{Shift, shifts};
@@ -26,17 +27,32 @@ use crate::{
     why::{Requested, shown},
 };
 
+/// Chance moves a small cluster's figure by a tenth, and evens out in a large one. So the fewer nodes, the more draws.
+const NODES_IN_ALL_DRAWS: usize = 900;
+const MOST_DRAWS: usize = 15;
+
 /// With `pools`, only their nodes go. Pods may still move to any other.
 pub fn savings(snapshot: &Snapshot, pools: &[String]) -> Savings {
-    let launched = Launched::new();
+    let nodes = snapshot.kubernetes.fleet.peek().map_or(0, |fleet| fleet.claims.len());
+    let count = (NODES_IN_ALL_DRAWS / nodes.max(1)).clamp(1, MOST_DRAWS);
+    let launches = Vec::from_iter(std::iter::repeat_with(Launched::new).take(count));
     let cx = Context::new(snapshot, None);
-    judge(&cx, &launched, |name| pools.is_empty() || pools.iter().any(|pool| pool == name)).unwrap_or_else(|unknown| {
-        Savings {
-            unknown: vec![not_known(unknown.sentence())],
-            under_way: Freed { nodes: Vec::new(), saving: None },
-            ..Savings::default()
-        }
+    let is_asked = |name: &str| pools.is_empty() || pools.iter().any(|pool| pool == name);
+    let draws = launches.iter().enumerate().map(|(draw, launched)| judge(&cx, launched, Chance(draw), is_asked));
+    draws.collect::<Known<_>>().map(median).unwrap_or_else(|unknown| Savings {
+        unknown: vec![not_known(unknown.sentence())],
+        under_way: Freed { nodes: Vec::new(), saving: None },
+        ..Savings::default()
     })
+}
+
+/// The first draw that frees the median amount. It is one whole story, so its parts add up.
+fn median(mut draws: Vec<Savings>) -> Savings {
+    let amounts = |it: &Savings| [it.saving, it.under_way.saving].map(|amount| amount.unwrap_or(0.0));
+    let order = |a: &Savings, b: &Savings| amounts(a).partial_cmp(&amounts(b)).unwrap_or(Ordering::Equal);
+    draws.sort_by(order);
+    let first = draws.partition_point(|it| order(it, &draws[(draws.len() - 1) / 2]).is_lt());
+    draws.swap_remove(first)
 }
 
 fn not_known(message: impl ToString) -> NotKnown {
@@ -47,11 +63,16 @@ fn total(amounts: impl Iterator<Item = Option<f64>>) -> Option<f64> {
     amounts.sum::<Option<f64>>().map(words::rounded)
 }
 
-fn judge<'a>(cx: &Context<'a>, launched: &'a Launched, is_asked: impl Fn(&str) -> bool) -> Known<Savings> {
+fn judge<'a>(
+    cx: &Context<'a>,
+    launched: &'a Launched,
+    chance: Chance,
+    is_asked: impl Fn(&str) -> bool,
+) -> Known<Savings> {
     let model = cx.consolidator()?;
     let nodes = Vec::from_iter(model.candidates().into_iter().filter(|it| is_asked(&it.pool.spec.name)));
     let (pools, idle_reservations) = (costs(&model, &nodes), reservations::idle(cx, &model, &is_asked));
-    let (mut forecast, mut ledger, mut held) = (Forecast::new(model, launched), Ledger::default(), Vec::new());
+    let (mut forecast, mut ledger, mut held) = (Forecast::new(model, launched, chance), Ledger::default(), Vec::new());
     let mut doubts = BTreeMap::<String, Vec<String>>::new();
     for node in nodes {
         let Some(holds) = holds::of_node(cx, &node)? else { continue };

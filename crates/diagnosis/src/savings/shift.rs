@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use karpenter_consolidation::{Forecast, Launched};
 use karpenter_health_cluster::{Known, Snapshot, dollars};
+use karpenter_scheduling::Chance;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -78,7 +79,8 @@ fn describe(Shift { pool, starts, nodes, cost, saving, .. }: &Shift, going: usiz
 fn outlook(snapshot: &Snapshot) -> Known<BTreeMap<String, Outlook>> {
     let launched = Launched::new();
     let cx = Context::new(snapshot, None);
-    let (mut forecast, mut pools) = (Forecast::new(cx.consolidator()?, &launched), BTreeMap::<String, Outlook>::new());
+    let mut forecast = Forecast::new(cx.consolidator()?, &launched, Chance::default());
+    let mut pools = BTreeMap::<String, Outlook>::new();
     for node in forecast.model.candidates() {
         let pool = pools.entry(node.pool.spec.name.clone()).or_default();
         pool.prices.insert(node.node.name.clone(), forecast.model.offering(&node).map(|it| it.list_price));

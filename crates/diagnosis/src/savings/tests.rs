@@ -158,3 +158,32 @@ fn a_node_that_comes_for_what_kube_scheduler_leaves_over_is_taken_off_the_saving
     };
     assert_eq!(["small", "early"].map(saving), [Some(0.4), Some(0.2)]);
 }
+
+#[test]
+fn a_snapshot_whose_nodes_were_renamed_frees_the_same() {
+    let mut world = priced(1);
+    ["first", "second", "third"].into_iter().for_each(|name| _ = world.add_node(name, 2));
+    world.add_workload("web", 300, &["first", "second", "third"]);
+    let renamed = Snapshot::from_json(world.to_json().replace("\"first\"", "\"unnamed\"").as_bytes()).unwrap();
+    assert_eq!([&world, &renamed].map(|it| savings(it, &[]).under_way.saving), [Some(0.2); 2]);
+}
+
+#[test]
+fn the_figure_is_that_of_the_median_draw() {
+    let mut world = priced(1);
+    let (mut random, names) = (fastrand::Rng::with_seed(2), Vec::from_iter((0..20).map(|it| format!("node-{it:02}"))));
+    for name in &names {
+        world.add_node(name, 4);
+        for number in 0..3 {
+            world.add_workload(&format!("{name}-{number}"), 100 * random.i64(3..=13), &[name]);
+        }
+    }
+    let launches = Vec::from_iter(std::iter::repeat_with(Launched::new).take(MOST_DRAWS));
+    let cx = Context::new(&world, None);
+    let freed = |(draw, launched)| judge(&cx, launched, Chance(draw), |_| true).unwrap().under_way.saving.unwrap();
+    let mut draws = Vec::from_iter(launches.iter().enumerate().map(freed));
+    let first = draws[0];
+    draws.sort_by(f64::total_cmp);
+    assert_ne!(first, draws[MOST_DRAWS / 2], "chance must matter in this cluster: {draws:?}");
+    assert_eq!(savings(&world, &[]).under_way.saving, Some(draws[MOST_DRAWS / 2]));
+}

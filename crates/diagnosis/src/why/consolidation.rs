@@ -177,7 +177,7 @@ pub(super) fn of<'a>(
     answer
 }
 
-/// The node itself, and every other that nothing but a budget holds. A nomination ends in seconds, long before its Event.
+/// The node itself, and every other that only a budget or a nomination holds. Those delay a move, and do not change it.
 fn companions<'a>(cx: &Context<'a>, model: &Consolidator<'a>, own: Candidate<'a>) -> Vec<Candidate<'a>> {
     let is_free = |it: &Candidate| {
         let assessed = it.claim.and_then(|claim| cx.assess(ManagedNode { claim, node: Some(it.node) }).ok());

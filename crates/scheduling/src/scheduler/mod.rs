@@ -13,7 +13,7 @@ use karpenter_health_cluster::{
 use rooms::Rooms;
 use simulation::Simulation;
 
-use crate::{Hindrance, Judge, Pool, Surroundings, Waiver};
+use crate::{Chance, Hindrance, Judge, Pool, Surroundings, Waiver};
 
 /// It is built once for a cluster, and asked about any number of batches.
 pub struct Scheduler<'a> {
@@ -45,6 +45,8 @@ pub struct Trial<'t, 'a> {
     /// The pods are evicted in earnest, so kube-scheduler has the first word: it takes them as they come, puts each on
     /// the emptiest node, and asks for no new one to meet a preference.
     pub is_in_earnest: bool,
+    /// In earnest, it decides which pod comes first, and which of several equally empty nodes gets it.
+    pub chance: Chance,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -60,6 +60,7 @@ impl<'s, 'a> Simulation<'s, 'a> {
         queue.sort_by_cached_key(|it| {
             (
                 (!self.trial.is_in_earnest).then(|| Reverse([CPU, MEMORY].map(|resource| it.requests.get(resource)))),
+                self.trial.chance.lot(&it.member.pod.name),
                 it.member.pod.created,
                 &it.member.pod.name,
             )
@@ -179,7 +180,9 @@ impl<'s, 'a> Simulation<'s, 'a> {
         let appeal = |place: usize| (rooms.all[place].appeal(self.vacancies.left_after(place, asked)), place);
         let mut sample = Vec::from_iter(places.by_ref().take(SCORED).map(appeal));
         let last = sample.last()?.1;
-        let best = |sample: &[(f64, usize)]| (0..sample.len()).max_by(|a, b| sample[*a].0.total_cmp(&sample[*b].0));
+        let lot = |place: usize| self.trial.chance.lot(&rooms.all[place].node.name);
+        let order = |a: (f64, usize), b: (f64, usize)| a.0.total_cmp(&b.0).then_with(|| lot(b.1).cmp(&lot(a.1)));
+        let best = |sample: &[(f64, usize)]| (0..sample.len()).max_by(|a, b| order(sample[*a], sample[*b]));
         let best_first = std::iter::from_fn(|| Some(sample.swap_remove(best(&sample)?).1));
         let (place, tally) = best_first.chain(places).find_map(|place| self.admission(place, pod, attempt))?;
         self.cursor = last;

@@ -21,9 +21,9 @@ impl World {
     pub fn tries(&self, name: &str, trial: Trial, show: fn(Plan) -> String) -> String {
         let daemons = Pods::default();
         let scheduler = self.scheduler(&daemons);
-        let Trial { is_closed, waivers, ends_at, explains, is_in_earnest, .. } = trial;
+        let Trial { is_closed, waivers, ends_at, explains, is_in_earnest, chance, .. } = trial;
         let (leaving, batch, waivers) = (&[self.named(name)], scheduler.pods_on(name), &waivers.to_vec());
-        show(scheduler.simulate(Trial { leaving, batch, is_closed, waivers, ends_at, explains, is_in_earnest }))
+        show(scheduler.simulate(Trial { leaving, batch, is_closed, waivers, ends_at, explains, is_in_earnest, chance }))
     }
 
     fn hindrance(&self, name: &str) -> String {
