@@ -5,7 +5,7 @@ use karpenter_health_cluster::{
     NodePool, Nomination, PodRefusal, Subject, condition,
     time::{EVIDENCE_WINDOW, minutes, within},
 };
-use karpenter_health_symptoms::{Sign, Symptom, classify};
+use karpenter_health_symptoms::{SETTLING, Sign, Symptom, classify};
 use karpenter_scheduling::Fit;
 
 use super::Context;
@@ -41,7 +41,7 @@ impl<'a> Context<'a> {
         let refusal = self.k8s.refusals.peek(pod).filter(|refusal| within(refusal.time, since, CLOCK_SKEW))?;
         let willing = fits.iter().filter(|(pool, fit)| self.can_launch(pool) && !matches!(fit, Fit::Refused(_)));
         let pools = Vec::from_iter(willing.clone().map(|(pool, _)| *pool));
-        if pools.iter().map(|pool| self.last_change_of(pool)).max()? > refusal.time {
+        if refusal.time.duration_since(pools.iter().map(|pool| self.last_change_of(pool)).max()?) < SETTLING {
             return None;
         }
         let said = classify(&format!("Failed to schedule pod, {}", refusal.words));
@@ -50,7 +50,9 @@ impl<'a> Context<'a> {
         // Limits and offerings change without any edit, so a word about them holds only while it is repeated.
         let is_about_offerings = refusal.words.contains("offering");
         let passes = is_about_offerings || said.iter().any(|it| it.sign.is_stall());
-        if passes && !within(refusal.time, self.now, EVIDENCE_WINDOW) {
+        // A restart also makes Karpenter forget the offerings that EC2 has refused.
+        let restarted = self.principal_pod().ok().and_then(|pod| pod.running_since);
+        if passes && (!within(refusal.time, self.now, EVIDENCE_WINDOW) || restarted > Some(refusal.time)) {
             return None;
         }
         let is_full = |pool: &&NodePool| {

@@ -158,6 +158,27 @@ pub mod tests {
     }
 
     #[test]
+    fn one_from_the_second_of_a_change_does_not_count() {
+        let checked = refused(TOO_LARGE, |world| {
+            world.pool().edited = Some(ago(15));
+            world.kubernetes.refusals.edit("apps/web").time = ago(15) + jiff::SignedDuration::from_millis(47);
+        });
+        checked.lacks(&too_large::RULE);
+    }
+
+    #[test]
+    fn one_about_offerings_ends_with_a_restart() {
+        let started = |minutes| {
+            refused("nodepool requirements filtered out all available instance types", |world| {
+                world.kubernetes.refusals.edit("apps/web").time = ago(3);
+                world.pod().running_since = Some(ago(minutes));
+            })
+        };
+        started(4).warns(&RULE);
+        started(2).lacks(&RULE);
+    }
+
+    #[test]
     fn one_that_follows_from_the_pool_keeps_the_pools_cause() {
         let sold_out = "no instance type met the scheduling requirements or had a required offering";
         assert_eq!(refused(sold_out, capacity::tests::fault).suspects(&capacity::RULE).0.findings.len(), 1);
