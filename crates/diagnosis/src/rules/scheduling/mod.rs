@@ -61,9 +61,22 @@ fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) 
         let why = format!("{headline} The nearest is NodePool {}: {}.", pool.name, join(objections));
         let cause = of_workload(waiting.first, &why).seen_all(Kubernetes, by_objection(&fits));
         let cause = cx.k8s.refusals.peek(&waiting.first.pod.name).into_iter().fold(cause, refused::quoting);
-        let cause = objections.iter().fold(cause, |cause, objection| cause.fix(objection.remedy(&pool.name)));
+        let cause = objections.iter().fold(cause, |cause, objection| cause.fix(remedy(cx, pool, objection)));
         Ok(Some(cause.fix("This shows every pool's objections:").run(why_pod(&waiting.first.pod.name))))
     })
+}
+
+/// More replicas are no help to a static pool that has yet to get those that it asks for.
+fn remedy(cx: &Context, pool: &NodePool, objection: &Objection) -> String {
+    let nodes = cx.k8s.fleet.peek().map(|fleet| fleet.headcounts.get(&pool.name).map_or(0, |it| u64::from(it.nodes)));
+    match (objection, nodes.zip(pool.replicas)) {
+        (Objection::Static, Some((nodes, replicas))) if nodes < replicas => format!(
+            "NodePool {} has {nodes} of its {replicas} replicas, and a node that is still to come may take the pod. \
+             If none comes, look at its NodeClaims.",
+            pool.name
+        ),
+        _ => objection.remedy(&pool.name),
+    }
 }
 
 /// Pools that have the same against a pod share one line.

@@ -40,6 +40,21 @@ pub mod tests {
     }
 
     #[test]
+    fn a_static_pool_is_told_to_grow_only_once_it_has_its_replicas() {
+        let with = |nodes| {
+            check(|world| {
+                world.leave_any_pod_pending();
+                world.pool().replicas = Some(2);
+                world.controller().settings.feature_gates = Some("StaticCapacity=true".into());
+                let headcount = Headcount { nodes, ..Headcount::default() };
+                world.kubernetes.fleet.edit().headcounts.insert("default".into(), headcount);
+            })
+        };
+        with(1).warns(&RULE).mentions(&["has 1 of its 2 replicas"]);
+        with(2).warns(&RULE).mentions(&["Raise spec.replicas"]);
+    }
+
+    #[test]
     fn five_hundred_replicas_are_one_warning_that_leaves_ready_alone() {
         let checked = check(fault);
         checked.warns(&RULE).mentions(&["Deployment/apps/web", "taem", "NodePool default"]);

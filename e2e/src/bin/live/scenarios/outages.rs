@@ -42,6 +42,8 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         .shows(Shows::Logs("nodepools found"))
         .error("StaticCapacityDisabled", &["StaticCapacity"])
         .repaired_by(set("FEATURE_GATES", "StaticCapacity=true"))
+        // Until the pool's node has come, nothing is launched for the pod.
+        .in_passing("PodMatchesNoNodePool")
         .into(),
         Scenario::new("outage-one-fault-does-not-swallow-another", healthy.clone().with(break_two_pools), two_faults),
         fault(
