@@ -1,4 +1,4 @@
-use karpenter_health_cluster::{NodePool, Requirement, is_failing};
+use karpenter_health_cluster::{NodePool, Requirement, condition};
 use karpenter_scheduling::{Objection, Shortfall};
 
 use crate::rules::prelude::*;
@@ -23,7 +23,9 @@ pub const RULE: Rule = Rule {
 
 fn prove(cx: &Context, proof: &mut Proof) -> Known<()> {
     // A pool that Karpenter refuses, or whose class is not ready, has that finding instead.
-    for pool in cx.pools()?.into_iter().filter(|pool| !is_failing(&pool.conditions, "ValidationSucceeded")) {
+    let is_refused =
+        |pool: &NodePool| condition(&pool.conditions, "ValidationSucceeded").is_some_and(|it| it.status == "False");
+    for pool in cx.pools()?.into_iter().filter(|pool| !is_refused(pool)) {
         let (why, source, detail) = match contradiction(pool) {
             Some((key, values)) => (
                 format!("no value of {key} meets all its requirements"),
@@ -187,5 +189,17 @@ pub mod tests {
         .proves(&RULE)
         .mentions(&["minValues"]);
         waiting(|world| world.class().node.kube_reserved = labels([("cpu", "1500m")])).lacks(&RULE);
+    }
+
+    #[test]
+    fn a_pool_that_karpenter_has_yet_to_validate_is_judged() {
+        check(|world| {
+            fault(world);
+            world.pool_fails("ValidationSucceeded", "AwaitingReconciliation", "");
+            for condition in &mut world.pool().conditions {
+                (condition.status, condition.last_transition_time) = ("Unknown".into(), ago(0));
+            }
+        })
+        .proves(&RULE);
     }
 }
