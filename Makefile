@@ -21,7 +21,7 @@ unexport AWS_PROFILE AWS_SESSION_TOKEN
 # Cargo is called with --workspace, or -p karpenter-health, wherever the AWS SDK is involved:
 # another selection unifies other features, and builds the SDK a second time.
 
-.PHONY: help build demo test lint lint-fuzz unit e2e real-tools conformance audit advisories bench soak generate snapshots picture tools rig-tools
+.PHONY: help build demo test lint lint-fuzz unit e2e real-tools conformance audit advisories upgrade-from bench soak generate snapshots picture tools rig-tools
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
@@ -76,6 +76,19 @@ endif
 	conformance/iam-simulate/run
 	UPSTREAM_DATA="$(abspath $(UPSTREAM_DATA))" cargo run --locked -p karpenter-health-diagnosis --example conformance
 	UPSTREAM_DATA="$(abspath $(UPSTREAM_DATA))" cargo run --locked -p karpenter-health-change --example admission
+
+FROM ?= d5b7216
+EARLIER := $(TARGET_DIR)/earlier/$(FROM)
+
+$(EARLIER)/target/debug/karpenter-health:
+	mkdir -p "$(EARLIER)"
+	git archive "$(FROM)" | tar -x -C "$(EARLIER)"
+	cd "$(EARLIER)" && cargo build --locked --target-dir target -p karpenter-health
+
+upgrade-from: rig-tools .tools/bin/helm .tools/bin/aws build $(EARLIER)/target/debug/karpenter-health ## Upgrade a running install of the commit FROM, by the changelog
+	cargo build --locked -p e2e --bin upgrade-from
+	unshare --map-root-user --net sh -c 'ip link set lo up && "$$@"' sh \
+	  "$(TARGET_DIR)/debug/upgrade-from" "$(EARLIER)" "$(EARLIER)/target/debug/karpenter-health"
 
 bench: rig-tools .tools/bin/aws ## Measure a release build against docs/performance.md; ONLY=word picks a row
 	cargo build --locked --profile small -p karpenter-health
