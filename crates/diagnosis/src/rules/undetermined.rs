@@ -239,7 +239,7 @@ pub mod tests {
     }
 
     #[test]
-    fn so_does_an_old_pod_whose_container_has_come_up_at_last() {
+    fn a_restarted_container_in_an_old_pod_gets_a_minute_to_make_a_pool_ready() {
         let since = |minutes| {
             check(|world| {
                 world.pod().running_since = Some(ago(minutes));
