@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use karpenter_health_api::{EndingCause, Finding, KarpenterHealthStatus, Source};
+use karpenter_health_api::{Confidence, EndingCause, Finding, KarpenterHealthStatus, Severity, Source};
 use karpenter_health_diagnosis::Waiting;
 use prometheus_client::{
     encoding::text::encode,
@@ -22,8 +22,7 @@ pub struct Metrics {
 
 pub struct Checked {
     pub status: KarpenterHealthStatus,
-    /// All of them, also those for which the status has no room, as [`without_prose`] leaves them.
-    pub findings: Vec<Finding>,
+    pub findings: Counted,
     /// By namespace and reason.
     pub waiting_pods: BTreeMap<(String, &'static str), u64>,
     pub is_suspended: bool,
@@ -38,10 +37,34 @@ const MAX_SUBJECTS: usize = 20;
 const MAX_NAMESPACES: usize = 100;
 const MAX_ENDING_SERIES: usize = 1000;
 
-/// Thousands of findings may be kept until the next check, and no metric has their words.
-pub fn without_prose(mut finding: Finding) -> Finding {
-    (finding.message, finding.evidence, finding.explains, finding.fix, finding.steps) = Default::default();
-    finding
+/// What the metrics need of the findings about the running release, of which there may be thousands.
+#[derive(Default)]
+pub struct Counted {
+    firsts: Vec<Finding>,
+    /// By reason, severity, confidence and whether they are ignored.
+    by_kind: BTreeMap<(String, Severity, Confidence, bool), i64>,
+    /// The pods or nodes that they are about, by reason.
+    affected: BTreeMap<String, i64>,
+}
+
+impl Counted {
+    pub fn of(findings: Vec<Finding>) -> Self {
+        let mut counted = Self::default();
+        for finding in findings.into_iter().filter(|finding| finding.target_version.is_none()) {
+            let kind = (finding.reason.clone(), finding.severity, finding.confidence, finding.ignored);
+            *counted.by_kind.entry(kind).or_default() += 1;
+            if finding.ignored {
+                continue;
+            }
+            if let Some(count) = finding.count {
+                *counted.affected.entry(finding.reason.clone()).or_default() += i64::from(count);
+            }
+            if counted.firsts.len() < MAX_SUBJECTS {
+                counted.firsts.push(finding);
+            }
+        }
+        counted
+    }
 }
 
 pub fn by_namespace(waiting: &[Waiting]) -> BTreeMap<(String, &'static str), u64> {
@@ -122,11 +145,7 @@ impl Metrics {
             if let Some(version) = status.karpenter.as_ref().and_then(|karpenter| karpenter.version.as_ref()) {
                 karpenter.get_or_create(&labels([("name", name), ("version", version)])).set(1);
             }
-            for finding in findings
-                .iter()
-                .filter(|finding| finding.target_version.is_none() && !finding.ignored)
-                .take(MAX_SUBJECTS)
-            {
+            for finding in &findings.firsts {
                 let (severity, pools) = (format!("{:?}", finding.severity), finding.pools.join(","));
                 let labels = labels([
                     ("name", name),
@@ -137,23 +156,18 @@ impl Metrics {
                 ]);
                 subjects.get_or_create(&labels).set(1);
             }
-            for finding in findings.iter().filter(|finding| finding.target_version.is_none()) {
-                if let Some(count) = finding.count.filter(|_| !finding.ignored) {
-                    affected.get_or_create(&labels([("name", name), ("reason", &finding.reason)])).inc_by(count.into());
-                }
-                let [severity, confidence, ignored] = [
-                    format!("{:?}", finding.severity),
-                    format!("{:?}", finding.confidence),
-                    finding.ignored.to_string(),
-                ];
+            for (reason, count) in &findings.affected {
+                affected.get_or_create(&labels([("name", name), ("reason", reason)])).inc_by(*count);
+            }
+            for ((reason, severity, confidence, ignored), count) in &findings.by_kind {
                 let labels = labels([
                     ("name", name),
-                    ("reason", &finding.reason),
-                    ("severity", &severity),
-                    ("confidence", &confidence),
-                    ("ignored", &ignored),
+                    ("reason", reason),
+                    ("severity", &format!("{severity:?}")),
+                    ("confidence", &format!("{confidence:?}")),
+                    ("ignored", &ignored.to_string()),
                 ]);
-                counts.get_or_create(&labels).inc();
+                counts.get_or_create(&labels).inc_by(*count);
             }
             for ((namespace, reason), count) in waiting_pods {
                 waiting

@@ -288,6 +288,8 @@ impl Reconciler {
         let read = match latest.clone().filter(will_do) {
             Some(read) => read,
             None => {
+                // The new snapshot takes the memory of the old one.
+                *latest = None;
                 let (began, changes) = (Instant::now(), self.changes.load(Ordering::Relaxed));
                 let snapshot = self.collector.snapshot(spec, due.max_age).await;
                 let snapshot = Arc::new(
@@ -327,7 +329,7 @@ impl Reconciler {
             Schedule::after(memory.schedule.as_ref(), due, triggers, object.spec.interval(), sooner, has_failed_reads);
         let waiting_pods = metrics::by_namespace(&waiting);
         self.notices.set(object.name_any(), waiting);
-        let findings = findings.into_iter().map(metrics::without_prose).collect();
+        let findings = metrics::Counted::of(findings);
         let checked = Checked { status, findings, waiting_pods, is_suspended: object.spec.suspend, sources_up };
         self.metrics.by_object().insert(object.name_any(), checked);
         memory.schedule.insert(schedule).wait()
