@@ -140,7 +140,7 @@ fn by_its_pools<'a>(
     if let Fit::Refused(objections) = fit {
         let takes_no_pod = cx.objection_to_every_pod(nearest).is_some() && fit.distance().0 == 0;
         let by_its_fault = takes_no_pod.then(|| gives_no_node(nearest)).flatten();
-        return by_its_fault.unwrap_or_else(|| refused(subject, &nearest.name, objections));
+        return by_its_fault.unwrap_or_else(|| refused(cx, subject, nearest, objections));
     }
     let (pod, since) = (member.pod, member.pod.waiting_since());
     if let Some(overruling) = since.and_then(|since| cx.overruling(&pod.name, since, fits)) {
@@ -245,9 +245,9 @@ fn refused_by_karpenter(cx: &Context, subject: &Subject, overruling: &Overruling
     }
 }
 
-fn refused(subject: &Subject, pool: &str, objections: &[Objection]) -> Answer {
-    let message = format!("No NodePool can take it. The nearest is {pool}: {}.", objections[0]);
-    let steps = objections.iter().map(|objection| Step::say(shown(objection.remedy(pool)))).collect();
+fn refused(cx: &Context, subject: &Subject, pool: &NodePool, objections: &[Objection]) -> Answer {
+    let message = format!("No NodePool can take it. The nearest is {}: {}.", pool.name, objections[0]);
+    let steps = objections.iter().map(|objection| Step::say(shown(scheduling::remedy(cx, pool, objection)))).collect();
     Answer {
         reason: Some(scheduling::rule_of(&objections[0]).reason),
         ..Answer::new(subject, Verdict::Unschedulable, message).fixed_in(steps)

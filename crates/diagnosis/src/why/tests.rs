@@ -133,3 +133,18 @@ fn the_heaviest_pool_comes_first_and_then_the_last_by_name() {
         ["b-heavy", "zeta", "default"]
     );
 }
+
+#[test]
+fn a_static_pool_is_told_to_grow_only_once_it_has_its_replicas() {
+    let [lacking, full] = [1, 2].map(|nodes| {
+        let answer = of_pod(|world| {
+            world.pool().replicas = Some(2);
+            world.controller().settings.feature_gates = Some("StaticCapacity=true".into());
+            let headcount = Headcount { nodes, ..Headcount::default() };
+            world.kubernetes.fleet.edit().headcounts.insert("default".into(), headcount);
+        });
+        format!("{:?}", answer.fix)
+    });
+    assert!(lacking.contains("has 1 of its 2 replicas"), "{lacking}");
+    assert!(full.contains("Raise spec.replicas"), "{full}");
+}

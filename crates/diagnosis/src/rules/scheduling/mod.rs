@@ -67,7 +67,7 @@ fn prove_refusals(cx: &Context, proof: &mut Proof, rule: &Rule, headline: &str) 
 }
 
 /// More replicas are no help to a static pool that has yet to get those that it asks for.
-fn remedy(cx: &Context, pool: &NodePool, objection: &Objection) -> String {
+pub fn remedy(cx: &Context, pool: &NodePool, objection: &Objection) -> String {
     let nodes = cx.k8s.fleet.peek().map(|fleet| fleet.headcounts.get(&pool.name).map_or(0, |it| u64::from(it.nodes)));
     match (objection, nodes.zip(pool.replicas)) {
         (Objection::Static, Some((nodes, replicas))) if nodes < replicas => format!(
