@@ -72,7 +72,7 @@ impl<'a> Forecast<'a> {
     fn in_order(&mut self) -> Vec<Candidate<'a>> {
         let ranked = |it: &Candidate<'a>| (*self.ranks.entry(it.node).or_insert_with(|| self.model.rank(it)), *it);
         let mut nodes = Vec::from_iter(self.in_play.values().map(ranked));
-        nodes.sort_by_key(|(_, it)| self.chance.lot(&it.node.name));
+        nodes.sort_by_cached_key(|(_, it)| self.chance.lot(&it.node.name));
         lowest_first(nodes)
     }
 
