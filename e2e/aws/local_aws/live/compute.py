@@ -91,7 +91,7 @@ class Compute:
         return None
 
     def create_fleet(self, call: Call, refusal: str | None) -> Response:
-        """Launches the cheapest override. A fleet that fails is still answered with HTTP 200."""
+        """Launches the cheapest override, or the first by priority. A fleet that fails is still answered with HTTP 200."""
         given = call.input
         offers = [
             {"LaunchTemplateSpecification": config["LaunchTemplateSpecification"], "Overrides": override}
@@ -104,7 +104,9 @@ class Compute:
             override = each["Overrides"]
             return catalogue.price(override["InstanceType"], override["AvailabilityZone"] if is_spot(given) else None)
 
-        offer = min(offers, key=price)
+        options = given.get("SpotOptions" if is_spot(given) else "OnDemandOptions", {})
+        is_prioritized = options.get("AllocationStrategy", "").endswith("prioritized")
+        offer = min(offers, key=lambda each: float(each["Overrides"]["Priority"]) if is_prioritized else price(each))
         if not (template := self.template(offer["LaunchTemplateSpecification"])):
             return self._no_such_template(call)
         fleet: Json = {"FleetId": f"fleet-{next(self._numbers):08x}", "Errors": [], "Instances": []}
