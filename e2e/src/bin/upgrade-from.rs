@@ -88,9 +88,7 @@ fn install(rig: &Rig, checkout: &Path) -> Result<()> {
 
 /// With no rights but those of the installed ServiceAccount.
 fn start(rig: &Rig, binary: &Path) -> Result<Operator> {
-    let mut command = rig.command(binary);
-    command.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
-    Operator::start(command, rig.folder())
+    Operator::start(rig.as_installed(rig.command(binary))?, rig.folder())
 }
 
 fn commands_of_the_changelog() -> Result<String> {

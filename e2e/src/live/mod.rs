@@ -31,7 +31,6 @@ pub use self::flux::Flux;
 use self::kubelets::{Kubelets, Surroundings};
 pub(crate) use self::namespace::AWS_HOSTS;
 pub use self::namespace::{isolated, run_isolated};
-use self::stage::OPERATOR;
 pub use self::stage::Stage;
 pub use self::verdicts::Verdict;
 use self::verdicts::Verdicts;
@@ -133,9 +132,7 @@ impl<'a> Live<'a> {
 
     /// The binary, with no rights but those that its chart grants.
     pub fn product(&self) -> Result<Command> {
-        let mut binary = self.rig.product()?;
-        binary.env("KUBECONFIG", self.rig.cluster.service_account_kubeconfig(OPERATOR, OPERATOR)?);
-        Ok(binary)
+        self.rig.as_installed(self.rig.product()?)
     }
 
     /// Changes the account, then applies the objects that differ and deletes those that `world` lacks.

@@ -12,7 +12,7 @@ use crate::world::World;
 use crate::{Rig, tools};
 
 /// The Helm release of the operator, and its namespace.
-pub(super) const OPERATOR: &str = "karpenter-health";
+const OPERATOR: &str = "karpenter-health";
 
 pub struct Stage {
     pub(super) rig: Rig,

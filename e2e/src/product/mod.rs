@@ -35,6 +35,12 @@ impl Rig {
         Ok(command)
     }
 
+    /// The command, with no rights but those of the installed chart's ServiceAccount.
+    pub fn as_installed(&self, mut command: Command) -> Result<Command> {
+        command.env("KUBECONFIG", self.cluster.service_account_kubeconfig("karpenter-health", "karpenter-health")?);
+        Ok(command)
+    }
+
     /// Runs the binary to its end.
     pub fn run(&self, arguments: &[&str]) -> Result<Output> {
         process::run(self.product()?.args(arguments))

@@ -23,11 +23,8 @@ fn release(rig: &Rig, flags: &[&str]) -> Result<String> {
     rig.helm(&[&upgrade, flags].concat())
 }
 
-/// An operator with no rights but those of the installed ServiceAccount.
 fn installed_operator(rig: &Rig) -> Result<Operator> {
-    let mut binary = rig.product()?;
-    binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
-    Operator::start(binary, rig.folder())
+    Operator::start(rig.as_installed(rig.product()?)?, rig.folder())
 }
 
 /// Offers the API server's admission a pod of the Deployment.
@@ -95,8 +92,7 @@ fn the_service_account_suffices_for_the_reads_that_only_a_fault_needs() -> Resul
     ] {
         let rig = Rig::shared(&world)?;
         release(&rig, &[&format!("--set=karpenterNamespaces={{{}}}", world.controller.namespace)])?;
-        let mut binary = rig.product()?;
-        binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
+        let mut binary = rig.as_installed(rig.product()?)?;
         let report = process::run(binary.arg("diagnose"))?;
         assert!(rig.cluster.requests()?.iter().any(|request| request.uri.contains(read)), "no {read}: {report:?}");
         assert_eq!(forbidden_requests(&rig)?, [""; 0]);
@@ -111,8 +107,7 @@ fn the_rights_for_a_waiting_pod_suffice_and_an_install_without_them_is_unknown()
     let (spec, objects) = volume_in(&rig, "us-west-2a");
     rig.cluster.plant(objects.into_iter().chain([waiting_pod(&rig, spec)]))?;
     let diagnose = || {
-        let mut binary = rig.product()?;
-        binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
+        let mut binary = rig.as_installed(rig.product()?)?;
         Status::parse(&process::run(binary.args(["diagnose", "--output=json"]))?.stdout)
     };
     assert_eq!(diagnose()?.errors(), ["ProvisioningStalled"]);
@@ -144,8 +139,7 @@ fn the_rights_for_a_node_that_does_not_leave_suffice() -> Result<()> {
     rig.cluster
         .patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}}))?;
     rig.cluster.delete(&format!("/api/v1/nodes/{node}"))?;
-    let mut binary = rig.product()?;
-    binary.env("KUBECONFIG", rig.cluster.service_account_kubeconfig(NAME, NAME)?);
+    let mut binary = rig.as_installed(rig.product()?)?;
     let answer = process::run(binary.args(["why", "node", &node]))?.success()?;
     assert!(answer.starts_with("Leaving") && answer.contains("default/guard"), "{answer}");
     assert_eq!(forbidden_requests(&rig)?, [""; 0]);
