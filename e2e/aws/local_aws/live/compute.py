@@ -91,7 +91,7 @@ class Compute:
         return None
 
     def create_fleet(self, call: Call, refusal: str | None) -> Response:
-        """Launches the cheapest override, or the first by priority. A fleet that fails is still answered with HTTP 200."""
+        """Launches the cheapest override, or the first by priority. A fleet that fails still gets HTTP 200."""
         given = call.input
         offers = [
             {"LaunchTemplateSpecification": config["LaunchTemplateSpecification"], "Overrides": override}
