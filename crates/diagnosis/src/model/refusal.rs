@@ -41,7 +41,8 @@ impl<'a> Context<'a> {
         let refusal = self.k8s.refusals.peek(pod).filter(|refusal| within(refusal.time, since, CLOCK_SKEW))?;
         let willing = fits.iter().filter(|(pool, fit)| self.can_launch(pool) && !matches!(fit, Fit::Refused(_)));
         let pools = Vec::from_iter(willing.clone().map(|(pool, _)| *pool));
-        if refusal.time.duration_since(pools.iter().map(|pool| self.last_change_of(pool)).max()?) < SETTLING {
+        let is_older_than = |change: Timestamp| refusal.time.duration_since(change) < SETTLING;
+        if is_older_than(pools.iter().map(|pool| self.last_change_of(pool)).max()?) {
             return None;
         }
         let said = classify(&format!("Failed to schedule pod, {}", refusal.words));
@@ -52,7 +53,7 @@ impl<'a> Context<'a> {
         let passes = is_about_offerings || said.iter().any(|it| it.sign.is_stall());
         // A restart also makes Karpenter forget the offerings that EC2 has refused.
         let restarted = self.principal_pod().ok().and_then(|pod| pod.running_since);
-        if passes && (!within(refusal.time, self.now, EVIDENCE_WINDOW) || restarted > Some(refusal.time)) {
+        if passes && (!within(refusal.time, self.now, EVIDENCE_WINDOW) || restarted.is_some_and(is_older_than)) {
             return None;
         }
         let is_full = |pool: &&NodePool| {

@@ -175,6 +175,7 @@ pub mod tests {
             })
         };
         started(4).warns(&RULE);
+        started(3).lacks(&RULE);
         started(2).lacks(&RULE);
     }
 
