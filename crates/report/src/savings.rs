@@ -2,7 +2,7 @@
 
 use karpenter_health_cluster::{dollars, text::list};
 use karpenter_health_diagnosis::{
-    savings::{Holder, IdleReservation, NotKnown, Savings},
+    savings::{Holder, IdleReservation, NotKnown, SavingRange, Savings},
     why::Requested,
 };
 use karpenter_health_fixes::{Line, Reader};
@@ -112,6 +112,10 @@ fn headline(savings: &Savings) -> (String, String) {
             format!(" Karpenter will take {} with nothing changed{saving}.", counted(count, "node"))
         }
     };
+    let by_chance = |SavingRange { least, most }: &SavingRange| {
+        format!(" Chance has a part in it: other orders of the moves freed {} to {}.", dollars(*least), dollars(*most))
+    };
+    let range = savings.range.as_ref().map(by_chance).unwrap_or_default();
     let (label, first) = match savings.saving {
         _ if !savings.judged => ("Unknown", "the nodes and their pods could not all be read.".into()),
         None => ("Unknown", "without prices, only the nodes that could be deleted are known.".into()),
@@ -130,7 +134,7 @@ fn headline(savings: &Savings) -> (String, String) {
     };
     (
         format!("{label}{}", if savings.confidence.is_some() { " (likely)" } else { "" }),
-        format!("{first}{cost}{under_way}"),
+        format!("{first}{range}{cost}{under_way}"),
     )
 }
 
@@ -170,4 +174,11 @@ fn not_known(it: &NotKnown) -> String {
     let nodes =
         if it.nodes.is_empty() { String::new() } else { format!(" That leaves {} undecided.", list(&it.nodes, 3)) };
     format!("{}{nodes}", it.message)
+}
+
+#[test]
+fn the_headline_has_the_range_if_there_is_one() {
+    let words = |range| headline(&Savings { judged: true, saving: Some(1.0), range, ..Savings::default() }).1;
+    assert!(words(Some(SavingRange { least: 0.88, most: 1.25 })).contains("freed $0.880 to $1.250."));
+    assert!(!words(None).contains("Chance"));
 }

@@ -18,6 +18,9 @@ pub struct Savings {
     pub cost: Option<f64>,
     /// What lifting every holder would free.
     pub saving: Option<f64>,
+    /// How far chance moved `saving` among the orders that were played. It is left out if they all agree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<SavingRange>,
     /// What Karpenter will free with nothing changed.
     pub under_way: Freed,
     pub pools: Vec<PoolCost>,
@@ -25,6 +28,12 @@ pub struct Savings {
     pub holders: Vec<Holder>,
     pub idle_reservations: Vec<IdleReservation>,
     pub unknown: Vec<NotKnown>,
+}
+
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+pub struct SavingRange {
+    pub least: f64,
+    pub most: f64,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -52,7 +52,8 @@ fn median(mut draws: Vec<Savings>) -> Savings {
     let order = |a: &Savings, b: &Savings| amounts(a).partial_cmp(&amounts(b)).unwrap_or(Ordering::Equal);
     draws.sort_by(order);
     let first = draws.partition_point(|it| order(it, &draws[(draws.len() - 1) / 2]).is_lt());
-    draws.swap_remove(first)
+    let ends = draws[0].saving.zip(draws[draws.len() - 1].saving).filter(|(least, most)| least < most);
+    Savings { range: ends.map(|(least, most)| SavingRange { least, most }), ..draws.swap_remove(first) }
 }
 
 fn not_known(message: impl ToString) -> NotKnown {
@@ -112,6 +113,7 @@ fn judge<'a>(
         confidence: cx.why_prices_may_differ().map(|_| Confidence::Likely),
         cost: total(pools.iter().map(|it| it.cost)),
         saving: total(holders.iter().map(|it| it.saving)).filter(|_| cx.market().is_ok()),
+        range: None,
         under_way,
         pools,
         holders,

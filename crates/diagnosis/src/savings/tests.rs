@@ -168,8 +168,7 @@ fn a_snapshot_whose_nodes_were_renamed_frees_the_same() {
     assert_eq!([&world, &renamed].map(|it| savings(it, &[]).under_way.saving), [Some(0.2); 2]);
 }
 
-#[test]
-fn the_figure_is_that_of_the_median_draw() {
+fn left_to_chance() -> Snapshot {
     let mut world = priced(1);
     let (mut random, names) = (fastrand::Rng::with_seed(2), Vec::from_iter((0..20).map(|it| format!("node-{it:02}"))));
     for name in &names {
@@ -178,6 +177,28 @@ fn the_figure_is_that_of_the_median_draw() {
             world.add_workload(&format!("{name}-{number}"), 100 * random.i64(3..=13), &[name]);
         }
     }
+    world
+}
+
+#[test]
+fn the_range_is_given_only_where_chance_moves_the_figure() {
+    let held = |mut world: Snapshot| {
+        world.pool().disruption.consolidation_policy = "WhenEmpty".into();
+        savings(&world, &[])
+    };
+    let Savings { saving: Some(saving), range: Some(SavingRange { least, most }), .. } = held(left_to_chance()) else {
+        panic!("there is no range");
+    };
+    assert!(least < most && (least..=most).contains(&saving), "{least} {saving} {most}");
+    let mut certain = priced(1);
+    three_for_one_place(&mut certain);
+    let certain = held(certain);
+    assert_eq!((certain.saving, certain.range), (Some(0.1), None));
+}
+
+#[test]
+fn the_figure_is_that_of_the_median_draw() {
+    let world = left_to_chance();
     let launches = Vec::from_iter(std::iter::repeat_with(Launched::new).take(MOST_DRAWS));
     let cx = Context::new(&world, None);
     let freed = |(draw, launched)| judge(&cx, launched, Chance(draw), |_| true).unwrap().under_way.saving.unwrap();
