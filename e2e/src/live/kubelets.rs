@@ -105,14 +105,15 @@ impl State {
         let machines: Vec<Machine> = serde_json::from_value(self.around.aws.json("GET", "/live/machines", None)?)?;
         let (pods, nodes, claims) = (self.pods.all(), self.nodes.all(), self.claims.all());
         let by_name: HashMap<_, _> = nodes.iter().map(|node| (text(node, "/metadata/name"), node)).collect();
+        let mut by_node = HashMap::<&str, Vec<&Value>>::new();
+        pods.iter().for_each(|pod| by_node.entry(text(pod, "/spec/nodeName")).or_default().push(pod));
         let mut outcomes = vec![self.follow_core_dns(&pods)];
         for machine in &machines {
             let (name, provider_id) = (machine.instance.node_name(), machine.instance.provider_id());
             if let Some(node) = by_name.get(name.as_str()) {
-                for pod in pods.iter().filter(|pod| pod["spec"]["nodeName"] == name) {
-                    outcomes.push(self.run(pod, machine, is_ready(node)));
-                }
-                outcomes.push(nodes::follow_cni(node, &pods, &self.around));
+                let (its_pods, has_network) = (by_node.remove(name.as_str()).unwrap_or_default(), is_ready(node));
+                outcomes.extend(its_pods.iter().map(|pod| self.run(pod, machine, has_network)));
+                outcomes.push(nodes::follow_cni(node, &its_pods, &self.around));
             } else if let Some(claim) = claims.iter().find(|claim| claim["status"]["providerID"] == provider_id)
                 && condition(claim, "Registered")["status"] != "True"
                 && machine.may_join(&lock(&self.around.world))

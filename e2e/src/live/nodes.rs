@@ -1,7 +1,5 @@
 //! Stand-ins for the nodes. One joins only if its role may, and is Ready only once its CNI runs.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -58,11 +56,9 @@ impl Machine {
 }
 
 /// Does what the kubelet and the node lifecycle controller do when the CNI comes or goes.
-pub(super) fn follow_cni(node: &Value, pods: &[Arc<Value>], around: &Surroundings) -> Result<()> {
+pub(super) fn follow_cni(node: &Value, its_pods: &[&Value], around: &Surroundings) -> Result<()> {
     let name = text(node, "/metadata/name");
-    let is_its_cni =
-        |pod: &Value| pod["spec"]["nodeName"] == name && pod["metadata"]["labels"]["k8s-app"] == "aws-node";
-    let has_network = pods.iter().any(|pod| is_its_cni(pod) && is_ready(pod));
+    let has_network = its_pods.iter().any(|pod| pod["metadata"]["labels"]["k8s-app"] == "aws-node" && is_ready(pod));
     let path = format!("/api/v1/nodes/{name}");
     let mut taints = items(node, "/spec/taints").to_vec();
     if is_ready(node) != has_network {
