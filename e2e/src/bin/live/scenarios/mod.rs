@@ -35,7 +35,7 @@ use crate::{
     scenario::Scenario,
 };
 
-pub const TOTALS: [Total; 2] = [compare_pods::TOTAL, compare_consolidation::TOTAL];
+pub const TOTALS: [Total; 3] = [compare_pods::TOTAL, compare_consolidation::TOTAL, compare_consolidation::SMALL_TOTAL];
 
 /// `healthy` is a working cluster on the release under test.
 pub fn all(healthy: &World) -> Vec<Scenario> {

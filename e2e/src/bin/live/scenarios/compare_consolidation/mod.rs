@@ -27,6 +27,7 @@ use karpenter_health_diagnosis::{
 };
 use seeded::{Cluster, OVERLAYS, PATIENCE, free_only, settle, stir};
 use serde_json::{Value, json};
+pub use whole::SMALL_TOTAL;
 
 use super::{one_of, set};
 use crate::{
@@ -84,7 +85,11 @@ pub fn scenarios(healthy: &World) -> Vec<Scenario> {
         })
     };
     let speed = Scenario { is_heavy: true, ..Scenario::new("consolidation-speed", wide.clone(), speed::compare) };
-    in_parts(TOTAL.name, compare).chain(in_parts("compare-savings", whole::compare)).chain([speed]).collect()
+    // Only this release is built optimized, which a large cluster needs.
+    let large =
+        in_parts("compare-savings-large", whole::compare_large).filter(|_| healthy.controller.version == "1.15.0");
+    let small = in_parts(SMALL_TOTAL.name, whole::compare_small);
+    in_parts(TOTAL.name, compare).chain(large).chain(small).chain([speed]).collect()
 }
 
 fn start(live: &mut Live) -> Result<()> {

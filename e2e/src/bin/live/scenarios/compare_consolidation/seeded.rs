@@ -17,6 +17,8 @@ pub const APPS: &str = "/api/v1/namespaces/apps/pods";
 const REPLICA_SETS: &str = "/apis/apps/v1/namespaces/apps/replicasets";
 pub const OVERLAYS: &str = "/apis/karpenter.sh/v1alpha1/nodeoverlays";
 pub const PATIENCE: Duration = Duration::from_mins(6);
+/// On a busy machine, more would not be Ready within the rig's patience.
+const LAUNCHED_AT_ONCE: usize = 35;
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOST: &str = "kubernetes.io/hostname";
 const CAPACITY: &str = "karpenter.sh/capacity-type";
@@ -120,6 +122,9 @@ impl Cluster {
                 one_of(ZONE, &[pick(random, &["us-west-2a", "us-west-2b"])]),
             ];
             live.rig.cluster.apply(&claim(&format!("{tag}-{number}"), text(pool, "/metadata/name"), requirements))?;
+            if (number + 1) % LAUNCHED_AT_ONCE == 0 {
+                settle(live)?;
+            }
         }
         let mut cluster = Self { pools: pools.into_iter().map(|(pool, _)| pool).collect(), workloads: Vec::new() };
         settle(live)?;

@@ -1,5 +1,7 @@
 //! Lifts all that `savings` lists, and lets Karpenter finish.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use e2e::live::Live;
 use fastrand::Rng;
@@ -9,26 +11,50 @@ use karpenter_health_diagnosis::{
 };
 
 use super::{
-    QUIET_TIME, moves_since,
+    PARTS, QUIET_TIME, moves_since,
     seeded::{Cluster, settle, stir},
     snapshot,
 };
-use crate::figures;
+use crate::figures::{self, Total};
 
-const NODES: usize = 30;
+const LARGE: usize = 100;
+const SMALL: usize = 30;
+/// Longer than Karpenter takes from one move to the next.
+const PAUSE: Duration = Duration::from_secs(30);
 
-pub fn compare(live: &mut Live, random: &mut Rng, name: &str) -> Result<()> {
-    let mut cluster = Cluster::launch(live, random, "whole", NODES)?;
+/// On one small cluster, two runs of Karpenter itself differ by more than the bound. So these are judged by their sum.
+pub const SMALL_TOTAL: Total = Total {
+    name: "compare-savings-small",
+    parts: PARTS,
+    is_met: |count| is_near(count("promised") as f64, count("freed") as f64),
+};
+
+fn is_near(promised: f64, freed: f64) -> bool {
+    (promised - freed).abs() <= 0.15 * promised
+}
+
+pub fn compare_large(live: &mut Live, random: &mut Rng, name: &str) -> Result<()> {
+    let (promised, freed) = promised_and_freed(live, random, name, LARGE)?;
+    ensure!(is_near(promised, freed), "savings promised ${promised:.3} an hour, and Karpenter freed ${freed:.3}");
+    Ok(())
+}
+
+pub fn compare_small(live: &mut Live, random: &mut Rng, name: &str) -> Result<()> {
+    let (promised, freed) = promised_and_freed(live, random, name, SMALL)?;
+    ensure!(promised > 0.0 && freed > 0.0, "savings promised ${promised:.3} an hour, and Karpenter freed ${freed:.3}");
+    let cents = |dollars: f64| (dollars * 100.0).round() as usize;
+    figures::keep_counts(live, name, &[("promised", cents(promised)), ("freed", cents(freed))])
+}
+
+/// Both are in dollars an hour.
+fn promised_and_freed(live: &mut Live, random: &mut Rng, name: &str, nodes: usize) -> Result<(f64, f64)> {
+    let mut cluster = Cluster::launch(live, random, "whole", nodes)?;
     let before = snapshot(live)?;
     let promise = savings(&before, &[]);
     promise.holders.iter().try_for_each(|holder| lift(live, &mut cluster, holder))?;
     settle(live)?;
     cluster.set_budgets(live, "100%")?;
-    let mut place = live.log().len();
-    while live.comes_within(QUIET_TIME, |live| stir(live, &cluster).map(|()| !moves_since(live, place).is_empty()))? {
-        place = live.log().len();
-        settle(live)?;
-    }
+    let_karpenter_finish(live, &cluster)?;
     let after = snapshot(live)?;
     let costs = promise.cost.zip(savings(&after, &[]).cost).context("a cost is not known")?;
     let (promised, freed) = (promise.saving.unwrap_or(0.0), costs.0 - costs.1);
@@ -37,7 +63,19 @@ pub fn compare(live: &mut Live, random: &mut Rng, name: &str) -> Result<()> {
     figures::keep(live, &format!("{name}.txt"), &line)?;
     figures::keep(live, &format!("{name}.before.json"), before.to_json())?;
     figures::keep(live, &format!("{name}.after.json"), after.to_json())?;
-    ensure!((promised - freed).abs() <= 0.15 * promised, "{line}");
+    Ok((promised, freed))
+}
+
+/// Listing a large cluster takes much CPU, so only the log is watched until Karpenter pauses.
+fn let_karpenter_finish(live: &mut Live, cluster: &Cluster) -> Result<()> {
+    let has_moved = |live: &Live, place| !moves_since(live, place).is_empty();
+    let mut place = live.log().len();
+    while live.comes_within(QUIET_TIME, |live| stir(live, cluster).map(|()| has_moved(live, place)))? {
+        while live.comes_within(PAUSE, |live| Ok(has_moved(live, place)))? {
+            place = live.log().len();
+        }
+        settle(live)?;
+    }
     Ok(())
 }
 
