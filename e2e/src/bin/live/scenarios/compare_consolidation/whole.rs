@@ -21,6 +21,9 @@ const LARGE: usize = 100;
 const SMALL: usize = 30;
 /// Longer than Karpenter takes from one move to the next.
 const PAUSE: Duration = Duration::from_secs(30);
+/// Karpenter caches offerings for five minutes, and exports their prices once a minute.
+const TIME_FOR_PRICES: Duration = Duration::from_mins(8);
+const PRICES: &str = "karpenter_cloudprovider_instance_type_offering_price_estimate";
 
 /// On one small cluster, two runs of Karpenter itself differ by more than the bound. So these are judged by their sum.
 pub const SMALL_TOTAL: Total = Total {
@@ -53,6 +56,7 @@ fn promised_and_freed(live: &mut Live, random: &mut Rng, name: &str, nodes: usiz
     let promise = savings(&before, &[]);
     promise.holders.iter().try_for_each(|holder| lift(live, &mut cluster, holder))?;
     settle(live)?;
+    live.reach_within(TIME_FOR_PRICES, "Karpenter to reckon with Spot prices", knows_spot_prices)?;
     cluster.set_budgets(live, "100%")?;
     let_karpenter_finish(live, &cluster)?;
     let after = snapshot(live)?;
@@ -64,6 +68,12 @@ fn promised_and_freed(live: &mut Live, random: &mut Rng, name: &str, nodes: usiz
     figures::keep(live, &format!("{name}.before.json"), before.to_json())?;
     figures::keep(live, &format!("{name}.after.json"), after.to_json())?;
     Ok((promised, freed))
+}
+
+/// A controller that lists its offerings before it has read the prices takes Spot to cost as much as on-demand.
+fn knows_spot_prices(live: &Live) -> Result<bool> {
+    let sum = |capacity_type: &str| live.metric(&[PRICES, &format!("capacity_type=\"{capacity_type}\"")]);
+    Ok(sum("spot")? < 0.9 * sum("on-demand")?)
 }
 
 /// Listing a large cluster takes much CPU, so only the log is watched until Karpenter pauses.
