@@ -10,6 +10,10 @@ use crate::{Candidate, Consolidator, Decision, Doubt, Lever, Move, Offering, tog
 /// Keeps the nodes that a forecast launches.
 pub type Launched = typed_arena::Arena<Node>;
 
+/// Karpenter starts over after every move, which costs the square of the nodes. Past this size, the forecast does so ever
+/// more rarely.
+const NODES_PLAYED_MOVE_BY_MOVE: usize = 100;
+
 type Purchase<'a> = (&'a InstanceType, Offering<'a>);
 
 pub struct Forecast<'a> {
@@ -57,12 +61,14 @@ impl<'a> Forecast<'a> {
             self.kept
                 .retain(|name, _| self.in_play.get(name).is_some_and(|it| self.model.gentle_levers(it).is_empty()));
         }
+        let moves_in_a_row = (self.in_play.len().pow(2) / NODES_PLAYED_MOVE_BY_MOVE.pow(2)).max(1);
         loop {
             let before = self.steps.len();
-            self.sweep(self.in_play.values().copied().filter(|it| self.model.is_empty(it)).collect(), false);
+            let empty = self.in_play.values().copied().filter(|it| self.model.is_empty(it)).collect();
+            self.sweep(empty, false, usize::MAX);
             self.merge(pulls_levers);
             let unsettled = self.unsettled();
-            self.sweep(unsettled, pulls_levers);
+            self.sweep(unsettled, pulls_levers, moves_in_a_row);
             if self.steps.len() == before {
                 return std::mem::take(&mut self.steps);
             }
@@ -76,14 +82,26 @@ impl<'a> Forecast<'a> {
         lowest_first(nodes)
     }
 
+    /// For single nodes the pools take turns, in an order that is drawn anew for each move.
     fn unsettled(&mut self) -> Vec<Candidate<'a>> {
-        let mut nodes = self.in_order();
+        let (chance, mut turns) = (Chance(self.chance.0 * (self.steps.len() + 1)), HashMap::new());
+        let with_turn = |node: Candidate<'a>| {
+            let pool = node.pool.spec.name.as_str();
+            ((*turns.entry(pool).and_modify(|turn| *turn += 1).or_insert(0), chance.lot(pool)), node)
+        };
+        let mut in_turns = Vec::from_iter(self.in_order().into_iter().map(with_turn));
+        in_turns.sort_by_key(|(turn, _)| *turn);
+        let mut nodes = Vec::from_iter(in_turns.into_iter().map(|(_, node)| node));
         nodes.retain(|it| self.kept.get(it.node.name.as_str()) != Some(&self.launched.len()));
         nodes
     }
 
-    fn sweep(&mut self, nodes: Vec<Candidate<'a>>, pulls_levers: bool) {
+    fn sweep(&mut self, nodes: Vec<Candidate<'a>>, pulls_levers: bool, most_moves: usize) {
+        let before = self.steps.len();
         for node in nodes {
+            if self.steps.len() - before == most_moves {
+                return;
+            }
             let name = node.node.name.as_str();
             let levers = if pulls_levers { self.model.gentle_levers(&node) } else { Vec::new() };
             match self.model.decide(&[node], &levers) {

@@ -159,6 +159,48 @@ fn a_node_that_comes_for_what_kube_scheduler_leaves_over_is_taken_off_the_saving
     assert_eq!(["small", "early"].map(saving), [Some(0.4), Some(0.2)]);
 }
 
+/// It is tried first and cannot go, so no nodes go together.
+fn add_a_full_node(world: &mut Snapshot) {
+    world.add_node("brimful", 32);
+    world.add_workload("brimful", 31_800, &["brimful"]);
+}
+
+#[test]
+fn the_pools_take_turns_at_the_free_room() {
+    let freed = |pool_of_small: &str| {
+        let found = of(|world| {
+            let other = NodePool { name: "other".into(), ..world.pool().clone() };
+            world.kubernetes.pools.edit().push(other);
+            add_a_full_node(world);
+            for (name, cpus, pool) in [("large", 4, "default"), ("small", 2, pool_of_small)] {
+                world.add_node(name, cpus).pool = Some(pool.into());
+                world.kubernetes.fleet.edit().claims.last_mut().unwrap().pool = pool.into();
+                world.add_workload(name, 750 * i64::from(cpus), &[name]);
+            }
+            world.add_node("spare", 4).pool = None;
+            world.kubernetes.fleet.edit().claims.pop();
+        });
+        found.under_way.nodes
+    };
+    assert_eq!(["default", "other"].map(freed), [["large"], ["small"]]);
+}
+
+#[test]
+fn after_a_move_the_first_node_that_was_kept_gets_the_new_room() {
+    let found = of(|world| {
+        add_a_full_node(world);
+        world.add_node("first", 2);
+        world.add_workload("first", 1650, &["first"]);
+        // The taint keeps its room from the others until it is replaced.
+        let taint = Taint { key: "old".into(), effect: "NoSchedule".into(), ..Taint::default() };
+        world.add_node("second", 8).taints.push(taint);
+        world.add_workload("second", 275, &["second"; 8]);
+        world.add_node("third", 2);
+        world.add_workload("third", 825, &["third"; 2]);
+    });
+    assert_eq!(found.under_way.nodes, ["second", "first"]);
+}
+
 #[test]
 fn a_snapshot_whose_nodes_were_renamed_frees_the_same() {
     let mut world = priced(1);
