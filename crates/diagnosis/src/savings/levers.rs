@@ -28,6 +28,9 @@ pub enum Kind {
     Timer,
 }
 
+const RESTART_FORGETS_SPOT_PRICES: &str = "That restarts Karpenter. For five minutes it may then take Spot to cost as much \
+    as on-demand, and make moves that save less. Set the budgets of the pools with Spot nodes to 0 for that time.";
+
 pub struct Advice<'a> {
     pub kind: Kind,
     pub subject: Subject,
@@ -85,7 +88,7 @@ pub fn describe<'a>(cx: &Context, lever: &Lever<'a>) -> Advice<'a> {
     let mut steps = vec![Step::say(shown(format!("{}{}.", change[..1].to_uppercase(), &change[1..])))];
     match lever {
         Lever::Unbalanced(pool) => steps.push(patch_disruption(pool, json!({"consolidationPolicy": "WhenEmptyOrUnderutilized"}))),
-        Lever::SpotToSpot => steps.push(turn_the_gate_on(cx)),
+        Lever::SpotToSpot => steps.extend([Step::say(RESTART_FORGETS_SPOT_PRICES), turn_the_gate_on(cx)]),
         Lever::Waive(Waiver::Preferences(_)) => steps.push(Step::say("From 1.4 on, the Helm value settings.preferencePolicy: Ignore has Karpenter overlook every pod's preferences, which kube-scheduler still minds.")),
         _ => {}
     }

@@ -65,6 +65,18 @@ fn only_the_preference_that_matters_is_listed() {
 }
 
 #[test]
+fn the_gates_steps_close_the_budgets_before_the_restart() {
+    let mut world = priced(8);
+    world.add_node("a", 8);
+    world.add_workload("web", 1500, &["a"]);
+    world.buy_spot();
+    let holders = savings(&world, &[]).holders;
+    let (kind, fix) = (holders[0].kind, &holders[0].fix);
+    let [budgets, restart] = ["budgets", "SpotToSpotConsolidation=true"].map(|words| fix.find(words));
+    assert!(kind == Kind::Gate && budgets.is_some() && budgets < restart, "{holders:#?}");
+}
+
+#[test]
 fn a_pod_that_has_moved_repels_from_its_new_node() {
     let savings = of(|world| {
         three_for_one_place(world);
