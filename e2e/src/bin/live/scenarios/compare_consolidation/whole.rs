@@ -1,6 +1,6 @@
 //! Lifts all that `savings` lists, and lets Karpenter finish.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use e2e::live::Live;
@@ -14,6 +14,7 @@ use super::{
     PARTS, QUIET_TIME, moves_since,
     seeded::{Cluster, settle, stir},
     snapshot,
+    speed::evaluations,
 };
 use crate::figures::{self, Total};
 
@@ -21,6 +22,9 @@ const LARGE: usize = 100;
 const SMALL: usize = 30;
 /// Longer than Karpenter takes from one move to the next.
 const PAUSE: Duration = Duration::from_secs(30);
+/// The first may have begun before the cluster was at rest, and another may have lost its move in validation.
+const FRUITLESS_PASSES: f64 = 3.0;
+const TIME_FOR_PASSES: Duration = Duration::from_mins(15);
 /// Karpenter caches offerings for five minutes, and exports their prices once a minute.
 const TIME_FOR_PRICES: Duration = Duration::from_mins(8);
 const PRICES: &str = "karpenter_cloudprovider_instance_type_offering_price_estimate";
@@ -70,23 +74,40 @@ fn promised_and_freed(live: &mut Live, random: &mut Rng, name: &str, nodes: usiz
     Ok((promised, freed))
 }
 
-/// A controller that lists its offerings before it has read the prices takes Spot to cost as much as on-demand.
+/// A controller that lists its offerings before it has read the prices takes Spot to cost as much as on-demand. The
+/// steps for the gate say to wait that out.
 fn knows_spot_prices(live: &Live) -> Result<bool> {
     let sum = |capacity_type: &str| live.metric(&[PRICES, &format!("capacity_type=\"{capacity_type}\"")]);
-    Ok(sum("spot")? < 0.9 * sum("on-demand")?)
+    // In this order, prices that first appear between the two reads cannot pass for a discount.
+    let on_demand = sum("on-demand")?;
+    Ok(sum("spot")? < 0.9 * on_demand)
 }
 
 /// Listing a large cluster takes much CPU, so only the log is watched until Karpenter pauses.
 fn let_karpenter_finish(live: &mut Live, cluster: &Cluster) -> Result<()> {
-    let has_moved = |live: &Live, place| !moves_since(live, place).is_empty();
     let mut place = live.log().len();
-    while live.comes_within(QUIET_TIME, |live| stir(live, cluster).map(|()| has_moved(live, place)))? {
+    while moves_again(live, cluster, place)? {
         while live.comes_within(PAUSE, |live| Ok(has_moved(live, place)))? {
             place = live.log().len();
         }
         settle(live)?;
     }
     Ok(())
+}
+
+fn has_moved(live: &Live, place: usize) -> bool {
+    !moves_since(live, place).is_empty()
+}
+
+/// On a busy machine one pass can take minutes, so silence alone does not show that Karpenter has finished.
+fn moves_again(live: &mut Live, cluster: &Cluster, place: usize) -> Result<bool> {
+    let (began, passes) = (Instant::now(), evaluations(live, "count")?);
+    live.reach_within(TIME_FOR_PASSES, "Karpenter to move or to finish", |live| {
+        stir(live, cluster)?;
+        let has_finished = began.elapsed() > QUIET_TIME && evaluations(live, "count")? >= passes + FRUITLESS_PASSES;
+        Ok(has_finished || has_moved(live, place))
+    })?;
+    Ok(has_moved(live, place))
 }
 
 /// The budgets are left for last.
