@@ -21,6 +21,9 @@ pub fn measure(sheet: &mut Sheet) -> Result<()> {
     sheet.judge("peak memory", format!("{mib:.1} MiB"), "at most 256 MiB", mib <= 256.0);
     let ratio = whole.median().div_duration_f64(tenth.median());
     sheet.judge("ten times the nodes", format!("{ratio:.1} times"), "at most 15 times", ratio <= 15.0);
+    // The largest cluster that is played move by move, in several orders.
+    let (by_move, _) = cost(140)?;
+    sheet.judge("140 nodes and 4,200 pods", &by_move, "at most 10 s", by_move.median().as_secs_f64() <= 10.0);
     Ok(())
 }
 
