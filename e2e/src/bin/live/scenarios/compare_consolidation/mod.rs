@@ -275,6 +275,10 @@ fn moves_since(live: &Live, place: usize) -> Vec<(Decision, BTreeSet<String>)> {
         .collect()
 }
 
+fn has_moved(live: &Live, place: usize) -> bool {
+    !moves_since(live, place).is_empty()
+}
+
 /// Every node is pinned meanwhile, and stays so.
 fn wait_for_the_timers(live: &mut Live) -> Result<()> {
     free_only(live, |_| false)?;
@@ -312,7 +316,7 @@ fn let_karpenter_decide(
         // Each look at the Events has the API server read them all.
         std::thread::sleep(Duration::from_secs(if trusts_events { 2 } else { 0 }));
         stir(live, cluster)?;
-        Ok(!moves_since(live, place).is_empty() || (trusts_events && is_refused(live)?))
+        Ok(has_moved(live, place) || (trusts_events && is_refused(live)?))
     })?;
     cluster.set_budgets(live, "0")?;
     let (decision, nodes) = moves_since(live, place).into_iter().next().unwrap_or((Decision::Keep, BTreeSet::new()));

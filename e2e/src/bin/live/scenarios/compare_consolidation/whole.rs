@@ -11,7 +11,7 @@ use karpenter_health_diagnosis::{
 };
 
 use super::{
-    PARTS, QUIET_TIME, moves_since,
+    PARTS, QUIET_TIME, has_moved,
     seeded::{Cluster, settle, stir},
     snapshot,
     speed::evaluations,
@@ -93,10 +93,6 @@ fn let_karpenter_finish(live: &mut Live, cluster: &Cluster) -> Result<()> {
         settle(live)?;
     }
     Ok(())
-}
-
-fn has_moved(live: &Live, place: usize) -> bool {
-    !moves_since(live, place).is_empty()
 }
 
 /// On a busy machine one pass can take minutes, so silence alone does not show that Karpenter has finished.
