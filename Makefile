@@ -21,13 +21,16 @@ unexport AWS_PROFILE AWS_SESSION_TOKEN
 # Cargo is called with --workspace, or -p karpenter-health, wherever the AWS SDK is involved:
 # another selection unifies other features, and builds the SDK a second time.
 
-.PHONY: help build demo test lint lint-fuzz unit e2e real-tools conformance audit advisories upgrade-from bench soak generate snapshots picture tools rig-tools
+.PHONY: help build optimized demo test lint lint-fuzz unit e2e real-tools conformance audit advisories upgrade-from bench soak generate snapshots picture tools rig-tools
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
 
 build: ## Build target/debug/karpenter-health
 	cargo build --locked -p karpenter-health
+
+optimized: ## Build target/small/karpenter-health, as the image and the archive do
+	cargo build --locked --profile small -p karpenter-health
 
 demo: rig-tools build ## Break a local cluster, and watch the operator name the cause
 	@cargo run --locked --quiet -p e2e --bin demo
@@ -90,12 +93,10 @@ upgrade-from: rig-tools .tools/bin/helm .tools/bin/aws build $(EARLIER)/target/d
 	unshare --map-root-user --net sh -c 'ip link set lo up && "$$@"' sh \
 	  "$(TARGET_DIR)/debug/upgrade-from" "$(EARLIER)" "$(EARLIER)/target/debug/karpenter-health"
 
-bench: rig-tools .tools/bin/aws ## Measure a release build against docs/performance.md; ONLY=word picks a row
-	cargo build --locked --profile small -p karpenter-health
+bench: rig-tools .tools/bin/aws optimized ## Measure a release build against docs/performance.md; ONLY=word picks a row
 	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin bench -- $(ONLY)
 
-soak: rig-tools ## Run a release build through random faults; MINUTES=20 and SEED=1 are the defaults
-	cargo build --locked --profile small -p karpenter-health
+soak: rig-tools optimized ## Run a release build through random faults; MINUTES=20 and SEED=1 are the defaults
 	KARPENTER_HEALTH="$(RELEASE)" cargo run --locked --quiet -p e2e --bin soak -- $(or $(MINUTES),20) $(SEED)
 
 generate: ## Rewrite the files that are generated from the code

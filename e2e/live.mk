@@ -20,8 +20,9 @@ LIVE_PROGRAMS := $(LIVE_RELEASES:%=karpenter-%) \
   $(if $(strip $(call chooses,upgrade-by-the-printed-steps)),karpenter-1.8.2 karpenter-1.15.0) \
   $(if $(strip $(call chooses,compare-flux)),karpenter-1.15.0 source-controller kustomize-controller helm-controller)
 
-live: live-tools ## Play scenarios against the real Karpenter; ONLY=word and KARPENTER=1.8.2 pick some
-	cargo run --locked --quiet -p e2e --bin live
+# A whole run keeps every core busy, so it is worth the optimized build. A few scenarios are not.
+live: live-tools $(if $(ONLY),build,optimized) ## Play scenarios against the real Karpenter; ONLY=word and KARPENTER=1.8.2 pick some
+	$(if $(ONLY),,KARPENTER_HEALTH="$(or $(KARPENTER_HEALTH),$(RELEASE))") cargo run --locked --quiet -p e2e --bin live
 
 live-short: ## Play the few scenarios that .ci/run does
 	$(MAKE) live KARPENTER=1.15.0 ONLY=$(LIVE_SHORT)
@@ -30,11 +31,11 @@ live-record: ## As live, and rewrite e2e/recorded from the scenarios that pass
 	RECORD=1 $(MAKE) live
 
 live-demo: ## Show a pod stuck under the real Karpenter, the cause, the fix, and the node arriving
-	@$(MAKE) --no-print-directory live-tools KARPENTER=1.15.0 ONLY=none
+	@$(MAKE) --no-print-directory live-tools build KARPENTER=1.15.0 ONLY=none
 	@cargo run --locked --quiet -p e2e --bin live-demo
 
 live-tools: live-machine rig-tools .tools/bin/helm .tools/bin/kube-scheduler $(SIMULATOR) \
-  $(if $(filter source-controller,$(LIVE_PROGRAMS)),.tools/bin/flux) $(LIVE_PROGRAMS:%=$(PROGRAMS)/%) build
+  $(if $(filter source-controller,$(LIVE_PROGRAMS)),.tools/bin/flux) $(LIVE_PROGRAMS:%=$(PROGRAMS)/%)
 
 live-machine:
 	@for program in go node npm git ip unshare; do command -v $$program >/dev/null || { \

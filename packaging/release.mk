@@ -10,10 +10,7 @@ BINARY ?= $(RELEASE)
 
 .PHONY: release-binary image image-root dist archive chart
 
-release-binary:
-ifeq ($(origin BINARY),file)
-	cargo build --locked --profile small -p karpenter-health
-endif
+release-binary: $(if $(filter file,$(origin BINARY)),optimized)
 
 image-root: release-binary
 	rm -rf dist/image-root
