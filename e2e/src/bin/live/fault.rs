@@ -158,10 +158,17 @@ impl Fault {
 
         let mut repaired = self.repaired.clone();
         repaired.controller.rollout += u32::from(matches!(self.nudge, Nudge::Restart));
+        let old_pods = live.controller_pods()?;
         live.apply(&repaired)?;
         match self.nudge {
             Nudge::RevalidateClass => live.revalidate_class()?,
-            Nudge::DeleteClaims => live.rig.cluster.delete(CLAIMS).map(drop)?,
+            Nudge::DeleteClaims => {
+                // A controller that still has the wrong settings would launch the next instance with them too.
+                if repaired.controller.env != self.broken.controller.env {
+                    live.wait_for_rollout(&old_pods)?;
+                }
+                live.rig.cluster.delete(CLAIMS)?;
+            }
             Nudge::Nothing | Nudge::Restart => {}
         }
         live.want_pods_with(self.replicas + usize::from(has_node), &self.pod_spec)?;
